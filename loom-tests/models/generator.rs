@@ -1,0 +1,95 @@
+use std::sync::Arc;
+
+use loom::sync::atomic::{AtomicU64, Ordering};
+
+use super::{LAYOUT, START, TICK, attempts, both, check, manual, merged};
+use crate::{Generator, Id, ManualClock};
+
+/// One handle for both threads, so that they race on its cached limit too, with `used` IDs gone.
+fn shared(used: usize) -> (ManualClock, Arc<Generator>, Vec<Id>) {
+    let (time, builder) = manual();
+    let ids = Arc::new(builder.build().unwrap());
+    let earlier = attempts(used, || ids.try_next_id());
+    (time, ids, earlier)
+}
+
+fn taker(ids: &Arc<Generator>, count: usize) -> impl FnOnce() -> Vec<Id> + use<> {
+    let ids = Arc::clone(ids);
+    move || attempts(count, || ids.try_next_id())
+}
+
+#[test]
+fn racing_threads_never_share_an_id() {
+    check(|| {
+        let (_, ids, _) = shared(0);
+        let (a, b) = both(taker(&ids, 2), taker(&ids, 2));
+        assert_eq!(merged(&[a, b]).len(), 4);
+    });
+}
+
+#[test]
+fn a_tick_change_during_a_race_repeats_nothing() {
+    check(|| {
+        let (time, ids, earlier) = shared(3);
+        let (a, b) = both(taker(&ids, 2), || {
+            time.advance(TICK);
+            taker(&ids, 1)()
+        });
+        assert_eq!(LAYOUT.decode(b[0]).unix_millis(), START + 1);
+        assert!(merged(&[earlier, a, b]).iter().all(|&id| LAYOUT.decode(id).worker() == 1));
+    });
+}
+
+#[test]
+fn a_used_up_tick_never_spills_over() {
+    check(|| {
+        let (_, ids, earlier) = shared(2);
+        let (a, b) = both(taker(&ids, 2), taker(&ids, 2));
+        let tick: Vec<_> =
+            (0..4).map(|sequence| LAYOUT.compose(START, 1, sequence).unwrap()).collect();
+        assert_eq!(merged(&[earlier, a, b]), tick);
+    });
+}
+
+#[test]
+fn a_clock_step_during_a_race_repeats_nothing() {
+    check(|| {
+        let (time, ids, earlier) = shared(1);
+        time.set_millis(START + 1);
+        let (a, b) = both(taker(&ids, 2), || {
+            time.set_millis(START - 5);
+            taker(&ids, 1)()
+        });
+        assert_eq!(merged(&[earlier, a, b]).len(), 4);
+    });
+}
+
+#[test]
+fn a_fill_and_single_calls_share_a_tick_exactly() {
+    check(|| {
+        let (_, ids, earlier) = shared(1);
+        let (singles, batch) = both(taker(&ids, 2), || {
+            let mut batch = [Id::MIN; 2];
+            let filled = ids.try_fill(&mut batch).unwrap();
+            batch[..filled].to_vec()
+        });
+        assert_eq!(merged(&[earlier, singles, batch]).len(), 4);
+    });
+}
+
+#[test]
+fn an_id_taken_after_a_hand_off_is_larger() {
+    check(|| {
+        let (time, ids, _) = shared(1);
+        let handed = Arc::new(AtomicU64::new(0));
+        let (sender, clone) = (Arc::clone(&handed), Generator::clone(&ids));
+        let send = move || {
+            time.advance(TICK);
+            sender.store(clone.try_next_id().unwrap().into(), Ordering::Release);
+        };
+        both(send, || {
+            let received = handed.load(Ordering::Acquire);
+            assert!(u64::from(ids.try_next_id().unwrap()) > received);
+        });
+    });
+}

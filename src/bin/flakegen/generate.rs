@@ -1,0 +1,56 @@
+//! `flakegen generate`
+
+use std::io::Write;
+use std::ops::Range;
+
+use clap::Args;
+use flakegen::{Generator, Id};
+
+use crate::failure::{Failure, Outcome};
+use crate::{LayoutArg, output};
+
+#[derive(Args)]
+pub struct Generate {
+    /// How many IDs to print
+    #[arg(short = 'n', long, default_value_t = 1)]
+    count: u64,
+    /// How many threads generate; with more than one, the output is not in order
+    #[arg(long, default_value_t = 1, value_parser = clap::value_parser!(u16).range(1..=1024))]
+    threads: u16,
+    #[command(flatten)]
+    layout: LayoutArg,
+    /// A worker id that no other process is using
+    #[arg(long, conflicts_with = "workers")]
+    worker: Option<u64>,
+    /// A run of such worker ids, B exclusive
+    #[arg(long, value_name = "A..B", value_parser = parse_run)]
+    workers: Option<Range<u64>>,
+}
+
+impl Generate {
+    pub fn run(self) -> Outcome {
+        let builder = Generator::builder().layout(self.layout.layout);
+        let builder = match (self.worker, self.workers) {
+            (Some(worker), _) => builder.worker(worker),
+            (_, Some(workers)) => builder.workers(workers),
+            _ => {
+                return Err(Failure::WrongCall(
+                    "no worker id: give --worker or --workers".to_owned(),
+                ));
+            }
+        };
+        let generator = builder.build()?;
+        output::stream(self.count, self.threads, |count, text| {
+            let mut ids = vec![Id::MIN; count];
+            generator.fill(&mut ids)?;
+            Ok(ids.iter().try_for_each(|id| writeln!(text, "{id}"))?)
+        })
+    }
+}
+
+fn parse_run(text: &str) -> Result<Range<u64>, &'static str> {
+    let run = text
+        .split_once("..")
+        .and_then(|(a, b)| Some(a.trim().parse().ok()?..b.trim().parse().ok()?));
+    run.ok_or("expected A..B with B exclusive, as in 0..256")
+}

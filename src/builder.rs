@@ -1,0 +1,189 @@
+//! Joins a layout, a clock and a source of worker ids into a generator.
+
+use std::ops::{Range, RangeInclusive};
+use std::sync::Arc;
+use std::time::Duration;
+
+use crate::claims::Claim;
+use crate::clock::Clock;
+use crate::date::Date;
+use crate::error::{Error, Reason, Result};
+use crate::fork::Origin;
+use crate::generator::Generator;
+use crate::generator::grant::Grantor;
+use crate::generator::issuer::Issuer;
+use crate::generator::lane::Lane;
+use crate::generator::quiet::QuietStart;
+use crate::layout::Layout;
+use crate::sharded::{ShardedGenerator, pool};
+use crate::sync::atomic::AtomicBool;
+
+/// Builds a [`Generator`] or a [`ShardedGenerator`]. Only the worker ids have no default.
+///
+/// ```
+/// use flakegen::{Clock, Generator, Layout};
+///
+/// let ids = Generator::builder()
+///     .layout(Layout::SONYFLAKE)
+///     .workers(0..128)
+///     .clock(Clock::coarse())
+///     .build()?;
+/// # Ok::<(), flakegen::Error>(())
+/// ```
+#[derive(Clone, Debug)]
+#[must_use]
+pub struct Builder {
+    layout: Layout,
+    clock: Clock,
+    workers: Option<Workers>,
+    max_wait: Option<Duration>,
+    quiet_start: bool,
+}
+
+#[derive(Clone, Debug)]
+enum Workers {
+    One(u64),
+    Run(Range<u64>),
+}
+
+impl Generator {
+    /// A generator for one worker id, on [`Layout::DEFAULT`] and the precise clock.
+    ///
+    /// No other process may use that worker id at the same time.
+    ///
+    /// # Errors
+    ///
+    /// As for [`Builder::build`].
+    pub fn new(worker: u64) -> Result<Self> {
+        Self::builder().worker(worker).build()
+    }
+
+    /// Starts a generator with other settings.
+    pub fn builder() -> Builder {
+        Builder {
+            layout: Layout::DEFAULT,
+            clock: Clock::precise(),
+            workers: None,
+            max_wait: None,
+            quiet_start: true,
+        }
+    }
+}
+
+impl Builder {
+    /// The shape of the IDs. The default is [`Layout::DEFAULT`].
+    pub fn layout(mut self, layout: Layout) -> Self {
+        self.layout = layout;
+        self
+    }
+
+    /// The clock. The default is [`Clock::precise`].
+    pub fn clock(mut self, clock: Clock) -> Self {
+        self.clock = clock;
+        self
+    }
+
+    /// Uses one fixed worker id, which no other process may use at the same time.
+    pub fn worker(mut self, worker: u64) -> Self {
+        self.workers = Some(Workers::One(worker));
+        self
+    }
+
+    /// Uses a run of fixed worker ids. Each adds a full sequence to every tick.
+    pub fn workers(mut self, workers: Range<u64>) -> Self {
+        self.workers = Some(Workers::Run(workers));
+        self
+    }
+
+    /// The longest that one `next_id` or `fill` may wait in all. A call that would wait longer
+    /// fails at once.
+    ///
+    /// By default a call waits for as many ticks as it needs, and up to a second for a renewal.
+    pub fn max_wait(mut self, limit: Duration) -> Self {
+        self.max_wait = Some(limit);
+        self
+    }
+
+    /// Whether a tick that follows a quiet one starts at a varying sequence number, within the
+    /// first sixteenth, so that `id % n` is even for small `n`. On by default; busy ticks start at 0.
+    pub fn quiet_start(mut self, vary: bool) -> Self {
+        self.quiet_start = vary;
+        self
+    }
+
+    /// Builds a generator that all threads share.
+    ///
+    /// The first use of a fixed worker id in a process waits out the current tick, so that a quick
+    /// restart cannot reuse it.
+    ///
+    /// # Errors
+    ///
+    /// - [`InvalidConfig`](crate::ErrorKind::InvalidConfig): no worker id was given, one does not
+    ///   fit, or the epoch is in the future.
+    /// - [`LayoutEnded`](crate::ErrorKind::LayoutEnded): the layout's time is over.
+    /// - [`WorkerInUse`](crate::ErrorKind::WorkerInUse): a live generator of this process has an
+    ///   overlapping but different set of worker ids.
+    pub fn build(self) -> Result<Generator> {
+        Ok(self.assemble(None)?.0)
+    }
+
+    /// Builds a generator that splits the worker ids among `shards` shards, and keeps at least
+    /// one back for threads that find no free shard.
+    ///
+    /// # Errors
+    ///
+    /// As for [`build`](Self::build), and `InvalidConfig` unless there are 1 to 4,096 shards and
+    /// more worker ids than shards.
+    pub fn build_sharded(self, shards: usize) -> Result<ShardedGenerator> {
+        let (overflow, lanes) = self.assemble(Some(shards))?;
+        Ok(ShardedGenerator::new(lanes, overflow))
+    }
+
+    /// The generator that threads share, and the lanes of the shards.
+    fn assemble(self, shards: Option<usize>) -> Result<(Generator, Vec<Arc<Lane>>)> {
+        let Self { layout, clock, workers, max_wait, quiet_start } = self;
+        let origin = Origin::here()?;
+        let clock = clock.start(origin)?;
+        let now_millis = clock.now().millis();
+        check_dates(&layout, now_millis)?;
+
+        let split = |count: u64| match shards {
+            Some(shards) => pool::slices(count, shards),
+            None => Ok(std::iter::once(0..count).collect()),
+        };
+        let claim = |workers: RangeInclusive<u64>| {
+            layout.check_worker(*workers.end())?;
+            let workers = *workers.start()..workers.end() + 1;
+            let slices = split(workers.end - workers.start)?;
+            let (claim, lanes) = Claim::new(&layout, workers, &slices, &clock, origin)?;
+            Ok((Box::new(claim) as Box<dyn Grantor>, lanes))
+        };
+        let (grantor, mut lanes) = match workers {
+            Some(Workers::One(worker)) => claim(worker..=worker),
+            Some(Workers::Run(run)) if run.is_empty() => {
+                Err(Error::config(format!("workers {run:?} is empty: the end is exclusive")))
+            }
+            Some(Workers::Run(run)) => claim(run.start..=run.end - 1),
+            None => Err(Error::config("no worker id: call worker(), workers() or lease()")),
+        }?;
+
+        let quiet_start = QuietStart::new(&layout, now_millis).filter(|_| quiet_start);
+        let closed = AtomicBool::new(false);
+        let issuer = Issuer { layout, clock, grantor, origin, max_wait, quiet_start, closed };
+        let shared = lanes.remove(shards.unwrap_or(0));
+        Ok((Generator::on_lane(Arc::new(issuer), shared), lanes))
+    }
+}
+
+fn check_dates(layout: &Layout, now_millis: u64) -> Result<()> {
+    if now_millis < layout.epoch_millis() {
+        let (epoch, now) = (Date(layout.epoch_millis()), Date(now_millis));
+        return Err(Error::config(format!(
+            "the epoch {epoch} is in the future: the clock reads {now}"
+        )));
+    }
+    if now_millis >= layout.end_millis() {
+        return Err(Reason::LayoutEnded { end_millis: layout.end_millis() }.error());
+    }
+    Ok(())
+}

@@ -1,0 +1,156 @@
+//! The one error type.
+
+use std::fmt;
+use std::sync::Arc;
+use std::time::Duration;
+
+use crate::date::Date;
+
+pub(crate) type Result<T> = std::result::Result<T, Error>;
+
+/// Why a call failed.
+///
+/// [`kind`](Self::kind) is for programs and the message is for people; its wording may change.
+/// No message holds a password or a key.
+#[derive(Clone, thiserror::Error)]
+#[error(transparent)]
+pub struct Error(Reason);
+
+/// The class of an [`Error`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum ErrorKind {
+    /// A layout, worker id, name, URL, key or option cannot be used.
+    InvalidConfig,
+    /// A number or a text is not an ID, or a field does not fit its layout.
+    InvalidId,
+    /// No ID is ready just now. [`Error::retry_after`] says when to come back.
+    Exhausted,
+    /// The layout's time field is full. Retrying will not help.
+    LayoutEnded,
+    /// ID time is too far ahead of the wall clock, or of the store's clock.
+    ClockSkew,
+    /// The worker ids asked for are held by someone else.
+    WorkerInUse,
+    /// Every shard has an owner.
+    NoFreeShard,
+    /// The handle was inherited through `fork`. Build a new one in the child.
+    Forked,
+    /// The handle was closed.
+    Closed,
+    /// The lease has run out. The generator resumes by itself once it is renewed.
+    LeaseExpired,
+    /// The store could not be reached, did not answer in time or refused the request.
+    Store,
+    /// The store holds a damaged record, a newer format or another layout.
+    StoreData,
+    /// The store has no counter of that name.
+    UnknownCounter,
+    /// The counter has no numbers left below 2^63.
+    CounterEnded,
+    /// The store's counter is below numbers that were already handed out.
+    CounterMovedBack,
+    /// The operating system refused a thread, a fork hook or random bytes.
+    System,
+}
+
+/// What a generating call can meet is stored inline, so that failing allocates nothing.
+#[derive(Clone, thiserror::Error)]
+pub(crate) enum Reason {
+    #[error("no ID is left in this tick; the next one starts in {wait_micros} µs")]
+    TickUsedUp { wait_micros: u64 },
+    #[error("the layout ended on {}; move to one with more time bits", Date(*end_millis))]
+    LayoutEnded { end_millis: u64 },
+    #[error(
+        "ID time is {lead_millis} ms ahead of the wall clock (max_skew is {limit_millis} ms); \
+         retry once the wall clock has caught up"
+    )]
+    Skew { lead_millis: u64, limit_millis: u32 },
+    #[error("this handle was inherited through fork; build a new one in the child")]
+    Forked,
+    #[error("this handle was closed")]
+    Closed,
+    #[error("the lease on the worker id has run out and is not renewed yet; `status()` says why")]
+    LeaseExpired { renewal_is_near: bool },
+    #[error("{}", .0.1)]
+    Described(Arc<(ErrorKind, String)>),
+}
+
+impl fmt::Debug for Reason {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "\"{self}\"")
+    }
+}
+
+/// How soon to look again for what a background thread is fetching.
+const BACKGROUND_POLL: Duration = Duration::from_micros(500);
+/// The same, when its last attempt failed.
+const OUTAGE_POLL: Duration = Duration::from_millis(100);
+
+impl Error {
+    /// The class of this error.
+    pub fn kind(&self) -> ErrorKind {
+        match &self.0 {
+            Reason::TickUsedUp { .. } => ErrorKind::Exhausted,
+            Reason::LayoutEnded { .. } => ErrorKind::LayoutEnded,
+            Reason::Skew { .. } => ErrorKind::ClockSkew,
+            Reason::Forked => ErrorKind::Forked,
+            Reason::Closed => ErrorKind::Closed,
+            Reason::LeaseExpired { .. } => ErrorKind::LeaseExpired,
+            Reason::Described(described) => described.0,
+        }
+    }
+
+    /// How long to wait before trying again, or `None` if waiting alone will not help.
+    pub fn retry_after(&self) -> Option<Duration> {
+        match self.0 {
+            Reason::TickUsedUp { wait_micros } => Some(Duration::from_micros(wait_micros)),
+            // ID time runs at half speed, so the lead shrinks by half of the time that passes.
+            Reason::Skew { lead_millis, limit_millis } => {
+                Some(Duration::from_millis(lead_millis - u64::from(limit_millis)) * 2)
+            }
+            Reason::LeaseExpired { renewal_is_near: true } => Some(BACKGROUND_POLL),
+            Reason::LeaseExpired { renewal_is_near: false } => Some(OUTAGE_POLL),
+            _ => (self.kind() == ErrorKind::Store).then_some(OUTAGE_POLL),
+        }
+    }
+
+    #[cold]
+    pub(crate) fn new(kind: ErrorKind, message: impl Into<String>) -> Self {
+        Self(Reason::Described(Arc::new((kind, message.into()))))
+    }
+
+    pub(crate) fn config(message: impl Into<String>) -> Self {
+        Self::new(ErrorKind::InvalidConfig, message)
+    }
+
+    pub(crate) fn invalid_id(message: impl Into<String>) -> Self {
+        Self::new(ErrorKind::InvalidId, message)
+    }
+
+    pub(crate) fn reason(&self) -> &Reason {
+        &self.0
+    }
+}
+
+impl Reason {
+    pub(crate) fn error(self) -> Error {
+        Error(self)
+    }
+}
+
+impl fmt::Debug for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Error").field(&self.kind()).field(&self.0).finish()
+    }
+}
+
+/// Shows a user's text in a message: quoted, escaped and cut short.
+pub(crate) struct Quoted<'a>(pub &'a str);
+
+impl fmt::Display for Quoted<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let shown = &self.0[..self.0.floor_char_boundary(64)];
+        write!(f, "{shown:?}{}", if shown.len() < self.0.len() { "..." } else { "" })
+    }
+}

@@ -1,0 +1,83 @@
+//! Tells a handle that it was inherited through `fork`.
+
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::{Mutex, MutexGuard};
+
+use crate::error::{Reason, Result};
+use crate::sync::lock;
+
+// Relaxed: it is written only in a new child, while that has a single thread.
+static FORKS: AtomicU64 = AtomicU64::new(0);
+static FORK_GATE: Mutex<()> = Mutex::new(());
+
+/// The process that made a handle.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Origin(u64);
+
+impl Origin {
+    /// This process. Installs the fork hook on first use.
+    pub(crate) fn here() -> Result<Self> {
+        #[cfg(unix)]
+        hook::install()?;
+        Ok(Self(FORKS.load(Relaxed)))
+    }
+
+    #[inline(always)]
+    pub(crate) fn is_inherited(self) -> bool {
+        FORKS.load(Relaxed) != self.0
+    }
+
+    pub(crate) fn check(self) -> Result<()> {
+        if self.is_inherited() { Err(Reason::Forked.error()) } else { Ok(()) }
+    }
+
+    /// Makes `fork` wait. Hold this around every process-wide lock or lazy initialisation: a child
+    /// that inherited one half done would wait for ever on a thread that it does not have.
+    pub(crate) fn hold_off_forks(self) -> MutexGuard<'static, ()> {
+        lock(&FORK_GATE)
+    }
+}
+
+#[cfg(unix)]
+mod hook {
+    use std::cell::Cell;
+    use std::mem::ManuallyDrop;
+    use std::sync::OnceLock;
+
+    use super::{FORK_GATE, FORKS, MutexGuard, Relaxed, Result, lock};
+    use crate::error::{Error, ErrorKind};
+
+    thread_local! {
+        // ManuallyDrop spares it a destructor, so it can be reached at any point of a thread's life.
+        static GATE: Cell<Option<ManuallyDrop<MutexGuard<'static, ()>>>> = const { Cell::new(None) };
+    }
+
+    extern "C" fn close_gate() {
+        GATE.set(Some(ManuallyDrop::new(lock(&FORK_GATE))));
+    }
+
+    extern "C" fn open_gate() {
+        drop(GATE.take().map(ManuallyDrop::into_inner));
+    }
+
+    extern "C" fn start_child() {
+        FORKS.fetch_add(1, Relaxed);
+        crate::beat::bump();
+        open_gate();
+    }
+
+    pub(super) fn install() -> Result<()> {
+        static STATUS: OnceLock<i32> = OnceLock::new();
+        // SAFETY: the handlers are static functions that do not unwind. The child's touches only
+        // atomics and a lock that its own thread holds.
+        let status = *STATUS.get_or_init(|| unsafe {
+            libc::pthread_atfork(Some(close_gate), Some(open_gate), Some(start_child))
+        });
+        if status == 0 {
+            return Ok(());
+        }
+        let cause = std::io::Error::from_raw_os_error(status);
+        Err(Error::new(ErrorKind::System, format!("cannot install the fork hook: {cause}")))
+    }
+}

@@ -1,0 +1,62 @@
+//! Which cells a generator may use: a run of worker ids, over a range of ticks.
+
+use std::ops::Range;
+use std::panic::{RefUnwindSafe, UnwindSafe};
+
+use crate::error::{Error, Result};
+use crate::layout::Layout;
+use crate::sync::atomic::AtomicU64;
+use crate::sync::atomic::Ordering::{Acquire, Relaxed};
+
+/// The ceiling of a grant that is not leased.
+pub(crate) const NO_CEILING: u64 = u64::MAX;
+
+/// The first worker id, and the ticks from a floor up to but not including a ceiling.
+///
+/// One thread writes it and any may read, without waiting. The writer stores `start` and then
+/// releases `ceiling`; a reader acquires `ceiling` and then loads `start`. So a new ceiling is never
+/// paired with the old worker. The old ceiling may be paired with the new start, but a new floor is
+/// never below the old ceiling, so that pair allows no tick at all.
+/// Model: `a_new_grant_never_mixes_with_the_old`.
+pub(crate) struct Grant {
+    /// The floor, packed above the first worker id.
+    start: AtomicU64,
+    ceiling: AtomicU64,
+    worker_bits: u32,
+    pub worker_count: u64,
+}
+
+impl Grant {
+    pub(crate) fn new(layout: &Layout, workers: Range<u64>, ceiling: u64) -> Self {
+        Self {
+            start: AtomicU64::new(workers.start),
+            ceiling: AtomicU64::new(ceiling),
+            worker_bits: layout.worker_bits(),
+            worker_count: workers.end - workers.start,
+        }
+    }
+
+    /// The first worker id and the ticks.
+    pub(crate) fn get(&self) -> (u64, Range<u64>) {
+        let ceiling = self.ceiling.load(Acquire);
+        let start = self.start.load(Relaxed);
+        (start % (1 << self.worker_bits), (start >> self.worker_bits)..ceiling)
+    }
+}
+
+/// Whoever stands behind a grant: this process's table of claims, or a lease.
+pub(crate) trait Grantor: Send + Sync + UnwindSafe + RefUnwindSafe {
+    fn grant(&self) -> &Grant;
+
+    /// Says, without blocking, that a caller is at the ceiling. True if it may rise soon.
+    fn hurry(&self) -> bool {
+        false
+    }
+
+    fn last_error(&self) -> Option<Error> {
+        None
+    }
+
+    /// Gives the worker ids up. Calling it again does nothing.
+    fn release(&self) -> Result<()>;
+}

@@ -1,0 +1,82 @@
+//! How the blocking calls wait, and when they give up.
+
+use std::time::{Duration, Instant};
+
+use super::issuer::Issuer;
+use crate::error::{Error, Reason, Result};
+use crate::id::Id;
+
+/// The wait for an overdue renewal, unless `max_wait` is set.
+const RENEWAL_WAIT: Duration = Duration::from_secs(1);
+/// A sleep overshoots by about this much (Linux's timer slack alone is 50 µs).
+const SLEEP_OVERSHOOT: Duration = Duration::from_micros(100);
+/// Below this, yielding takes longer than the wait.
+const SPIN_BELOW: Duration = Duration::from_micros(2);
+
+/// The waiting done so far in one call.
+pub(crate) struct Patience<'a> {
+    issuer: &'a Issuer,
+    pub(super) spent: Duration,
+}
+
+impl<'a> Patience<'a> {
+    pub(crate) fn new(issuer: &'a Issuer) -> Self {
+        Self { issuer, spent: Duration::ZERO }
+    }
+
+    /// Repeats `attempt` for as long as waiting can help.
+    pub(crate) fn retry<T>(&mut self, mut attempt: impl FnMut() -> Result<T>) -> Result<T> {
+        loop {
+            match attempt() {
+                Ok(value) => return Ok(value),
+                Err(error) => {
+                    if let Some(time) = self.time_to_wait(error)? {
+                        let started = Instant::now();
+                        pause(time);
+                        self.spent += started.elapsed();
+                    }
+                }
+            }
+        }
+    }
+
+    pub(crate) fn fill(
+        &mut self,
+        mut ids: &mut [Id],
+        mut try_fill: impl FnMut(&mut [Id]) -> Result<usize>,
+    ) -> Result<()> {
+        while !ids.is_empty() {
+            let filled = self.retry(|| try_fill(ids))?;
+            ids = &mut ids[filled..];
+        }
+        Ok(())
+    }
+
+    /// The real time to wait after `error`, or `None` if a manual clock was advanced instead.
+    pub(super) fn time_to_wait(&mut self, error: Error) -> Result<Option<Duration>> {
+        let (default_limit, manual) = match error.reason() {
+            Reason::TickUsedUp { .. } => (Duration::MAX, self.issuer.clock.manual()),
+            Reason::LeaseExpired { renewal_is_near: true } => (RENEWAL_WAIT, None),
+            _ => return Err(error),
+        };
+        let time = error.retry_after().unwrap_or_default();
+        if self.spent.saturating_add(time) > self.issuer.max_wait.unwrap_or(default_limit) {
+            return Err(error);
+        }
+        let Some(clock) = manual else { return Ok(Some(time)) };
+        clock.advance(time);
+        self.spent += time;
+        Ok(None)
+    }
+}
+
+/// Waits for part of `time`; the caller tries again and comes back with what is left.
+fn pause(time: Duration) {
+    if time > 2 * SLEEP_OVERSHOOT {
+        std::thread::sleep(time - SLEEP_OVERSHOOT);
+    } else if time > SPIN_BELOW {
+        std::thread::yield_now();
+    } else {
+        std::hint::spin_loop();
+    }
+}

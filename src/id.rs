@@ -1,0 +1,111 @@
+//! The ID itself.
+
+use std::fmt;
+
+use crate::error::{Error, Result};
+
+/// A 64-bit ID that is never negative, so it always fits a `BIGINT` or a Java `long`.
+///
+/// It prints and parses as plain decimal: logs and the database show the same digits.
+/// [`Layout::decode`](crate::Layout::decode) takes it apart.
+///
+/// ```
+/// use flakegen::Id;
+///
+/// let id: Id = "1212092628029698048".parse()?;
+/// assert_eq!(i64::from(id), 1212092628029698048);
+/// assert!(Id::try_from(-1_i64).is_err());
+/// # Ok::<(), flakegen::Error>(())
+/// ```
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[repr(transparent)]
+pub struct Id(i64);
+
+impl Id {
+    /// The smallest ID, 0.
+    pub const MIN: Self = Self(0);
+    /// The largest ID, 2^63 - 1.
+    pub const MAX: Self = Self(i64::MAX);
+
+    /// For values that are below 2^63 by construction.
+    #[inline(always)]
+    pub(crate) const fn from_bits(bits: u64) -> Self {
+        Self(bits as i64)
+    }
+
+    #[inline(always)]
+    pub(crate) const fn bits(self) -> u64 {
+        self.0 as u64
+    }
+
+    /// Writes `first`, `first + step` and so on.
+    pub(crate) fn write_series(ids: &mut [Self], first: u64, step: u64) {
+        let mut next = first;
+        for id in ids {
+            *id = Self::from_bits(next);
+            next = next.wrapping_add(step);
+        }
+    }
+
+    pub(crate) fn too_large(value: impl fmt::Display) -> Error {
+        Error::invalid_id(format!(
+            "{value} is too large for an ID: 63 bits hold up to {}",
+            Self::MAX
+        ))
+    }
+}
+
+impl fmt::Display for Id {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.fmt(f)
+    }
+}
+
+impl From<Id> for u64 {
+    #[inline]
+    fn from(id: Id) -> Self {
+        id.bits()
+    }
+}
+
+impl From<Id> for i64 {
+    #[inline]
+    fn from(id: Id) -> Self {
+        id.0
+    }
+}
+
+impl TryFrom<u64> for Id {
+    type Error = Error;
+
+    #[inline]
+    fn try_from(value: u64) -> Result<Self> {
+        i64::try_from(value).map(Self).map_err(|_| Self::too_large(value))
+    }
+}
+
+impl TryFrom<i64> for Id {
+    type Error = Error;
+
+    #[inline]
+    fn try_from(value: i64) -> Result<Self> {
+        if value < 0 {
+            return Err(Error::invalid_id(format!("{value} is negative, and an ID never is")));
+        }
+        Ok(Self(value))
+    }
+}
+
+impl std::str::FromStr for Id {
+    type Err = Error;
+
+    fn from_str(text: &str) -> Result<Self> {
+        if text.is_empty() || !text.bytes().all(|byte| byte.is_ascii_digit()) {
+            return Err(Error::invalid_id(format!(
+                "{} is not a decimal ID",
+                crate::error::Quoted(text)
+            )));
+        }
+        text.parse().map(Self).map_err(|_| Self::too_large(crate::error::Quoted(text)))
+    }
+}

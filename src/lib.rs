@@ -1,0 +1,30 @@
+//! Time-ordered 64-bit Snowflake IDs, generated from many threads without a lock.
+
+mod beat;
+mod builder;
+mod claims;
+mod clock;
+mod date;
+mod error;
+mod fork;
+mod generator;
+mod id;
+mod layout;
+mod pasted;
+mod sharded;
+mod sync;
+mod worker;
+
+pub use builder::Builder;
+pub use clock::{Clock, ManualClock};
+pub use error::{Error, ErrorKind};
+pub use generator::{Generator, Status};
+pub use id::Id;
+pub use layout::{Layout, LayoutBuilder, Parts};
+pub use sharded::{Shard, ShardedGenerator};
+pub use worker::{worker_from_env, worker_from_pod_name};
+
+#[cfg(test)]
+#[cfg(flakegen_loom)]
+#[path = "../loom-tests/models/mod.rs"]
+mod models;

@@ -1,0 +1,149 @@
+use std::cell::RefCell;
+use std::sync::mpsc;
+
+use flakegen::ErrorKind::{Closed, Exhausted, InvalidConfig, LayoutEnded, NoFreeShard};
+use flakegen::{Clock, Generator, Id, Layout, ShardedGenerator};
+
+use crate::support::{START, assert_fails, assert_rising, manual, millis, own_layout, race, take};
+
+fn worker(id: Id) -> u64 {
+    Layout::DEFAULT.decode(id).worker()
+}
+
+#[test]
+fn shards_need_one_worker_id_each_and_one_to_spare() {
+    let build = |workers, shards| manual().1.workers(workers).build_sharded(shards);
+    assert_fails(build(0..2, 2), InvalidConfig, &["at least 3"]);
+    assert_fails(build(0..2, 0), InvalidConfig, &["1..=4096"]);
+    assert_fails(build(0..2, usize::MAX), InvalidConfig, &["1..=4096"]);
+    assert!(format!("{:?}", build(0..3, 2).unwrap()).contains("shards: 2"));
+}
+
+#[test]
+fn each_shard_has_its_own_slice_and_the_overflow_the_rest() {
+    let ids = manual().1.workers(10..19).quiet_start(false).build_sharded(3).unwrap();
+    let mut shards: Vec<_> = (0..3).map(|_| ids.take_shard().unwrap()).collect();
+    assert_fails(ids.take_shard(), NoFreeShard, &["all 3 shards"]);
+    let mut tick = vec![Id::MIN; 20_000];
+    for (shard, first) in shards.iter_mut().zip([10, 12, 14]) {
+        assert_eq!(shard.try_fill(&mut tick).unwrap(), 2 * 4096);
+        assert_eq!((worker(tick[0]), worker(tick[8191])), (first, first + 1));
+        assert_fails(shard.try_next_id(), Exhausted, &[]);
+    }
+    assert_eq!(ids.try_fill(&mut tick).unwrap(), 3 * 4096);
+    assert_eq!(worker(tick[0]), 16);
+    assert_eq!(ids.status().workers(), 10..19);
+}
+
+#[test]
+fn a_shard_returns_with_its_state_from_a_handle_or_a_thread() {
+    let ids = manual().1.workers(0..2).quiet_start(false).build_sharded(1).unwrap();
+    let mut issued = Vec::new();
+    for _ in 0..3 {
+        let mut shard = ids.take_shard().unwrap();
+        issued.extend(take(2, || shard.next_id()));
+        drop(shard);
+        issued.extend(race(1, |_| take(2, || ids.try_next_id())));
+    }
+    let expected: Vec<_> = (0..12).map(|n| Layout::DEFAULT.compose(START, 0, n).unwrap()).collect();
+    assert_eq!(issued, expected);
+}
+
+#[test]
+fn a_thread_that_overflowed_stays_there_so_that_its_ids_rise() {
+    let ids = manual().1.workers(0..2).build_sharded(1).unwrap();
+    let shard = ids.take_shard().unwrap();
+    let first = ids.next_id().unwrap();
+    drop(shard);
+    assert_eq!((worker(first), worker(ids.next_id().unwrap())), (1, 1));
+}
+
+#[test]
+fn every_mix_of_calls_on_a_shard_leaves_no_gap() {
+    let mut random = fastrand::Rng::with_seed(4);
+    for above in [false, true] {
+        let layout =
+            Layout::builder().sequence_bits(3).sequence_above_worker(above).build().unwrap();
+        let builder = || manual().1.layout(layout).quiet_start(false);
+        let plain = builder().workers(0..3).build().unwrap();
+        let expected = take(3_000, || plain.next_id());
+
+        let pools = [(); 3].map(|()| builder().workers(0..4).build_sharded(1).unwrap());
+        let mut shard = pools[2].take_shard().unwrap();
+        let mut issued = [(); 3].map(|()| Vec::new());
+        for _ in 0..900 {
+            let which = random.usize(..3);
+            let mut batch = vec![Id::MIN; random.usize(..9)];
+            match (which, random.u8(..4)) {
+                (2, 0) => shard.fill(&mut batch).unwrap(),
+                (2, _) => batch = take(batch.len(), || shard.next_id()),
+                (_, 0) => pools[which].fill(&mut batch).unwrap(),
+                _ => batch = take(batch.len(), || pools[which].next_id()),
+            }
+            issued[which].extend(batch);
+        }
+        for issued in issued {
+            assert_eq!(issued, expected[..issued.len()]);
+        }
+    }
+}
+
+#[test]
+fn shards_follow_the_clock_and_stop_at_the_layouts_end_or_on_close() {
+    for (closing, kind) in [(false, LayoutEnded), (true, Closed)] {
+        let (time, builder) = manual();
+        let ids = builder.workers(0..3).build_sharded(2).unwrap();
+        let mut shard = ids.take_shard().unwrap();
+        for now in START..START + 3 {
+            for id in [ids.next_id(), shard.next_id(), shard.try_next_id()] {
+                assert_eq!(ids.layout().decode(id.unwrap()).unix_millis(), now);
+            }
+            time.advance(millis(1));
+        }
+        assert_rising(&[ids.next_id().unwrap(), ids.next_id().unwrap()]);
+        if closing {
+            ids.close().unwrap()
+        } else {
+            time.set_millis(ids.layout().end_millis())
+        }
+
+        let batch = &mut [Id::MIN; 2];
+        for result in [ids.next_id(), ids.try_next_id(), shard.next_id(), shard.try_next_id()] {
+            assert_fails(result, kind, &[]);
+        }
+        assert_fails(ids.fill(batch), kind, &[]);
+        assert_fails(shard.fill(batch), kind, &[]);
+        assert!(format!("{shard:?}").starts_with("Shard"));
+    }
+}
+
+#[test]
+fn sixty_four_threads_come_and_go_on_four_shards() {
+    for clock in [Clock::precise(), Clock::coarse()] {
+        let builder = Generator::builder().layout(own_layout()).workers(0..9).clock(clock);
+        let ids = builder.build_sharded(4).unwrap();
+        let waves = (0..3).flat_map(|_| race(64, |thread| take(20 * thread, || ids.next_id())));
+        crate::support::assert_distinct(waves.collect());
+        let returned: Vec<_> = std::iter::from_fn(|| ids.take_shard().ok()).collect();
+        assert_eq!(returned.len(), 4);
+    }
+}
+
+#[test]
+fn a_thread_local_destructor_can_still_generate() {
+    struct Farewell(ShardedGenerator, mpsc::Sender<Id>);
+    impl Drop for Farewell {
+        fn drop(&mut self) {
+            self.1.send(self.0.next_id().unwrap()).unwrap();
+        }
+    }
+    thread_local!(static FAREWELL: RefCell<Option<Farewell>> = const { RefCell::new(None) });
+
+    let ids = manual().1.workers(0..2).build_sharded(1).unwrap();
+    let (sender, receiver) = mpsc::channel();
+    let earlier = race(1, |_| {
+        FAREWELL.set(Some(Farewell(ids.clone(), sender.clone())));
+        take(1, || ids.next_id())
+    });
+    assert!(receiver.recv().unwrap() > earlier[0]);
+}

@@ -1,0 +1,62 @@
+use std::fmt::Debug;
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::time::Duration;
+
+use flakegen::{Builder, Clock, Error, ErrorKind, Generator, Id, Layout, ManualClock};
+
+/// 2027-01-15T08:00:00Z.
+pub const START: u64 = 1_800_000_000_000;
+
+pub const fn millis(count: u64) -> Duration {
+    Duration::from_millis(count)
+}
+
+/// A builder for worker 1 on a manual clock that reads `START`.
+pub fn manual() -> (ManualClock, Builder) {
+    let time = ManualClock::at_millis(START);
+    let builder = Generator::builder().worker(1).clock(Clock::manual(&time));
+    (time, builder)
+}
+
+/// A layout that no other test has, since generators on a real clock share state by layout.
+pub fn own_layout() -> Layout {
+    static EPOCH: AtomicU64 = AtomicU64::new(1_600_000_000_000);
+    Layout::builder().epoch_millis(EPOCH.fetch_add(1, Ordering::Relaxed)).build().unwrap()
+}
+
+#[track_caller]
+pub fn assert_fails<T: Debug>(result: Result<T, Error>, kind: ErrorKind, words: &[&str]) -> Error {
+    let error = result.unwrap_err();
+    assert_eq!(error.kind(), kind, "{error}");
+    for word in words {
+        assert!(error.to_string().contains(word), "{word:?} is not in: {error}");
+    }
+    error
+}
+
+#[track_caller]
+pub fn assert_rising(ids: &[Id]) {
+    assert!(ids.is_sorted_by(|a, b| a < b), "the IDs do not rise");
+}
+
+#[track_caller]
+pub fn assert_distinct(mut ids: Vec<Id>) {
+    ids.sort_unstable();
+    assert_eq!(ids.windows(2).find(|pair| pair[0] == pair[1]), None, "an ID was repeated");
+}
+
+/// Runs `work` on each of `threads` threads, and checks that IDs rise on each and never repeat.
+pub fn race(threads: usize, work: impl Fn(usize) -> Vec<Id> + Sync) -> Vec<Id> {
+    let work = &work;
+    let lists: Vec<_> = std::thread::scope(|scope| {
+        let handles: Vec<_> = (0..threads).map(|index| scope.spawn(move || work(index))).collect();
+        handles.into_iter().map(|handle| handle.join().unwrap()).collect()
+    });
+    lists.iter().for_each(|list| assert_rising(list));
+    assert_distinct(lists.concat());
+    lists.concat()
+}
+
+pub fn take(count: usize, mut next: impl FnMut() -> Result<Id, Error>) -> Vec<Id> {
+    (0..count).map(|_| next().unwrap()).collect()
+}
