@@ -38,15 +38,6 @@ impl Id {
         self.0 as u64
     }
 
-    /// Writes `first`, `first + step` and so on.
-    pub(crate) fn write_series(ids: &mut [Self], first: u64, step: u64) {
-        let mut next = first;
-        for id in ids {
-            *id = Self::from_bits(next);
-            next = next.wrapping_add(step);
-        }
-    }
-
     pub(crate) fn too_large(value: impl fmt::Display) -> Error {
         Error::invalid_id(format!(
             "{value} is too large for an ID: 63 bits hold up to {}",

@@ -11,6 +11,7 @@ mod generator;
 mod id;
 mod layout;
 mod pasted;
+mod series;
 mod sharded;
 mod sync;
 mod worker;

@@ -7,7 +7,7 @@ pub(crate) use std::{sync::atomic, thread};
 
 use crate::error::{Error, ErrorKind, Result};
 
-/// Steps aside after a lost compare-and-swap, for about a microsecond.
+/// Steps aside after a lost compare-and-swap, for one to two microseconds.
 ///
 /// The winner then keeps the cache line for hundreds of IDs, instead of both threads paying for a
 /// transfer with each one. `docs/performance.md` has the throughput and the tail this gives.

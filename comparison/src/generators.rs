@@ -1,6 +1,7 @@
 //! Snowflake IDs: bursts inside one tick, and sustained runs.
 
 use std::hint::black_box;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use ferroid::generator::BasicSnowflakeGenerator;
 use ferroid::id::SnowflakeTwitterId;
@@ -28,6 +29,12 @@ pub fn bursts(table: &mut Table) {
         let ours = Generator::builder().worker(1).clock(Clock::coarse()).build().unwrap();
         let peer = peers::ferroid::<SnowflakeTwitterId>(1);
         interleave(BURST_ROUNDS, unique_burst(|| ours.next_id().unwrap()), unique_burst(|| peer.next_id(yield_now)))
+    });
+    table.row("burst, coarse clock, shared", "a bare compare-and-swap", None, || {
+        let ours = Generator::builder().worker(1).clock(Clock::coarse()).build().unwrap();
+        let word = AtomicU64::new(0);
+        let bare = || black_box(&word).update(Relaxed, Relaxed, |last| last + 1);
+        interleave(BURST_ROUNDS, unique_burst(|| ours.next_id().unwrap()), unique_burst(bare))
     });
     table.row("burst, coarse clock, owned `Shard`", "ferroid basic", Some(1.3), || {
         let pool = Generator::builder().workers(0..2).clock(Clock::coarse()).build_sharded(1).unwrap();

@@ -1,6 +1,7 @@
 //! What time it is. A clock decides which tick an ID shows, never whether it is unique.
 
 mod counter;
+mod freshness;
 mod id_time;
 mod manual;
 pub(crate) mod ticker;
@@ -9,6 +10,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 pub(crate) use counter::Counter;
+pub(crate) use freshness::Freshness;
+pub(crate) use id_time::Reading;
 use id_time::Source;
 pub use manual::ManualClock;
 use ticker::Ticker;
@@ -91,26 +94,6 @@ pub(crate) struct RunningClock {
     pub max_skew_millis: Option<u32>,
 }
 
-/// For how long a reading of the time can be trusted.
-#[derive(Clone, Copy)]
-pub(crate) struct Freshness {
-    pub beat: u64,
-    /// The counter's value at the end of the millisecond, if the clock has a counter.
-    pub deadline: u64,
-}
-
-impl Freshness {
-    pub(crate) const STALE: Self = Self { beat: beat::NEVER, deadline: 0 };
-
-    #[inline(always)]
-    pub(crate) fn holds(self, counter: Option<&Counter>) -> bool {
-        self.beat == beat::current()
-            && counter.is_none_or(|counter| counter.is_before(self.deadline))
-    }
-}
-
-pub(crate) use id_time::Reading;
-
 impl RunningClock {
     pub(crate) fn now(&self) -> Reading {
         self.source.now()
@@ -126,8 +109,7 @@ impl RunningClock {
         }
         let now = self.now();
         let left = now.micros_left_in_milli();
-        let deadline = count.map_or(0, |(counter, count)| counter.deadline(count, left));
-        (now, Freshness { beat, deadline })
+        (now, Freshness::new(beat, count.map(|(counter, count)| counter.deadline(count, left))))
     }
 
     /// How far `reading` is ahead of the wall clock, in whole milliseconds.

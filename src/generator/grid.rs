@@ -4,6 +4,7 @@ use std::ops::Range;
 
 use crate::id::Id;
 use crate::layout::Layout;
+use crate::series;
 
 /// Numbers a tick's IDs in rising order, from its *origin*: the lowest ID of the first worker.
 ///
@@ -55,7 +56,7 @@ impl Grid {
         while !indices.is_empty() {
             let end = self.row_end(indices.start).min(indices.end);
             let (row, rest) = out.split_at_mut((end - indices.start) as usize);
-            Id::write_series(row, self.id_at(origin, indices.start), self.step);
+            series::write(row, self.id_at(origin, indices.start), self.step);
             (indices.start, out) = (end, rest);
         }
     }

@@ -141,9 +141,9 @@ impl Generator {
 
     #[inline(always)]
     fn next_in_row(&self) -> std::result::Result<Id, Miss> {
-        let freshness =
-            Freshness { beat: self.beat.load(Relaxed), deadline: self.deadline.load(Relaxed) };
-        if !freshness.holds(self.counter) {
+        if !Freshness::holds(self.beat.load(Relaxed), || {
+            (self.deadline.load(Relaxed), self.counter)
+        }) {
             return Err(Miss::Cold);
         }
         let limit = self.limit.load(Acquire);

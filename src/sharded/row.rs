@@ -25,7 +25,9 @@ pub(super) struct Bounds {
 impl Bounds {
     #[inline(always)]
     pub(super) fn after(&self, last: u64) -> Option<u64> {
-        (last < self.limit && self.freshness.holds(self.counter)).then(|| last + self.step)
+        let timed = || (self.freshness.deadline, self.counter);
+        (last < self.limit && Freshness::holds(self.freshness.beat, timed))
+            .then(|| last + self.step)
     }
 }
 
