@@ -15,6 +15,7 @@ use crate::generator::issuer::Issuer;
 use crate::generator::lane::Lane;
 use crate::generator::quiet::QuietStart;
 use crate::layout::Layout;
+use crate::lease::Lease;
 use crate::sharded::{ShardedGenerator, pool};
 use crate::sync::atomic::AtomicBool;
 
@@ -44,6 +45,7 @@ pub struct Builder {
 enum Workers {
     One(u64),
     Run(Range<u64>),
+    Leased(Lease),
 }
 
 impl Generator {
@@ -95,6 +97,12 @@ impl Builder {
         self
     }
 
+    /// Leases the worker ids from a store, instead of fixing them.
+    pub fn lease(mut self, lease: Lease) -> Self {
+        self.workers = Some(Workers::Leased(lease));
+        self
+    }
+
     /// The longest that one `next_id` or `fill` may wait in all. A call that would wait longer
     /// fails at once.
     ///
@@ -122,7 +130,10 @@ impl Builder {
     ///   fit, or the epoch is in the future.
     /// - [`LayoutEnded`](crate::ErrorKind::LayoutEnded): the layout's time is over.
     /// - [`WorkerInUse`](crate::ErrorKind::WorkerInUse): a live generator of this process has an
-    ///   overlapping but different set of worker ids.
+    ///   overlapping but different set of worker ids, or a lease finds none free in time.
+    /// - For a lease also [`Store`](crate::ErrorKind::Store),
+    ///   [`StoreData`](crate::ErrorKind::StoreData), and
+    ///   [`ClockSkew`](crate::ErrorKind::ClockSkew) if this host is over a minute ahead of the store.
     pub fn build(self) -> Result<Generator> {
         Ok(self.assemble(None)?.0)
     }
@@ -164,6 +175,13 @@ impl Builder {
                 Err(Error::config(format!("workers {run:?} is empty: the end is exclusive")))
             }
             Some(Workers::Run(run)) => claim(run.start..=run.end - 1),
+            Some(Workers::Leased(lease)) => {
+                let count =
+                    lease.worker_count.unwrap_or((shards.unwrap_or(0) as u64).saturating_add(1));
+                let lanes = Lane::each(&layout, &split(count)?);
+                let keeper = lease.start(&layout, count, &lanes, &clock, origin)?;
+                Ok((Box::new(keeper) as Box<dyn Grantor>, lanes))
+            }
             None => Err(Error::config("no worker id: call worker(), workers() or lease()")),
         }?;
 

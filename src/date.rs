@@ -29,3 +29,8 @@ pub(crate) fn parse(text: &str) -> Result<Timestamp, String> {
     let civil = pieces.date().to_datetime(pieces.time().unwrap_or_default());
     offset.to_timestamp(civil).map_err(|error| error.to_string())
 }
+
+/// Reads a length of time with its unit, like `10ms` or `1s`.
+pub(crate) fn parse_duration(text: &str) -> Option<std::time::Duration> {
+    text.parse::<jiff::SignedDuration>().ok()?.try_into().ok()
+}

@@ -128,6 +128,11 @@ impl Error {
         Self::new(ErrorKind::InvalidId, message)
     }
 
+    /// The same error, with where it happened put first.
+    pub(crate) fn within(self, place: impl fmt::Display) -> Self {
+        Self::new(self.kind(), format!("{place}: {self}"))
+    }
+
     pub(crate) fn reason(&self) -> &Reason {
         &self.0
     }

@@ -10,9 +10,11 @@ mod fork;
 mod generator;
 mod id;
 mod layout;
+mod lease;
 mod pasted;
 mod series;
 mod sharded;
+mod store;
 mod sync;
 mod worker;
 
@@ -22,7 +24,9 @@ pub use error::{Error, ErrorKind};
 pub use generator::{Generator, Status};
 pub use id::Id;
 pub use layout::{Layout, LayoutBuilder, Parts};
+pub use lease::{Lease, WorkerRecord};
 pub use sharded::{Shard, ShardedGenerator};
+pub use store::Store;
 pub use worker::{worker_from_env, worker_from_pod_name};
 
 #[cfg(test)]

@@ -6,7 +6,7 @@ use std::panic::{RefUnwindSafe, UnwindSafe};
 use crate::error::{Error, Result};
 use crate::layout::Layout;
 use crate::sync::atomic::AtomicU64;
-use crate::sync::atomic::Ordering::{Acquire, Relaxed};
+use crate::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
 /// The ceiling of a grant that is not leased.
 pub(crate) const NO_CEILING: u64 = u64::MAX;
@@ -41,6 +41,17 @@ impl Grant {
         let ceiling = self.ceiling.load(Acquire);
         let start = self.start.load(Relaxed);
         (start % (1 << self.worker_bits), (start >> self.worker_bits)..ceiling)
+    }
+
+    pub(crate) fn raise(&self, ceiling: u64) {
+        self.ceiling.fetch_max(ceiling, Release);
+    }
+
+    /// Moves to another first worker or past a gap, starting no lower than the old ceiling.
+    pub(crate) fn replace(&self, first_worker: u64, ticks: Range<u64>) {
+        let floor = ticks.start.max(self.ceiling.load(Relaxed)).min(u64::MAX >> self.worker_bits);
+        self.start.store((floor << self.worker_bits) + first_worker, Relaxed);
+        self.raise(ticks.end);
     }
 }
 

@@ -168,6 +168,11 @@ impl Layout {
         unix_millis.saturating_sub(self.epoch_millis) / self.tick_millis
     }
 
+    /// The first tick that starts at or after this instant.
+    pub(crate) const fn tick_from(&self, unix_millis: u64) -> u64 {
+        unix_millis.saturating_sub(self.epoch_millis).div_ceil(self.tick_millis)
+    }
+
     pub(crate) const fn tick_start(&self, tick: u64) -> u64 {
         self.epoch_millis.saturating_add(tick.saturating_mul(self.tick_millis))
     }

@@ -4,8 +4,6 @@ use std::fmt;
 use std::str::FromStr;
 use std::time::Duration;
 
-use jiff::SignedDuration;
-
 use super::{Layout, LayoutBuilder};
 use crate::date::{self, Date};
 use crate::error::{Error, Quoted, Result};
@@ -110,8 +108,7 @@ fn with_epoch(builder: LayoutBuilder, value: &str) -> Result<LayoutBuilder> {
 }
 
 fn parse_tick(value: &str) -> Result<Duration> {
-    let tick = value.parse::<SignedDuration>().ok().and_then(|tick| tick.try_into().ok());
-    tick.ok_or_else(|| {
+    date::parse_duration(value).ok_or_else(|| {
         Error::config(format!("tick {} is not a length like 1ms, 10ms or 1s", Quoted(value)))
     })
 }

@@ -4,9 +4,10 @@ use std::io::Write;
 use std::ops::Range;
 
 use clap::Args;
-use flakegen::{Generator, Id};
+use flakegen::{Generator, Id, Lease};
 
 use crate::failure::{Failure, Outcome};
+use crate::store::StoreArg;
 use crate::{LayoutArg, output};
 
 #[derive(Args)]
@@ -25,24 +26,43 @@ pub struct Generate {
     /// A run of such worker ids, B exclusive
     #[arg(long, value_name = "A..B", value_parser = parse_run)]
     workers: Option<Range<u64>>,
+    #[command(flatten)]
+    store: StoreArg,
+    /// The namespace to lease a worker id in [default: default]
+    #[arg(long, conflicts_with_all = ["worker", "workers"])]
+    namespace: Option<String>,
 }
 
 impl Generate {
     pub fn run(self) -> Outcome {
+        if self.store.url.is_some() && (self.worker.is_some() || self.workers.is_some()) {
+            return Err(Failure::WrongCall(
+                "--store leases a worker id, so it cannot go with a fixed one".to_owned(),
+            ));
+        }
         let builder = Generator::builder().layout(self.layout.layout);
         let builder = match (self.worker, self.workers) {
             (Some(worker), _) => builder.worker(worker),
             (_, Some(workers)) => builder.workers(workers),
+            _ if self.store.is_given() => builder.lease(Lease::new(
+                &self.store.open()?,
+                self.namespace.as_deref().unwrap_or("default"),
+            )),
             _ => {
                 return Err(Failure::WrongCall(
-                    "no worker id: give --worker or --workers".to_owned(),
+                    "no worker id: give --worker, --workers or --store".to_owned(),
                 ));
             }
         };
         let generator = builder.build()?;
         output::stream(self.count, self.threads, |count, text| {
             let mut ids = vec![Id::MIN; count];
-            generator.fill(&mut ids)?;
+            generator.fill(&mut ids).map_err(|error| {
+                match generator.status().last_store_error() {
+                    Some(cause) => Failure::Failed(format!("the lease has run out: {cause}")),
+                    None => error.into(),
+                }
+            })?;
             Ok(ids.iter().try_for_each(|id| writeln!(text, "{id}"))?)
         })
     }

@@ -2,6 +2,7 @@
 
 // Shared as source, since neither belongs in that API.
 #[path = "../../date.rs"]
+#[expect(dead_code, reason = "the command needs only part of it")]
 mod date;
 #[path = "../../pasted.rs"]
 mod pasted;
@@ -12,6 +13,8 @@ mod generate;
 mod input;
 mod layouts;
 mod output;
+mod store;
+mod workers;
 
 use std::process::ExitCode;
 
@@ -35,6 +38,8 @@ enum Command {
     Decode(decode::Decode),
     /// List the preset layouts and when each ends
     Layouts,
+    /// List the leased worker ids in a store, or reset one
+    Workers(workers::Workers),
 }
 
 #[derive(Args)]
@@ -49,6 +54,7 @@ fn main() -> ExitCode {
         Command::Generate(generate) => generate.run(),
         Command::Decode(decode) => decode.run(),
         Command::Layouts => layouts::run(),
+        Command::Workers(workers) => workers.run(),
     };
     outcome.map_or_else(failure::Failure::report, |()| ExitCode::SUCCESS)
 }

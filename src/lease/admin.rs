@@ -1,0 +1,101 @@
+//! What operators can see and mend.
+
+use super::ledger::Namespace;
+use super::record::Record;
+use crate::error::{Error, ErrorKind, Result};
+use crate::store::backend::Slot;
+use crate::store::{Store, record};
+
+/// What a store holds for one worker id, from [`Store::workers`].
+#[derive(Clone, Debug)]
+pub struct WorkerRecord {
+    worker: u64,
+    record: Result<Record>,
+}
+
+impl WorkerRecord {
+    /// The worker id.
+    pub fn worker(&self) -> u64 {
+        self.worker
+    }
+
+    /// The Unix millisecond before which all IDs of this worker lie. `None` if the record is
+    /// unreadable.
+    pub fn ceiling_millis(&self) -> Option<u64> {
+        self.record.as_ref().ok().map(|record| record.ceiling)
+    }
+
+    /// The host and process id of the last holder, unless it released the worker id.
+    pub fn holder(&self) -> Option<(&str, u32)> {
+        let (_token, rest) = self.record.as_ref().ok()?.holder.as_deref()?.split_once('/')?;
+        let (pid, host) = rest.split_once('/')?;
+        Some((host, pid.parse().ok()?))
+    }
+
+    /// Why the record is unreadable, if it is.
+    pub fn error(&self) -> Option<&Error> {
+        self.record.as_ref().err()
+    }
+}
+
+impl Store {
+    /// The namespaces that leases have used, in order.
+    ///
+    /// # Errors
+    ///
+    /// [`ErrorKind::Store`] if the store fails.
+    pub fn namespaces(&self) -> Result<Vec<String>> {
+        let mut names = self.call(|backend| backend.namespaces())?;
+        names.sort();
+        names.dedup();
+        Ok(names)
+    }
+
+    /// The record of each worker id that was ever leased in `namespace`, in order.
+    ///
+    /// # Errors
+    ///
+    /// [`ErrorKind::Store`] if the store fails. A damaged record is listed, not an error.
+    pub fn workers(&self, namespace: &str) -> Result<Vec<WorkerRecord>> {
+        let namespace = Namespace::new(self, namespace)?;
+        let mut raw = namespace.read_raw(0..Slot::MAX)?;
+        raw.sort();
+        let decode = |(slot, bytes): (Slot, Vec<u8>)| WorkerRecord {
+            worker: slot as u64,
+            record: namespace.decode(slot, &bytes),
+        };
+        Ok(raw.into_iter().map(decode).collect())
+    }
+
+    /// Frees a worker id whose record is damaged, or whose ceiling a wrong clock left far ahead.
+    /// The ceiling becomes the present time on this host.
+    ///
+    /// **This gives up the record's protection.** IDs repeat if its holder is still running, and
+    /// can repeat when the clock reaches IDs that were issued with a future time.
+    ///
+    /// # Errors
+    ///
+    /// [`ErrorKind::InvalidConfig`] if there is no such record, [`ErrorKind::WorkerInUse`] if it
+    /// changed meanwhile, and [`ErrorKind::StoreData`] if a later release wrote it.
+    pub fn reset_worker(&self, namespace: &str, worker: u64) -> Result<()> {
+        let namespace = Namespace::new(self, namespace)?;
+        let missing = || Error::config(format!("{namespace} has no record of worker {worker}"));
+        let layout = namespace.layout()?.ok_or_else(missing)?;
+        layout.check_worker(worker)?;
+        let (slot, old) =
+            namespace.read_raw(worker as Slot..worker as Slot + 1)?.pop().ok_or_else(missing)?;
+        record::check_format(&old)
+            .map_err(|error| error.within(format_args!("the record of worker {worker}")))?;
+
+        let now_millis = std::time::UNIX_EPOCH.elapsed().unwrap_or_default().as_millis() as u64;
+        // A damaged record's version is unknown, but it counts writes and so is below the time.
+        let version = Record::decode(&old).map_or(now_millis, |old| old.version.wrapping_add(1));
+        let new = Record::free(version, layout.tick_start(layout.tick_at(now_millis) + 1));
+        if namespace.swap_raw(vec![(slot, Some(old))], new.encode())? {
+            return Ok(());
+        }
+        let message =
+            format!("the record of worker {worker} changed meanwhile, so it has a live holder");
+        Err(Error::new(ErrorKind::WorkerInUse, message))
+    }
+}

@@ -1,0 +1,116 @@
+//! The thread that renews a lease, so that a generating thread never does I/O.
+
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::mpsc::{self, Receiver};
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use super::holder::Step;
+use super::tenancy::Tenancy;
+use crate::error::{Error, Result};
+use crate::fork::Origin;
+use crate::generator::grant::{Grant, Grantor};
+use crate::generator::lane::Lane;
+use crate::store::session::Backoff;
+use crate::sync::{self, lock, thread};
+
+pub(crate) struct Keeper {
+    grant: Arc<Grant>,
+    signals: Arc<Signals>,
+    thread: std::panic::AssertUnwindSafe<thread::Thread>,
+    /// The outcome of the release, until someone has waited for it.
+    released: Mutex<Option<Receiver<Result<()>>>>,
+    origin: Origin,
+}
+
+// Relaxed: `unpark` orders `stop`, and `is_failing` only decides whether a caller waits.
+#[derive(Default)]
+struct Signals {
+    stop: AtomicBool,
+    is_failing: AtomicBool,
+    last_error: Mutex<Option<Error>>,
+}
+
+impl Keeper {
+    pub(super) fn start(
+        mut tenancy: Tenancy,
+        lanes: Vec<Arc<Lane>>,
+        origin: Origin,
+    ) -> Result<Self> {
+        let grant = Arc::clone(&tenancy.holder.grant);
+        let signals = Arc::<Signals>::default();
+        let (own, (sender, released)) = (Arc::clone(&signals), mpsc::channel());
+        let handle = sync::spawn("flakegen-lease", move || {
+            keep(&mut tenancy, &own);
+            sender.send(tenancy.release(&lanes)).ok();
+        })?;
+        let thread = std::panic::AssertUnwindSafe(handle.thread().clone());
+        Ok(Self { grant, signals, thread, released: Mutex::new(Some(released)), origin })
+    }
+}
+
+fn keep(tenancy: &mut Tenancy, signals: &Signals) {
+    let mut backoff = Backoff::new((tenancy.ttl / 20).min(Backoff::LONGEST));
+    while !signals.stop.load(Relaxed) {
+        let now = tenancy.clock.now();
+        let until = |unix_millis| Duration::from_micros(now.micros_until(unix_millis));
+        let to_switch = tenancy.holder.publish(now.millis()).map_or(Duration::MAX, until);
+        let to_renewal = until(tenancy.holder.due_millis()).max(backoff.left());
+        if !to_renewal.is_zero() {
+            // The cap bounds how late a forward step of the clock is noticed.
+            std::thread::park_timeout(to_renewal.min(to_switch).min(Backoff::LONGEST));
+            continue;
+        }
+        let outcome = match tenancy.extend() {
+            Ok(Step::Extended) => Ok(()),
+            Ok(Step::Conflict) => continue,
+            Ok(Step::BusyUntil(time)) => Err(tenancy.busy(time)),
+            Err(error) => Err(error),
+        };
+        #[cfg(feature = "tracing")]
+        if let Err(error) = &outcome {
+            tracing::warn!(namespace = tenancy.namespace.name, %error, "cannot renew the lease");
+        }
+        backoff.record(&outcome);
+        signals.is_failing.store(outcome.is_err(), Relaxed);
+        *lock(&signals.last_error) = outcome.err();
+    }
+}
+
+impl Grantor for Keeper {
+    fn grant(&self) -> &Grant {
+        &self.grant
+    }
+
+    fn hurry(&self) -> bool {
+        let is_near = !self.signals.is_failing.load(Relaxed);
+        if is_near {
+            self.thread.unpark();
+        }
+        is_near
+    }
+
+    fn last_error(&self) -> Option<Error> {
+        lock(&self.signals.last_error).clone()
+    }
+
+    fn release(&self) -> Result<()> {
+        self.signals.stop.store(true, Relaxed);
+        self.thread.unpark();
+        // The lock is held while waiting, so a second caller returns only after the release too.
+        lock(&self.released).take().and_then(|released| released.recv().ok()).unwrap_or(Ok(()))
+    }
+}
+
+impl Drop for Keeper {
+    fn drop(&mut self) {
+        if self.origin.is_inherited() {
+            // The lease is the parent's, and closing the channel takes a lock that it may have held.
+            std::mem::forget(self.released.get_mut().map(Option::take));
+        } else {
+            // A lease that cannot be released expires.
+            self.release().ok();
+        }
+    }
+}

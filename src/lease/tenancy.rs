@@ -1,0 +1,97 @@
+//! A holder joined to a real store and clock, from acquisition to release.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use super::holder::{Holder, Step};
+use super::java::LeafNode;
+use super::ledger::Namespace;
+use crate::clock::RunningClock;
+use crate::date::Date;
+use crate::error::{Error, ErrorKind, Result};
+use crate::generator::lane::Lane;
+use crate::layout::Layout;
+
+/// How often a full pool is read again, in case a worker id is released early.
+const POLL: Duration = Duration::from_millis(200);
+/// Each conflict means that a rival got a block, so a real crowd needs far fewer than this.
+const MAX_CONFLICTS: u32 = 1000;
+
+pub(super) struct Tenancy {
+    pub holder: Holder,
+    pub namespace: Namespace,
+    pub layout: Layout,
+    pub clock: RunningClock,
+    pub ttl: Duration,
+    pub leaf_node: Option<LeafNode>,
+}
+
+impl Tenancy {
+    /// Takes a block, waiting for one only if it will expire within `max_wait`.
+    pub(super) fn acquire(&mut self, max_wait: Duration) -> Result<()> {
+        let (mut waited, mut conflicts) = (Duration::ZERO, 0);
+        while conflicts < MAX_CONFLICTS {
+            match self.extend()? {
+                Step::Extended => return Ok(()),
+                Step::Conflict => conflicts += 1,
+                Step::BusyUntil(time) => {
+                    let wait = Duration::from_micros(self.clock.now().micros_until(time));
+                    if waited.saturating_add(wait) > max_wait {
+                        return Err(self.busy(time));
+                    }
+                    self.clock.sleep(wait.min(POLL));
+                    waited += wait.min(POLL);
+                }
+            }
+        }
+        let message =
+            format!("lost {MAX_CONFLICTS} races in a row for a worker id in {}", self.namespace);
+        Err(Error::new(ErrorKind::WorkerInUse, message))
+    }
+
+    pub(super) fn extend(&mut self) -> Result<Step> {
+        let now_millis = self.clock.now().millis();
+        let step = self.holder.extend(&self.namespace, now_millis)?;
+        if step == Step::Extended {
+            self.holder.publish(now_millis);
+            if let Some(node) = &self.leaf_node {
+                // Only a courtesy to Java Leaf: our own ceiling is what fences the worker id.
+                node.touch(&self.namespace.store, now_millis).ok();
+            }
+        }
+        #[cfg(feature = "tracing")]
+        {
+            let (first_worker, ticks) = self.holder.grant.get();
+            let ceiling = Date(self.layout.tick_start(ticks.end));
+            tracing::debug!(namespace = self.namespace.name, ?step, first_worker, %ceiling, "lease step");
+        }
+        Ok(step)
+    }
+
+    pub(super) fn release(&mut self, lanes: &[Arc<Lane>]) -> Result<()> {
+        let first_unused_tick = Lane::close_all(lanes, &self.layout);
+        let outcome = self.holder.release(&self.namespace, first_unused_tick);
+        #[cfg(feature = "tracing")]
+        match &outcome {
+            Ok(()) => tracing::info!(namespace = self.namespace.name, "released the lease"),
+            Err(error) => {
+                tracing::warn!(namespace = self.namespace.name, %error, "left the lease to expire")
+            }
+        }
+        outcome
+    }
+
+    pub(super) fn busy(&self, until_millis: u64) -> Error {
+        let blocks = &self.holder.blocks;
+        let message = format!(
+            "no block of {} among the worker ids {:?} of {} is free before {}, and the clock here reads {}: \
+             they have live holders, or were used at a later time than this clock shows",
+            blocks.count,
+            blocks.pool,
+            self.namespace,
+            Date(until_millis),
+            Date(self.clock.now().millis())
+        );
+        Error::new(ErrorKind::WorkerInUse, message)
+    }
+}

@@ -1,0 +1,164 @@
+//! `file:DIR`, for the processes of one host. A namespace or a counter is one file.
+
+use std::fs::{self, File, TryLockError};
+use std::io::{self, Write};
+use std::ops::Range;
+use std::path::{Path, PathBuf};
+use std::time::{Duration, Instant};
+
+use super::backend::{Backend, Expected, Slot};
+use super::memory::Slots;
+use super::url::{DEFAULT_TIMEOUT, Target};
+use super::{path_segment, record};
+use crate::error::{Error, ErrorKind, Result};
+
+const WORKERS: &str = ".workers";
+
+pub(super) fn target(rest: &str) -> Result<Target> {
+    // `file:///var/ids` is taken too. `file://ids` names a host, and `~` is the shell's business.
+    let folder = rest.strip_prefix("//").unwrap_or(rest);
+    if folder.is_empty() || folder.starts_with('~') || (folder != rest && !folder.starts_with('/'))
+    {
+        return Err(Error::config(
+            "expected a folder after file:, as in file:/var/lib/ids or file:./ids",
+        ));
+    }
+    // Resolved now, so that a later change of the working directory does not move the store.
+    let folder = std::path::absolute(folder).map_err(failed_at(folder.as_ref()))?;
+    Ok(Target::new("file", DEFAULT_TIMEOUT, move || Folder::open(&folder)))
+}
+
+struct Folder(PathBuf);
+
+impl Folder {
+    fn open(path: &Path) -> Result<Self> {
+        let missing: Vec<_> = path.ancestors().take_while(|folder| !folder.exists()).collect();
+        fs::create_dir_all(path).map_err(failed_at(path))?;
+        missing.into_iter().filter_map(Path::parent).try_for_each(sync_folder)?;
+        Ok(Self(path.to_owned()))
+    }
+
+    fn path(&self, name: &str, suffix: &str) -> Result<PathBuf> {
+        Ok(self.0.join(format!("{}{suffix}", path_segment(name)?)))
+    }
+
+    fn names(&self, suffix: &str) -> Result<Vec<String>> {
+        let entries = fs::read_dir(&self.0).and_then(Iterator::collect::<io::Result<Vec<_>>>);
+        let name = |entry: fs::DirEntry| {
+            Some(entry.file_name().to_str()?.strip_suffix(suffix)?.to_owned())
+        };
+        Ok(entries.map_err(failed_at(&self.0))?.into_iter().filter_map(name).collect())
+    }
+
+    /// Replaces the file with what `change` returns, if anything: locked, atomic and durable.
+    fn update(
+        &self,
+        path: &Path,
+        change: impl FnOnce() -> Result<Option<Vec<u8>>>,
+    ) -> Result<bool> {
+        let lock = Lock::take(&path.with_added_extension("lock"))?;
+        let Some(contents) = change()? else { return Ok(false) };
+        let draft = path.with_added_extension("new");
+        let write = |mut file: File| file.write_all(&contents).and_then(|()| file.sync_all());
+        File::create(&draft).and_then(write).map_err(failed_at(&draft))?;
+        fs::rename(&draft, path).map_err(failed_at(path))?;
+        // Whoever builds on this write syncs the folder too, so the lock need not cover that.
+        drop(lock);
+        sync_folder(&self.0).map(|()| true)
+    }
+}
+
+impl Backend for Folder {
+    fn namespaces(&mut self) -> Result<Vec<String>> {
+        self.names(WORKERS)
+    }
+
+    fn read(&mut self, namespace: &str, slots: Range<Slot>) -> Result<Vec<(Slot, Vec<u8>)>> {
+        Ok(load(&self.path(namespace, WORKERS)?, decode_slots)?.unwrap_or_default().read(slots))
+    }
+
+    fn swap(&mut self, namespace: &str, expected: &[Expected], new: &[u8]) -> Result<bool> {
+        let path = self.path(namespace, WORKERS)?;
+        self.update(&path, || {
+            let mut slots = load(&path, decode_slots)?.unwrap_or_default();
+            Ok(slots.swap(expected, new).then(|| encode_slots(&slots)))
+        })
+    }
+}
+
+fn load<T>(path: &Path, decode: impl FnOnce(&[u8]) -> Result<T>) -> Result<Option<T>> {
+    match fs::read(path) {
+        Ok(contents) => decode(&contents).map(Some).map_err(|error| error.within(path.display())),
+        Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),
+        Err(error) => Err(failed_at(path)(error)),
+    }
+}
+
+/// A first line that counts the others, so that a lost line shows, and then `SLOT RECORD` each.
+fn encode_slots(slots: &Slots) -> Vec<u8> {
+    let lines =
+        slots.0.iter().map(|(slot, record)| [format!("\n{slot} ").as_bytes(), record].concat());
+    [record::seal(&[("records", &slots.0.len())])]
+        .into_iter()
+        .chain(lines)
+        .flatten()
+        .chain([b'\n'])
+        .collect()
+}
+
+fn decode_slots(contents: &[u8]) -> Result<Slots> {
+    let mut lines =
+        contents.trim_ascii_end().split(|&byte| byte == b'\n').map(<[u8]>::trim_ascii_end);
+    let [count] = record::open(lines.next().unwrap_or_default(), ["records"])?;
+    let entry = |line: &[u8]| {
+        let (slot, record) = line.split_at(line.iter().position(|&byte| byte == b' ')?);
+        Some((str::from_utf8(slot).ok()?.parse().ok()?, record[1..].to_vec()))
+    };
+    let slots = Slots(lines.map(entry).collect::<Option<_>>().ok_or_else(record::damaged)?);
+    if slots.0.len() == record::number::<usize>(count)? {
+        Ok(slots)
+    } else {
+        Err(record::damaged())
+    }
+}
+
+struct Lock(File);
+
+impl Lock {
+    /// Polls, since a blocking lock could not time out on a holder that is paused.
+    fn take(path: &Path) -> Result<Self> {
+        let file = File::options().append(true).create(true).open(path).map_err(failed_at(path))?;
+        let started = Instant::now();
+        while started.elapsed() < DEFAULT_TIMEOUT {
+            match file.try_lock() {
+                Ok(()) => return Ok(Self(file)),
+                Err(TryLockError::WouldBlock) => std::thread::sleep(Duration::from_micros(500)),
+                Err(TryLockError::Error(error)) => return Err(failed_at(path)(error)),
+            }
+        }
+        let message = format!(
+            "{} stayed locked for {DEFAULT_TIMEOUT:?}; is its holder paused?",
+            path.display()
+        );
+        Err(Error::new(ErrorKind::Store, message))
+    }
+}
+
+impl Drop for Lock {
+    fn drop(&mut self) {
+        // Closing is not enough: a child forked meanwhile shares the lock through its copy.
+        self.0.unlock().ok();
+    }
+}
+
+/// Makes a new name in the folder durable. Only Unix can open a folder for that.
+fn sync_folder(path: &Path) -> Result<()> {
+    if cfg!(unix) {
+        File::open(path).and_then(|folder| folder.sync_all()).map_err(failed_at(path))?;
+    }
+    Ok(())
+}
+
+fn failed_at(path: &Path) -> impl Fn(io::Error) -> Error {
+    move |error| super::backend::failure(error).within(path.display())
+}

@@ -1,0 +1,52 @@
+//! `memory:`, for users' tests.
+
+use std::collections::BTreeMap;
+use std::ops::Range;
+
+use super::backend::{Backend, Expected, Slot};
+use super::url::{DEFAULT_TIMEOUT, Target};
+use crate::error::Result;
+
+pub(super) const KIND: &str = "memory";
+
+/// Nothing here fails as a connection does, so it is never reopened and never loses its contents.
+pub(super) fn target() -> Target {
+    Target::new(KIND, DEFAULT_TIMEOUT, || Ok(Memory::default()))
+}
+
+#[derive(Default)]
+struct Memory {
+    namespaces: BTreeMap<String, Slots>,
+}
+
+/// The records of one namespace.
+#[derive(Default)]
+pub(super) struct Slots(pub BTreeMap<Slot, Vec<u8>>);
+
+impl Slots {
+    pub(super) fn read(&self, slots: Range<Slot>) -> Vec<(Slot, Vec<u8>)> {
+        self.0.range(slots).map(|(slot, record)| (*slot, record.clone())).collect()
+    }
+
+    pub(super) fn swap(&mut self, expected: &[Expected], new: &[u8]) -> bool {
+        let matches = expected.iter().all(|(slot, old)| self.0.get(slot) == old.as_ref());
+        if matches {
+            self.0.extend(expected.iter().map(|(slot, _)| (*slot, new.to_vec())));
+        }
+        matches
+    }
+}
+
+impl Backend for Memory {
+    fn namespaces(&mut self) -> Result<Vec<String>> {
+        Ok(self.namespaces.keys().cloned().collect())
+    }
+
+    fn read(&mut self, namespace: &str, slots: Range<Slot>) -> Result<Vec<(Slot, Vec<u8>)>> {
+        Ok(self.namespaces.get(namespace).map(|all| all.read(slots)).unwrap_or_default())
+    }
+
+    fn swap(&mut self, namespace: &str, expected: &[Expected], new: &[u8]) -> Result<bool> {
+        Ok(self.namespaces.entry(namespace.to_owned()).or_default().swap(expected, new))
+    }
+}

@@ -1,0 +1,54 @@
+//! The envelope of every record: `flakegen=1 key=value ... check=0123abcd`.
+
+use crate::error::{Error, ErrorKind, Result};
+
+const FORMAT: u64 = 1;
+
+/// No value may hold a space.
+pub(crate) fn seal(fields: &[(&str, &dyn std::fmt::Display)]) -> Vec<u8> {
+    let body: String = fields.iter().map(|(key, value)| format!(" {key}={value}")).collect();
+    let text = format!("flakegen={FORMAT}{body}");
+    format!("{text} check={}", checksum(&text)).into_bytes()
+}
+
+/// The values of a record that has exactly `keys`, in that order.
+pub(crate) fn open<'a, const N: usize>(record: &'a [u8], keys: [&str; N]) -> Result<[&'a str; N]> {
+    check_format(record)?;
+    let values = || {
+        let (text, check) = str::from_utf8(record).ok()?.rsplit_once(" check=")?;
+        let mut fields = text.split(' ').map(|field| field.split_once('='));
+        let mut value_of =
+            |key: &str| fields.next()?.filter(|field| field.0 == key).map(|field| field.1);
+        value_of("flakegen").filter(|format| format.parse() == Ok(FORMAT))?;
+        let values: Vec<_> = keys.into_iter().map(value_of).collect::<Option<_>>()?;
+        (fields.next().is_none() && check == checksum(text)).then(|| values.try_into().ok())?
+    };
+    values().ok_or_else(damaged)
+}
+
+/// Fails if a later release wrote this. It looks at the first field only, since the rest may differ.
+pub(crate) fn check_format(record: &[u8]) -> Result<()> {
+    let first =
+        record.split(u8::is_ascii_whitespace).next().and_then(|field| str::from_utf8(field).ok());
+    match first.and_then(|field| field.strip_prefix("flakegen=")?.parse::<u64>().ok()) {
+        Some(format) if format > FORMAT => Err(Error::new(
+            ErrorKind::StoreData,
+            format!(
+                "it has the newer format {format}, and this release reads {FORMAT}; upgrade flakegen"
+            ),
+        )),
+        _ => Ok(()),
+    }
+}
+
+pub(crate) fn number<T: std::str::FromStr>(value: &str) -> Result<T> {
+    value.parse().map_err(|_| damaged())
+}
+
+pub(crate) fn damaged() -> Error {
+    Error::new(ErrorKind::StoreData, "it is damaged")
+}
+
+fn checksum(text: &str) -> String {
+    format!("{:08x}", crc32fast::hash(text.as_bytes()))
+}
