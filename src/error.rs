@@ -72,6 +72,8 @@ pub(crate) enum Reason {
     Closed,
     #[error("the lease on the worker id has run out and is not renewed yet; `status()` says why")]
     LeaseExpired { renewal_is_near: bool },
+    #[error("no number is in hand; the next range is loading")]
+    RangeUsedUp,
     #[error("{}", .0.1)]
     Described(Arc<(ErrorKind, String)>),
 }
@@ -91,7 +93,7 @@ impl Error {
     /// The class of this error.
     pub fn kind(&self) -> ErrorKind {
         match &self.0 {
-            Reason::TickUsedUp { .. } => ErrorKind::Exhausted,
+            Reason::TickUsedUp { .. } | Reason::RangeUsedUp => ErrorKind::Exhausted,
             Reason::LayoutEnded { .. } => ErrorKind::LayoutEnded,
             Reason::Skew { .. } => ErrorKind::ClockSkew,
             Reason::Forked => ErrorKind::Forked,
@@ -109,7 +111,9 @@ impl Error {
             Reason::Skew { lead_millis, limit_millis } => {
                 Some(Duration::from_millis(lead_millis - u64::from(limit_millis)) * 2)
             }
-            Reason::LeaseExpired { renewal_is_near: true } => Some(BACKGROUND_POLL),
+            Reason::LeaseExpired { renewal_is_near: true } | Reason::RangeUsedUp => {
+                Some(BACKGROUND_POLL)
+            }
             Reason::LeaseExpired { renewal_is_near: false } => Some(OUTAGE_POLL),
             _ => (self.kind() == ErrorKind::Store).then_some(OUTAGE_POLL),
         }

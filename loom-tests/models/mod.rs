@@ -5,6 +5,8 @@
 
 mod clock;
 mod generator;
+mod lease;
+mod segment;
 mod sharded;
 
 use std::time::Duration;

@@ -1,12 +1,12 @@
 //! Which process owns which cells: worker ids leased from a store.
 
 mod admin;
-pub(crate) mod choice;
-pub(crate) mod holder;
+mod choice;
+mod holder;
 mod java;
 mod keeper;
-pub(crate) mod ledger;
-pub(crate) mod record;
+mod ledger;
+mod record;
 mod tenancy;
 
 use std::net::SocketAddrV4;
@@ -187,7 +187,7 @@ impl Lease {
 
     /// All that can be checked before the store is written to.
     fn check(&self, layout: &Layout, count: u64, clock: &RunningClock) -> Result<()> {
-        if clock.manual().is_some() && !self.store.is_memory() {
+        if clock.manual().is_some() && self.store.kind() != "memory" {
             return Err(Error::config(
                 "a manual clock is for tests, and takes only a memory: store",
             ));
@@ -216,6 +216,8 @@ impl Lease {
     }
 }
 
+#[cfg(test)]
+pub(crate) mod rig;
 #[cfg(test)]
 #[cfg(not(flakegen_loom))]
 mod simulation;

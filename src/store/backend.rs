@@ -2,6 +2,7 @@
 
 use std::ops::Range;
 
+use super::counter::{Counter, CounterKey};
 use crate::error::{Error, ErrorKind, Result};
 
 /// A record's place in a namespace: a worker id, or [`LAYOUT_SLOT`].
@@ -26,6 +27,17 @@ pub(crate) trait Backend {
     /// Writes `new` to slots that hold what is expected, and to no other. True if that was all of
     /// them; after false, any part of them may have been written.
     fn swap(&mut self, namespace: &str, expected: &[Expected], new: &[u8]) -> Result<bool>;
+
+    fn counter_names(&mut self) -> Result<Vec<String>>;
+
+    fn counter(&mut self, key: &CounterKey) -> Result<Option<Counter>>;
+
+    /// Does nothing if the counter exists.
+    fn create_counter(&mut self, key: &CounterKey, new: Counter) -> Result<()>;
+
+    /// Takes the next `amount` numbers and returns the first. `None`, with nothing changed, if the
+    /// counter is missing or negative, its step is below 1, or it would overflow.
+    fn advance_counter(&mut self, key: &CounterKey, amount: i64) -> Result<Option<u64>>;
 
     /// Adds a row to Baidu's `WORKER_NODE`, and returns its id.
     fn add_worker_node(&mut self, _host: &str, _port: &str) -> Result<u64> {

@@ -7,12 +7,14 @@ use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
 use super::backend::{Backend, Expected, Slot};
+use super::counter::{Counter, CounterKey};
 use super::memory::Slots;
 use super::url::{DEFAULT_TIMEOUT, Target};
 use super::{path_segment, record};
 use crate::error::{Error, ErrorKind, Result};
 
 const WORKERS: &str = ".workers";
+const COUNTER: &str = ".counter";
 
 pub(super) fn target(rest: &str) -> Result<Target> {
     // `file:///var/ids` is taken too. `file://ids` names a host, and `~` is the shell's business.
@@ -83,6 +85,31 @@ impl Backend for Folder {
             let mut slots = load(&path, decode_slots)?.unwrap_or_default();
             Ok(slots.swap(expected, new).then(|| encode_slots(&slots)))
         })
+    }
+
+    fn counter_names(&mut self) -> Result<Vec<String>> {
+        self.names(COUNTER)
+    }
+
+    fn counter(&mut self, key: &CounterKey) -> Result<Option<Counter>> {
+        load(&self.path(&key.name, COUNTER)?, Counter::decode)
+    }
+
+    fn create_counter(&mut self, key: &CounterKey, new: Counter) -> Result<()> {
+        let path = self.path(&key.name, COUNTER)?;
+        self.update(&path, || Ok(load(&path, Counter::decode)?.is_none().then(|| new.encode())))
+            .map(drop)
+    }
+
+    fn advance_counter(&mut self, key: &CounterKey, amount: i64) -> Result<Option<u64>> {
+        let path = self.path(&key.name, COUNTER)?;
+        let mut first = None;
+        self.update(&path, || {
+            let Some(mut counter) = load(&path, Counter::decode)? else { return Ok(None) };
+            first = counter.advance(amount);
+            Ok(first.map(|_| counter.encode()))
+        })?;
+        Ok(first)
     }
 }
 

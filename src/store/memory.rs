@@ -4,19 +4,19 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 
 use super::backend::{Backend, Expected, Slot};
+use super::counter::{Counter, CounterKey};
 use super::url::{DEFAULT_TIMEOUT, Target};
 use crate::error::Result;
 
-pub(super) const KIND: &str = "memory";
-
 /// Nothing here fails as a connection does, so it is never reopened and never loses its contents.
 pub(super) fn target() -> Target {
-    Target::new(KIND, DEFAULT_TIMEOUT, || Ok(Memory::default()))
+    Target::new("memory", DEFAULT_TIMEOUT, || Ok(Memory::default()))
 }
 
 #[derive(Default)]
 struct Memory {
     namespaces: BTreeMap<String, Slots>,
+    counters: BTreeMap<String, Counter>,
 }
 
 /// The records of one namespace.
@@ -48,5 +48,22 @@ impl Backend for Memory {
 
     fn swap(&mut self, namespace: &str, expected: &[Expected], new: &[u8]) -> Result<bool> {
         Ok(self.namespaces.entry(namespace.to_owned()).or_default().swap(expected, new))
+    }
+
+    fn counter_names(&mut self) -> Result<Vec<String>> {
+        Ok(self.counters.keys().cloned().collect())
+    }
+
+    fn counter(&mut self, key: &CounterKey) -> Result<Option<Counter>> {
+        Ok(self.counters.get(&key.name).copied())
+    }
+
+    fn create_counter(&mut self, key: &CounterKey, new: Counter) -> Result<()> {
+        self.counters.entry(key.name.clone()).or_insert(new);
+        Ok(())
+    }
+
+    fn advance_counter(&mut self, key: &CounterKey, amount: i64) -> Result<Option<u64>> {
+        Ok(self.counters.get_mut(&key.name).and_then(|counter| counter.advance(amount)))
     }
 }

@@ -3,6 +3,7 @@
 #[cfg(any(feature = "postgres", feature = "mysql", feature = "redis", feature = "zookeeper"))]
 mod address;
 pub(crate) mod backend;
+pub(crate) mod counter;
 mod file;
 mod memory;
 #[cfg(feature = "mysql")]
@@ -109,8 +110,13 @@ impl Store {
         })
     }
 
-    pub(crate) fn is_memory(&self) -> bool {
-        self.0.kind == memory::KIND
+    pub(crate) fn kind(&self) -> &'static str {
+        self.0.kind
+    }
+
+    /// Whether the two are clones of one handle.
+    pub(crate) fn is(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.0, &other.0)
     }
 }
 

@@ -9,6 +9,7 @@ use mysql::{Conn, Opts, OptsBuilder, SslOpts, Value};
 
 use super::address::{Address, malformed, prepare_tls, read_ca};
 use super::backend::{Backend, Expected, Slot, failure};
+use super::counter::{Counter, CounterKey};
 use super::url::Target;
 use crate::error::{Error, Result};
 
@@ -17,6 +18,14 @@ const WORKERS_TABLE: &str = "CREATE TABLE IF NOT EXISTS flakegen_workers (
     worker BIGINT NOT NULL,
     record VARBINARY(1024) NOT NULL,
     PRIMARY KEY (namespace, worker)) ENGINE = InnoDB";
+
+const LEAF_TABLE: &str = "CREATE TABLE IF NOT EXISTS leaf_alloc (
+    biz_tag VARCHAR(128) NOT NULL DEFAULT '' PRIMARY KEY,
+    max_id BIGINT NOT NULL DEFAULT 1,
+    step INT NOT NULL,
+    description VARCHAR(256) DEFAULT NULL,
+    update_time TIMESTAMP NOT NULL DEFAULT CURRENT_TIMESTAMP ON UPDATE CURRENT_TIMESTAMP)
+    ENGINE = InnoDB CHARACTER SET utf8mb4 COLLATE utf8mb4_bin";
 
 const BAIDU_TABLE: &str = "CREATE TABLE IF NOT EXISTS WORKER_NODE (
     ID BIGINT NOT NULL AUTO_INCREMENT PRIMARY KEY,
@@ -59,7 +68,7 @@ pub(super) fn target(rest: &str) -> Result<Target> {
         .tcp_connect_timeout(Some(timeout))
         .read_timeout(Some(timeout))
         .write_timeout(Some(timeout))
-        .init(vec!["SET autocommit = 1"])
+        .init(vec!["SET NAMES utf8mb4, autocommit = 1"])
         .into();
     Ok(Target::new("mysql", timeout, move || {
         if is_tls {
@@ -162,5 +171,38 @@ impl Backend for MySql {
             1 => Ok(self.0.last_insert_id()),
             _ => Err(Error::config("WORKER_NODE took no new row; is its ID auto-incremented?")),
         }
+    }
+
+    fn counter_names(&mut self) -> Result<Vec<String>> {
+        self.query("SELECT biz_tag FROM leaf_alloc", Vec::new())
+    }
+
+    fn counter(&mut self, key: &CounterKey) -> Result<Option<Counter>> {
+        let sql = "SELECT max_id, step FROM leaf_alloc WHERE biz_tag = ?";
+        let row = self.query::<(i64, i64)>(sql, vec![(&key.name).into()])?.pop();
+        Ok(row.map(|(next, step)| Counter { next: next.into(), step: Some(step) }))
+    }
+
+    fn create_counter(&mut self, key: &CounterKey, new: Counter) -> Result<()> {
+        let sql = "INSERT INTO leaf_alloc (biz_tag, max_id, step) VALUES (?, ?, ?)";
+        self.write(
+            Some(LEAF_TABLE),
+            sql,
+            vec![(&key.name).into(), (new.next as i64).into(), new.step.into()],
+        )
+        .map(drop)
+    }
+
+    /// Leaf's convention: `max_id` is the first number not yet given out. `LAST_INSERT_ID(x)` brings
+    /// the new value back in the reply, so no transaction is needed.
+    fn advance_counter(&mut self, key: &CounterKey, amount: i64) -> Result<Option<u64>> {
+        let sql = "UPDATE leaf_alloc SET max_id = LAST_INSERT_ID(max_id + ?)
+                   WHERE biz_tag = ? AND step > 0 AND max_id BETWEEN 0 AND ?";
+        let changed = self.write(
+            None,
+            sql,
+            vec![amount.into(), (&key.name).into(), (i64::MAX - amount).into()],
+        )?;
+        Ok(self.0.last_insert_id().checked_sub(amount.unsigned_abs()).filter(|_| changed == 1))
     }
 }

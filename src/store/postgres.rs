@@ -13,6 +13,7 @@ use tokio_postgres_rustls::MakeRustlsConnect;
 
 use super::address::{Address, malformed, prepare_tls, read_ca};
 use super::backend::{Backend, Expected, Slot, failure};
+use super::counter::{Counter, CounterKey};
 use super::reactor::Reactor;
 use super::url::Target;
 use crate::error::{Error, Result};
@@ -22,6 +23,13 @@ const WORKERS_TABLE: &str = "CREATE TABLE IF NOT EXISTS flakegen_workers (
     worker BIGINT NOT NULL,
     record TEXT NOT NULL,
     PRIMARY KEY (namespace, worker))";
+
+const LEAF_TABLE: &str = "CREATE TABLE IF NOT EXISTS leaf_alloc (
+    biz_tag VARCHAR(128) NOT NULL DEFAULT '' PRIMARY KEY,
+    max_id BIGINT NOT NULL DEFAULT 1,
+    step INT NOT NULL,
+    description VARCHAR(256),
+    update_time TIMESTAMP NOT NULL DEFAULT CURRENT_TIMESTAMP)";
 
 const BAIDU_TABLE: &str = "CREATE TABLE IF NOT EXISTS worker_node (
     id BIGSERIAL PRIMARY KEY,
@@ -188,5 +196,37 @@ impl Backend for Postgres {
         )?;
         let id = first::<i64>(&rows)?.and_then(|id| id.try_into().ok());
         id.ok_or_else(|| Error::config("worker_node gave the new row no usable id"))
+    }
+
+    fn counter_names(&mut self) -> Result<Vec<String>> {
+        self.query("SELECT biz_tag FROM leaf_alloc", &[])?.iter().map(|row| get(row, 0)).collect()
+    }
+
+    fn counter(&mut self, key: &CounterKey) -> Result<Option<Counter>> {
+        let sql = "SELECT max_id::bigint, step::bigint FROM leaf_alloc WHERE biz_tag = $1";
+        let counter =
+            |row: &Row| Ok(Counter { next: get::<i64>(row, 0)?.into(), step: Some(get(row, 1)?) });
+        self.query(sql, &[(&key.name, Type::TEXT)])?.first().map(counter).transpose()
+    }
+
+    fn create_counter(&mut self, key: &CounterKey, new: Counter) -> Result<()> {
+        let sql = "INSERT INTO leaf_alloc (biz_tag, max_id, step) VALUES ($1, $2, $3) ON CONFLICT DO NOTHING";
+        let next = new.next as i64;
+        self.insert(
+            LEAF_TABLE,
+            sql,
+            &[(&key.name, Type::TEXT), (&next, Type::INT8), (&new.step, Type::INT8)],
+        )
+        .map(drop)
+    }
+
+    /// Leaf's convention: `max_id` is the first number not yet given out.
+    fn advance_counter(&mut self, key: &CounterKey, amount: i64) -> Result<Option<u64>> {
+        let rows = self.query(
+            "UPDATE leaf_alloc SET max_id = max_id + $2, update_time = now()
+             WHERE biz_tag = $1 AND step > 0 AND max_id BETWEEN 0 AND $3 RETURNING max_id - $2",
+            &[(&key.name, Type::TEXT), (&amount, Type::INT8), (&(i64::MAX - amount), Type::INT8)],
+        )?;
+        Ok(first(&rows)?.map(i64::unsigned_abs))
     }
 }

@@ -7,10 +7,25 @@ use redis::{Client, Cmd, Connection, FromRedisValue, InfoDict, TlsCertificates, 
 
 use super::address::{Address, malformed, prepare_tls, read_ca};
 use super::backend::{Backend, Expected, Slot, failure};
+use super::counter::{Counter, CounterKey};
+use super::record;
 use super::url::Target;
 use crate::error::{Error, Result};
 
 const WORKERS: &str = "flakegen:workers:";
+const COUNTER: &str = "flakegen:counter:";
+/// A hash from each of our counters' names to its step.
+const STEPS: &str = "flakegen:steps";
+
+/// Never creates the key, which would start the series again. The value goes back as text, since
+/// Lua's numbers round above 2^53.
+const ADVANCE: &str = "
+    local last = redis.call('GET', KEYS[1])
+    if not last or (last:sub(1, 1) == '-' and last ~= '-1') then return false end
+    local reply = redis.pcall('INCRBY', KEYS[1], ARGV[1])
+    if type(reply) == 'number' then return last end
+    if reply.err:find('overflow') or reply.err:find('not an integer') then return false end
+    return reply";
 
 /// ARGV holds the new record, and then each slot with its old record after a `=`, or `-` for none.
 const SWAP: &str = "
@@ -75,10 +90,14 @@ impl Redis {
     }
 }
 
+fn value_key(key: &CounterKey) -> String {
+    key.redis_key.clone().unwrap_or_else(|| format!("{COUNTER}{}", key.name))
+}
+
 fn explain(error: redis::RedisError) -> Error {
     match error.code() {
         _ if error.is_timeout() => failure(std::io::Error::from(std::io::ErrorKind::TimedOut)),
-        Some("WRONGTYPE") => super::record::damaged().within("a key has another type"),
+        Some("WRONGTYPE") => record::damaged().within("a key has another type"),
         _ => failure(error),
     }
 }
@@ -110,5 +129,41 @@ impl Backend for Redis {
             command.arg(slot).arg(old.as_deref().map_or(b"-".to_vec(), |old| [b"=", old].concat()));
         }
         self.run(&command)
+    }
+
+    fn counter_names(&mut self) -> Result<Vec<String>> {
+        self.run(cmd("HKEYS").arg(STEPS))
+    }
+
+    /// Redis's convention: the key holds the last number given out.
+    fn counter(&mut self, key: &CounterKey) -> Result<Option<Counter>> {
+        let Some(last) = self.run::<Option<Vec<u8>>>(cmd("GET").arg(value_key(key)))? else {
+            return Ok(None);
+        };
+        let step: Option<Vec<u8>> = match key.redis_key {
+            None => self.run(cmd("HGET").arg(STEPS).arg(&key.name))?,
+            Some(_) => None,
+        };
+        let integer = |text: Vec<u8>| {
+            record::number::<i64>(&String::from_utf8_lossy(&text))
+                .map_err(|error| error.within("a counter is not an integer"))
+        };
+        Ok(Some(Counter {
+            next: i128::from(integer(last)?) + 1,
+            step: step.map(integer).transpose()?,
+        }))
+    }
+
+    fn create_counter(&mut self, key: &CounterKey, new: Counter) -> Result<()> {
+        if key.redis_key.is_none() {
+            self.run::<()>(cmd("HSETNX").arg(STEPS).arg(&key.name).arg(new.step))?;
+        }
+        self.run(cmd("SETNX").arg(value_key(key)).arg((new.next - 1) as i64))
+    }
+
+    fn advance_counter(&mut self, key: &CounterKey, amount: i64) -> Result<Option<u64>> {
+        let last: Option<i64> =
+            self.run(cmd("EVAL").arg(ADVANCE).arg(1).arg(value_key(key)).arg(amount))?;
+        Ok(last.and_then(|last| 1_u64.checked_add_signed(last)))
     }
 }

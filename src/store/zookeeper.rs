@@ -4,10 +4,13 @@ use std::net::SocketAddrV4;
 use std::ops::Range;
 use std::time::Duration;
 
-use zookeeper_client::{Acls, Client, CreateMode, CreateOptions, MultiReadResult, TlsOptions};
+use zookeeper_client::{
+    Acls, Client, CreateMode, CreateOptions, MultiReadResult, Stat, TlsOptions,
+};
 
 use super::address::{Address, decode, malformed, prepare_tls, read_ca};
 use super::backend::{Backend, Expected, Slot, failure};
+use super::counter::{Counter, CounterKey};
 use super::reactor::Reactor;
 use super::url::Target;
 use super::{path_segment, record};
@@ -16,6 +19,8 @@ use crate::error::{Error, Result};
 type ZkError = zookeeper_client::Error;
 
 const OPEN: CreateOptions<'static> = CreateMode::Persistent.with_acls(Acls::anyone_all());
+/// Each race that is lost is one that a rival won, so this is reached only in a huge crowd.
+const MAX_RACES: usize = 200;
 /// Keeps a request under the server's limit of 1 MB.
 const READS_PER_REQUEST: usize = 2048;
 
@@ -108,6 +113,13 @@ impl ZooKeeper {
 
     fn children(&self, path: &str) -> Result<Vec<String>> {
         Ok(self.run(self.client.list_children(path))?.unwrap_or_default())
+    }
+
+    fn counter_node(&self, path: &str) -> Result<Option<(Counter, i32)>> {
+        let decode = |(data, stat): (Vec<u8>, Stat)| {
+            Ok((Counter::decode(&data).map_err(|error| error.within(path))?, stat.version))
+        };
+        self.run(self.client.get_data(path))?.map(decode).transpose()
     }
 
     /// The data and version of each slot's node, if it exists.
@@ -229,5 +241,33 @@ impl Backend for ZooKeeper {
             self.run(self.client.set_data(&path, data.as_bytes(), Some(stat.version)))?;
         }
         Ok((worker, Some(timestamp)))
+    }
+
+    fn counter_names(&mut self) -> Result<Vec<String>> {
+        self.children(&format!("{}/flakegen/counters", self.root))
+    }
+
+    fn counter(&mut self, key: &CounterKey) -> Result<Option<Counter>> {
+        // A follower that lags could otherwise show a counter that seems to have moved back.
+        self.run(self.client.sync("/"))?;
+        Ok(self.counter_node(&self.path("counters", &key.name)?)?.map(|node| node.0))
+    }
+
+    fn create_counter(&mut self, key: &CounterKey, new: Counter) -> Result<()> {
+        let path = self.path("counters", &key.name)?;
+        self.make_path(&format!("{}/flakegen/counters", self.root), &self.own)?;
+        self.run(self.client.create(&path, &new.encode(), &self.own)).map(drop)
+    }
+
+    fn advance_counter(&mut self, key: &CounterKey, amount: i64) -> Result<Option<u64>> {
+        let path = self.path("counters", &key.name)?;
+        for _ in 0..MAX_RACES {
+            let Some((mut counter, version)) = self.counter_node(&path)? else { break };
+            let Some(first) = counter.advance(amount) else { break };
+            if self.run(self.client.set_data(&path, &counter.encode(), Some(version)))?.is_some() {
+                return Ok(Some(first));
+            }
+        }
+        Ok(None)
     }
 }

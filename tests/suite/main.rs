@@ -4,6 +4,9 @@ mod claims;
 mod clock;
 mod generator;
 mod layout;
+mod lease;
+mod segment;
 mod sharded;
+#[path = "../support/checks.rs"]
 mod support;
 mod vectors;

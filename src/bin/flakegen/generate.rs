@@ -1,10 +1,10 @@
 //! `flakegen generate`
 
-use std::io::Write;
 use std::ops::Range;
+use std::time::Duration;
 
 use clap::Args;
-use flakegen::{Generator, Id, Lease};
+use flakegen::{Generator, Lease};
 
 use crate::failure::{Failure, Outcome};
 use crate::store::StoreArg;
@@ -31,6 +31,12 @@ pub struct Generate {
     /// The namespace to lease a worker id in [default: default]
     #[arg(long, conflicts_with_all = ["worker", "workers"])]
     namespace: Option<String>,
+    /// The worker ids to lease from, B exclusive [default: all]
+    #[arg(long, value_name = "A..B", value_parser = parse_run, conflicts_with_all = ["worker", "workers"])]
+    pool: Option<Range<u64>>,
+    /// How far ahead the lease reserves [default: 10s]
+    #[arg(long, value_parser = parse_ttl, conflicts_with_all = ["worker", "workers"])]
+    ttl: Option<Duration>,
 }
 
 impl Generate {
@@ -44,10 +50,12 @@ impl Generate {
         let builder = match (self.worker, self.workers) {
             (Some(worker), _) => builder.worker(worker),
             (_, Some(workers)) => builder.workers(workers),
-            _ if self.store.is_given() => builder.lease(Lease::new(
-                &self.store.open()?,
-                self.namespace.as_deref().unwrap_or("default"),
-            )),
+            _ if self.store.is_given() => {
+                let lease =
+                    Lease::new(&self.store.open()?, self.namespace.as_deref().unwrap_or("default"));
+                let lease = self.pool.into_iter().fold(lease, Lease::pool);
+                builder.lease(self.ttl.into_iter().fold(lease, Lease::ttl))
+            }
             _ => {
                 return Err(Failure::WrongCall(
                     "no worker id: give --worker, --workers or --store".to_owned(),
@@ -55,16 +63,11 @@ impl Generate {
             }
         };
         let generator = builder.build()?;
-        output::stream(self.count, self.threads, |count, text| {
-            let mut ids = vec![Id::MIN; count];
-            generator.fill(&mut ids).map_err(|error| {
-                match generator.status().last_store_error() {
-                    Some(cause) => Failure::Failed(format!("the lease has run out: {cause}")),
-                    None => error.into(),
-                }
-            })?;
-            Ok(ids.iter().try_for_each(|id| writeln!(text, "{id}"))?)
-        })
+        let explain = |error: flakegen::Error| match generator.status().last_store_error() {
+            Some(cause) => Failure::Failed(format!("the lease has run out: {cause}")),
+            None => error.into(),
+        };
+        output::stream_ids(self.count, self.threads, |ids| generator.fill(ids).map_err(explain))
     }
 }
 
@@ -73,4 +76,8 @@ fn parse_run(text: &str) -> Result<Range<u64>, &'static str> {
         .split_once("..")
         .and_then(|(a, b)| Some(a.trim().parse().ok()?..b.trim().parse().ok()?));
     run.ok_or("expected A..B with B exclusive, as in 0..256")
+}
+
+fn parse_ttl(text: &str) -> Result<Duration, &'static str> {
+    crate::date::parse_duration(text).ok_or("expected a length with its unit, as in 500ms or 10s")
 }

@@ -13,6 +13,7 @@ mod generate;
 mod input;
 mod layouts;
 mod output;
+mod segment;
 mod store;
 mod workers;
 
@@ -40,6 +41,8 @@ enum Command {
     Layouts,
     /// List the leased worker ids in a store, or reset one
     Workers(workers::Workers),
+    /// Create, list and draw from counters of dense numbers
+    Segment(segment::Segment),
 }
 
 #[derive(Args)]
@@ -55,6 +58,7 @@ fn main() -> ExitCode {
         Command::Decode(decode) => decode.run(),
         Command::Layouts => layouts::run(),
         Command::Workers(workers) => workers.run(),
+        Command::Segment(segment) => segment.run(),
     };
     outcome.map_or_else(failure::Failure::report, |()| ExitCode::SUCCESS)
 }

@@ -4,6 +4,7 @@ use std::io::{self, IsTerminal, Write};
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::Duration;
 
+use flakegen::Id;
 use indicatif::{ProgressBar, ProgressDrawTarget, ProgressFinish, ProgressStyle};
 
 use crate::failure::{Failure, Outcome};
@@ -26,6 +27,15 @@ pub fn table<const N: usize>(
         writeln!(out, "{}", cells.collect::<String>().trim_end())?;
     }
     Ok(())
+}
+
+/// Prints `count` IDs from `fill`, one a line.
+pub fn stream_ids(count: u64, threads: u16, fill: impl Fn(&mut [Id]) -> Outcome + Sync) -> Outcome {
+    stream(count, threads, |count, text| {
+        let mut ids = vec![Id::MIN; count];
+        fill(&mut ids)?;
+        Ok(ids.iter().try_for_each(|id| writeln!(text, "{id}"))?)
+    })
 }
 
 /// Prints `count` lines in constant memory. `write_lines` appends as many as it is asked for.

@@ -60,3 +60,16 @@ pub fn race(threads: usize, work: impl Fn(usize) -> Vec<Id> + Sync) -> Vec<Id> {
 pub fn take(count: usize, mut next: impl FnMut() -> Result<Id, Error>) -> Vec<Id> {
     (0..count).map(|_| next().unwrap()).collect()
 }
+
+/// Polls for what a background thread or another process brings about.
+#[track_caller]
+pub fn eventually<T>(mut outcome: impl FnMut() -> Option<T>) -> T {
+    let started = std::time::Instant::now();
+    loop {
+        match outcome() {
+            Some(value) => return value,
+            None => assert!(started.elapsed() < Duration::from_secs(30), "it never came about"),
+        }
+        std::thread::sleep(millis(1));
+    }
+}

@@ -1,0 +1,96 @@
+//! `flakegen segment`
+
+use clap::{Args, Subcommand};
+use flakegen::{CounterRecord, Segments, SegmentsBuilder, Store};
+
+use crate::failure::Outcome;
+use crate::output;
+use crate::store::StoreArg;
+
+#[derive(Args)]
+pub struct Segment {
+    #[command(flatten)]
+    store: StoreArg,
+    #[command(subcommand)]
+    action: Action,
+}
+
+#[derive(Subcommand)]
+enum Action {
+    /// Create a counter, unless it exists
+    Create {
+        #[command(flatten)]
+        counter: CounterArg,
+        /// The first number; an existing counter that is lower is advanced to it [default: 1]
+        #[arg(long)]
+        start: Option<u64>,
+        /// How many numbers a client loads at a time, at least [default: 1000]
+        #[arg(long)]
+        step: Option<u64>,
+    },
+    /// Show each counter's next number and step
+    List,
+    /// Print new numbers, one a line, taking no more from the counter than are printed
+    Draw {
+        #[command(flatten)]
+        counter: CounterArg,
+        /// How many numbers to print
+        #[arg(short = 'n', long, default_value_t = 1)]
+        count: u64,
+        /// Print only numbers with `number % stride == offset`
+        #[arg(long, default_value_t = 1)]
+        stride: u64,
+        /// See --stride
+        #[arg(long, default_value_t = 0)]
+        offset: u64,
+    },
+}
+
+#[derive(Args)]
+struct CounterArg {
+    /// The counter's name
+    name: String,
+    /// On Redis, a key that other programs INCR, to use instead of our own
+    #[arg(long, value_name = "KEY")]
+    redis_key: Option<String>,
+}
+
+impl CounterArg {
+    /// Without prefetch, so that the command wastes no range.
+    fn builder(self, store: &Store) -> SegmentsBuilder {
+        let builder = Segments::builder(store, self.name).prefetch(false);
+        self.redis_key.into_iter().fold(builder, SegmentsBuilder::redis_key)
+    }
+}
+
+impl Segment {
+    pub fn run(self) -> Outcome {
+        let store = self.store.open()?;
+        match self.action {
+            Action::Create { counter, start, step } => {
+                let builder =
+                    start.into_iter().fold(counter.builder(&store), SegmentsBuilder::start);
+                step.into_iter().fold(builder, SegmentsBuilder::step).create(true).build()?;
+                Ok(())
+            }
+            Action::List => {
+                output::table(["name", "next", "step"], store.counters()?.iter().map(row))
+            }
+            Action::Draw { counter, count, stride, offset } => {
+                let numbers =
+                    counter.builder(&store).step(1).stride(stride).offset(offset).build()?;
+                output::stream_ids(count, 1, |ids| Ok(numbers.fill(ids)?))
+            }
+        }
+    }
+}
+
+fn row(counter: &CounterRecord) -> [String; 3] {
+    let problem = || counter.error().map_or("negative".to_owned(), ToString::to_string);
+    let next = counter.next_number().map_or_else(problem, |next| next.to_string());
+    [
+        counter.name().to_owned(),
+        next,
+        counter.step().map_or("-".to_owned(), |step| step.to_string()),
+    ]
+}

@@ -1,0 +1,98 @@
+//! A call that has to wait for the store.
+
+use std::ops::Range;
+use std::sync::PoisonError;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::mpsc::{self, Receiver};
+use std::time::{Duration, Instant};
+
+use super::Segments;
+use super::stock::Order;
+use crate::error::{Error, ErrorKind, Result};
+use crate::id::Id;
+use crate::sync::lock;
+
+/// Fills a slice in steps that never block, so that the caller can wait in its own way.
+pub(super) struct Filling<'a> {
+    segments: &'a Segments,
+    rest: &'a mut [Id],
+    /// Set when the call first has to wait.
+    waiting_since: Option<Instant>,
+    order: Option<Receiver<Range<u64>>>,
+}
+
+impl<'a> Filling<'a> {
+    pub(super) fn new(segments: &'a Segments, ids: &'a mut [Id]) -> Self {
+        Self { segments, rest: ids, waiting_since: None, order: None }
+    }
+
+    /// Takes what is there. Returns how much longer the call may wait, or `None` once it is done.
+    pub(super) fn advance(&mut self) -> Result<Option<Duration>> {
+        let Segments { stock, origin, max_wait, .. } = self.segments;
+        origin.check()?;
+        self.take_ready();
+        if self.rest.is_empty() {
+            return Ok(None);
+        }
+        let since = *self.waiting_since.get_or_insert_with(|| {
+            stock.waits.fetch_add(1, Relaxed);
+            Instant::now()
+        });
+        self.ask(since.checked_add(*max_wait));
+        let left = max_wait.saturating_sub(since.elapsed());
+        match lock(&stock.desk).last_error.clone() {
+            // An outage may pass while the call waits; the other faults need someone to mend them.
+            Some(error) if left.is_zero() || error.kind() != ErrorKind::Store => Err(error),
+            None if left.is_zero() => Err(Error::new(
+                ErrorKind::Store,
+                format!("the store did not supply the numbers within {max_wait:?}"),
+            )),
+            _ => Ok(Some(left)),
+        }
+    }
+
+    pub(super) fn block(mut self) -> Result<()> {
+        let stock = &self.segments.stock;
+        while let Some(left) = self.advance()? {
+            // The loader takes this lock between adding numbers and notifying, so either they are
+            // seen here or the notice is heard. Others may have taken what this call asked for.
+            let desk = lock(&stock.desk);
+            if self.take_ready() == 0 {
+                if !self.segments.is_ordered {
+                    self.segments.ask_for_range();
+                }
+                drop(
+                    stock
+                        .attempted
+                        .wait_timeout(desk, left)
+                        .unwrap_or_else(PoisonError::into_inner),
+                );
+            }
+        }
+        Ok(())
+    }
+
+    fn take_ready(&mut self) -> usize {
+        let filled = if self.segments.is_ordered {
+            let range = self.order.as_ref().and_then(|order| order.try_recv().ok());
+            self.order.take_if(|_| range.is_some());
+            range.map_or(0, |range| self.segments.series.write(range, self.rest))
+        } else {
+            self.segments.drain_into(self.rest)
+        };
+        self.rest = &mut std::mem::take(&mut self.rest)[filled..];
+        filled
+    }
+
+    fn ask(&mut self, expires: Option<Instant>) {
+        let Segments { stock, loader, is_ordered, .. } = self.segments;
+        if !is_ordered {
+            self.segments.ask_for_range();
+        } else if self.order.is_none() {
+            let (reply, order) = mpsc::sync_channel(1);
+            lock(&stock.desk).orders.push(Order { count: self.rest.len() as u64, expires, reply });
+            self.order = Some(order);
+            loader.wake();
+        }
+    }
+}

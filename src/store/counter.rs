@@ -1,0 +1,39 @@
+//! A counter as every store presents it, whatever its own convention.
+
+use super::record::{self, number};
+use crate::error::Result;
+
+#[derive(Clone, Debug)]
+pub(crate) struct CounterKey {
+    pub name: String,
+    /// A key that other programs `INCR`, instead of ours.
+    pub redis_key: Option<String>,
+}
+
+/// Signed and wide, so that whatever another program left in the store can be reported.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Counter {
+    /// The first number that nobody has been given.
+    pub next: i128,
+    /// `None` where the store has none, as for a foreign Redis key.
+    pub step: Option<i64>,
+}
+
+/// For stores that keep a counter as a record of ours.
+impl Counter {
+    /// Returns the first number of the range.
+    pub(super) fn advance(&mut self, amount: i64) -> Option<u64> {
+        let first = self.next.try_into().ok()?;
+        self.next = i64::try_from(self.next + i128::from(amount)).ok()?.into();
+        Some(first)
+    }
+
+    pub(super) fn encode(self) -> Vec<u8> {
+        record::seal(&[("next", &self.next), ("step", &self.step.unwrap_or(1))])
+    }
+
+    pub(super) fn decode(bytes: &[u8]) -> Result<Self> {
+        let [next, step] = record::open(bytes.trim_ascii_end(), ["next", "step"])?;
+        Ok(Self { next: number::<i64>(next)?.into(), step: Some(number(step)?) })
+    }
+}

@@ -1,0 +1,78 @@
+//! What only the file store can meet.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use flakegen::ErrorKind::{self, StoreData};
+use flakegen::Store;
+
+use crate::site::{Site, leased};
+use crate::support::assert_fails;
+
+fn path(site: &Site, file: &str) -> PathBuf {
+    Path::new(&site.url["file:".len()..]).join(file)
+}
+
+/// These files are what the first release wrote. They must never change.
+#[test]
+fn files_of_format_1_keep_opening() {
+    let site = Site::file();
+    fs::write(path(&site, "orders.workers"), include_bytes!("../fixtures/store/orders.workers"))
+        .unwrap();
+    fs::write(path(&site, "invoice.counter"), include_bytes!("../fixtures/store/invoice.counter"))
+        .unwrap();
+    assert_eq!(leased(site.lease()).unwrap().status().workers(), 1..2);
+    let numbers = site.counter().build().unwrap();
+    assert_eq!((u64::from(numbers.next_id().unwrap()), numbers.status().step()), (5001, 250));
+}
+
+#[test]
+fn a_truncated_or_emptied_file_is_damage_not_an_empty_store() {
+    let site = Site::file();
+    leased(site.lease().worker_count(2)).unwrap();
+    site.counter().build().unwrap();
+    let sound = fs::read_to_string(path(&site, "orders.workers")).unwrap();
+    let short_of_a_line = sound.trim_end().rsplit_once('\n').unwrap().0;
+    for damaged in ["", "\0\0\0\0", short_of_a_line] {
+        for file in ["orders.workers", "invoice.counter"] {
+            fs::write(path(&site, file), damaged).unwrap();
+        }
+        assert_fails(leased(site.lease()), StoreData, &["orders.workers", "damaged"]);
+        assert_fails(site.counter().build(), StoreData, &["invoice.counter", "damaged"]);
+        assert_eq!(fs::read_to_string(path(&site, "orders.workers")).unwrap(), damaged);
+        assert!(site.open().counters().unwrap()[0].error().is_some());
+    }
+    fs::write(path(&site, "orders.workers"), sound.replace('\n', "\r\n")).unwrap();
+    assert!(leased(site.lease()).is_ok());
+}
+
+#[test]
+#[cfg(target_os = "linux")]
+fn a_full_disk_is_a_clear_error_and_overwrites_nothing() {
+    let site = Site::file();
+    let holder = leased(site.lease().ttl(crate::support::millis(3_600_000))).unwrap();
+    let before = fs::read(path(&site, "orders.workers")).unwrap();
+    std::os::unix::fs::symlink("/dev/full", path(&site, "orders.workers.new")).unwrap();
+    assert_fails(leased(site.lease()), ErrorKind::Store, &["No space left"]);
+    assert_fails(holder.close(), ErrorKind::Store, &["No space left"]);
+    assert_eq!(fs::read(path(&site, "orders.workers")).unwrap(), before);
+}
+
+#[test]
+fn a_lock_that_a_paused_process_holds_times_out() {
+    let site = Site::file();
+    let lock = fs::File::create(path(&site, "orders.workers.lock")).unwrap();
+    lock.lock().unwrap();
+    assert_fails(leased(site.lease()), ErrorKind::Store, &["stayed locked"]);
+    lock.unlock().unwrap();
+    assert!(leased(site.lease()).is_ok());
+}
+
+#[test]
+fn the_folder_is_created_and_a_file_in_its_place_is_an_error() {
+    let site = Site::file();
+    Store::open(&format!("file://{}", path(&site, "a/b c").display())).unwrap();
+    assert!(path(&site, "a/b c").is_dir());
+    fs::write(path(&site, "plain"), "").unwrap();
+    assert_fails(Store::open(&format!("{}/plain", site.url)), ErrorKind::Store, &["plain"]);
+}

@@ -1,0 +1,116 @@
+use std::collections::HashSet;
+use std::sync::{Barrier, Mutex};
+use std::time::Duration;
+
+use flakegen::ErrorKind::{InvalidConfig, StoreData, WorkerInUse};
+use flakegen::{Generator, Layout, Lease, Segments};
+
+use crate::site::{Site, leased};
+use crate::support::{assert_fails, assert_rising, eventually, millis, race, take};
+
+crate::conformance!([memory file postgres mysql redis zookeeper]:
+    holders_that_start_together_get_disjoint_blocks,
+    a_live_holder_keeps_its_worker_and_one_too_many_gets_a_clear_error,
+    a_clean_restart_does_not_wait_out_the_ttl,
+    the_largest_block_is_acquired_renewed_and_released,
+    another_layout_is_refused,
+    a_name_stays_a_name_or_is_refused,
+    everything_works_inside_a_tokio_runtime,
+);
+
+fn holders_that_start_together_get_disjoint_blocks(site: &Site) {
+    let (start, holders) = (Barrier::new(12), Mutex::new(Vec::new()));
+    race(12, |thread| {
+        let lease = site.lease().worker_count(1 + thread as u64 % 3).ttl(millis(60_000));
+        start.wait();
+        let ids = leased(lease).unwrap();
+        holders.lock().unwrap().push(ids.clone());
+        take(100, || ids.next_id())
+    });
+    let workers: HashSet<_> =
+        holders.lock().unwrap().iter().flat_map(|ids| ids.status().workers()).collect();
+    assert_eq!(workers.len(), 24);
+    let records = site.open().workers("orders").unwrap();
+    let held: HashSet<_> =
+        records.iter().filter(|r| r.holder().is_some()).map(|r| r.worker()).collect();
+    assert!(held.is_superset(&workers));
+}
+
+fn a_live_holder_keeps_its_worker_and_one_too_many_gets_a_clear_error(site: &Site) {
+    let lease = || site.lease().pool(4..5).ttl(millis(2_000)).max_wait(millis(2_100));
+    let holder = leased(lease()).unwrap();
+    assert_fails(leased(lease()), WorkerInUse, &["4..5", "orders", "live holders"]);
+    assert!(holder.next_id().is_ok());
+}
+
+fn a_clean_restart_does_not_wait_out_the_ttl(site: &Site) {
+    let lease = site.lease().worker(7).ttl(millis(3_600_000)).max_wait(millis(10));
+    assert_rising(&take(10, || leased(lease.clone())?.next_id()));
+}
+
+fn the_largest_block_is_acquired_renewed_and_released(site: &Site) {
+    let store = site.open();
+    let ids = leased(site.lease().worker_count(1024).ttl(millis(2_000))).unwrap();
+    let ceiling = || store.workers("orders").unwrap()[1023].ceiling_millis();
+    let first = ceiling();
+    eventually(|| (ceiling() > first).then_some(()));
+    ids.close().unwrap();
+    let records = store.workers("orders").unwrap();
+    assert!(records.len() == 1024 && records.iter().all(|record| record.holder().is_none()));
+}
+
+fn another_layout_is_refused(site: &Site) {
+    let on =
+        |layout, pool| Generator::builder().layout(layout).lease(site.lease().pool(pool)).build();
+    on(Layout::DEFAULT, 0..1).unwrap();
+    assert_fails(on(Layout::DISCORD, 5..6), StoreData, &["2010-11-04", "2015-01-01"]);
+    assert_eq!(site.open().workers("orders").unwrap().len(), 1);
+    on(Layout::TWITTER, 0..1).unwrap();
+}
+
+fn a_name_stays_a_name_or_is_refused(site: &Site) {
+    let store = site.open();
+    let mut accepted = Vec::new();
+    let longest = "n".repeat(128);
+    for name in [
+        "a'b",
+        "../x",
+        "a/b",
+        "..",
+        "订单",
+        "a%2Fb",
+        "*",
+        "a b; DROP TABLE x; --",
+        "{a}:b",
+        "🙂",
+        &longest,
+    ] {
+        let counter = Segments::builder(&store, name).create(true).build();
+        match leased(Lease::new(&store, name).max_wait(Duration::ZERO).worker(0)) {
+            Ok(ids) => {
+                assert_eq!(
+                    u64::from(counter.unwrap().next_id().unwrap()),
+                    1,
+                    "{name} met another name"
+                );
+                accepted.push((name, ids));
+            }
+            Err(error) => {
+                assert!(error.kind() == InvalidConfig && counter.is_err(), "{name}: {error}")
+            }
+        }
+    }
+    let mut names: Vec<_> = accepted.iter().map(|accepted| accepted.0).collect();
+    names.sort_unstable();
+    assert!(names.contains(&"a'b") && names.contains(&"订单"));
+    assert_eq!(store.namespaces().unwrap(), names);
+    assert!(store.counters().unwrap().iter().map(|counter| counter.name()).eq(names));
+}
+
+fn everything_works_inside_a_tokio_runtime(site: &Site) {
+    tokio::runtime::Builder::new_current_thread().build().unwrap().block_on(async {
+        assert!(leased(site.lease()).unwrap().next_id().is_ok());
+        assert!(site.counter().prefetch(false).build().unwrap().next_id().is_ok());
+    });
+    assert!(site.open().workers("orders").unwrap()[0].holder().is_none());
+}

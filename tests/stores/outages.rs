@@ -1,0 +1,146 @@
+//! A network that goes down, hangs or loses replies.
+
+use std::time::{Duration, Instant};
+
+use flakegen::ErrorKind::{self, LeaseExpired};
+use flakegen::{Lease, Segments, Store};
+
+use crate::proxy::Proxy;
+use crate::site::{Site, leased};
+use crate::support::{assert_fails, assert_rising, eventually, millis, take};
+
+crate::conformance!([postgres mysql redis zookeeper]:
+    a_short_outage_is_no_error_and_a_long_one_ends_at_the_ceiling,
+    a_lease_write_whose_reply_is_lost_repeats_nothing,
+    round_trips_to_acquire_do_not_grow_with_the_pool,
+    buffered_ranges_outlast_the_store_and_it_recovers,
+    a_range_whose_reply_is_lost_is_skipped,
+    a_thousand_counters_share_one_connection,
+);
+
+fn behind_proxy(site: &Site) -> (Proxy, Store) {
+    let proxy = Proxy::before(&site.url);
+    let store = Store::open(&format!("{}?timeout=700ms", proxy.url)).unwrap();
+    (proxy, store)
+}
+
+fn set_outage(proxy: &Proxy, is_out: bool, hangs: bool) {
+    let mut faults = proxy.faults();
+    (faults.is_down, faults.is_hanging) = (is_out && !hangs, is_out && hangs);
+}
+
+fn a_short_outage_is_no_error_and_a_long_one_ends_at_the_ceiling(site: &Site) {
+    let (proxy, store) = behind_proxy(site);
+    let ids = leased(Lease::new(&store, "orders").ttl(millis(4_000))).unwrap();
+    let mut issued = Vec::new();
+    for hangs in [false, true] {
+        let mut generate_until = |is_failing: bool| {
+            eventually(|| {
+                issued.push(ids.try_next_id().unwrap());
+                (ids.status().last_store_error().is_some() == is_failing).then_some(())
+            });
+        };
+        for is_out in [true, false, true] {
+            set_outage(&proxy, is_out, hangs);
+            generate_until(is_out);
+        }
+        let error = eventually(|| ids.next_id().map(|id| issued.push(id)).err());
+        assert_eq!(
+            (error.kind(), ids.status().lease_remaining()),
+            (LeaseExpired, Some(Duration::ZERO))
+        );
+        let ceiling = site.open().workers("orders").unwrap()[0].ceiling_millis().unwrap();
+        assert!(ids.layout().decode(issued[issued.len() - 1]).unix_millis() < ceiling);
+
+        set_outage(&proxy, false, hangs);
+        issued.push(eventually(|| ids.next_id().ok()));
+        eventually(|| ids.status().last_store_error().is_none().then_some(()));
+    }
+    assert_rising(&issued);
+}
+
+fn a_lease_write_whose_reply_is_lost_repeats_nothing(site: &Site) {
+    let (proxy, store) = behind_proxy(site);
+    let lease = Lease::new(&store, "orders").worker(0).ttl(millis(400));
+    let lose_next_write = || proxy.faults().lose_reply_to = Some("ceiling=");
+    let mut issued = take(1, || leased(lease.clone())?.next_id());
+
+    lose_next_write();
+    let ids = leased(lease).unwrap();
+    assert_eq!(proxy.faults().lost_replies, 1, "the acquisition");
+    lose_next_write();
+    eventually(|| {
+        issued.extend(ids.next_id());
+        (proxy.faults().lost_replies == 2).then_some(())
+    });
+    lose_next_write();
+    ids.close().unwrap();
+    assert_eq!(proxy.faults().lost_replies, 3, "the release");
+
+    issued.push(leased(site.lease().worker(0)).unwrap().next_id().unwrap());
+    assert_rising(&issued);
+}
+
+fn round_trips_to_acquire_do_not_grow_with_the_pool(site: &Site) {
+    let trips = [10, 1_000].map(|taken| {
+        let lease = |store| Lease::new(&store, format!("pool of {taken}")).ttl(millis(600_000));
+        let _others = leased(lease(site.open()).worker_count(taken)).unwrap();
+        let proxy = Proxy::before(&site.url);
+        let store = Store::open(&proxy.url).unwrap();
+        proxy.faults().round_trips = 0;
+        let ids = leased(lease(store)).unwrap();
+        assert_eq!(ids.status().workers().start, taken);
+        proxy.faults().round_trips
+    });
+    // A heartbeat may fall into either count.
+    assert!(trips[1] <= trips[0] + 1 && trips[0] <= 12, "{trips:?}");
+}
+
+fn buffered_ranges_outlast_the_store_and_it_recovers(site: &Site) {
+    let (proxy, store) = behind_proxy(site);
+    let builder = Segments::builder(&store, "invoice").create(true).step(100).max_step(100);
+    let numbers = builder.max_wait(millis(1_000)).build().unwrap();
+    let mut issued = Vec::new();
+    for hangs in [false, true] {
+        issued.extend((0..20).map(|_| eventually(|| numbers.next_id().ok())));
+        let in_hand = eventually(|| Some(numbers.status().buffered()).filter(|&count| count > 100));
+        set_outage(&proxy, true, hangs);
+        issued.extend(take(in_hand as usize, || numbers.try_next_id()));
+
+        let started = Instant::now();
+        assert!(
+            assert_fails(numbers.next_id(), ErrorKind::Store, &["store"]).retry_after().is_some()
+        );
+        assert!(started.elapsed() >= millis(1_000));
+        eventually(|| (!numbers.status().is_ready()).then_some(()));
+        set_outage(&proxy, false, hangs);
+    }
+    assert_rising(&issued);
+}
+
+fn a_range_whose_reply_is_lost_is_skipped(site: &Site) {
+    let (proxy, store) = behind_proxy(site);
+    let numbers =
+        Segments::builder(&store, "invoice").create(true).step(10).prefetch(false).build().unwrap();
+    take(10, || numbers.next_id());
+    // ZooKeeper reads before it writes; the others name the counter only in the update.
+    proxy.faults().lose_reply_to =
+        Some(if site.url.starts_with("zk") { "next=" } else { "invoice" });
+    assert_eq!(u64::from(numbers.next_id().unwrap()), 21);
+    assert_eq!(proxy.faults().lost_replies, 1);
+}
+
+fn a_thousand_counters_share_one_connection(site: &Site) {
+    let proxy = Proxy::before(&site.url);
+    let store = Store::open(&proxy.url).unwrap();
+    let build = |number| {
+        Segments::builder(&store, format!("c{number}")).create(true).step(1).build().unwrap()
+    };
+    let counters: Vec<_> = (0..1_000).map(build).collect();
+    assert!(
+        counters
+            .iter()
+            .all(|counter| take(2, || counter.next_id()).into_iter().map(u64::from).eq([1, 2]))
+    );
+    assert_eq!(proxy.faults().connections, 1);
+}

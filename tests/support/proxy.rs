@@ -1,0 +1,118 @@
+//! A TCP proxy on loopback that can go down, hang, delay, and lose replies.
+
+use std::io::{Read, Write};
+use std::net::{Shutdown, SocketAddr, TcpListener, TcpStream};
+use std::sync::{Arc, Mutex, MutexGuard};
+use std::time::Duration;
+
+#[derive(Default)]
+pub struct Faults {
+    /// Connections are closed at once.
+    pub is_down: bool,
+    /// Bytes vanish, and connections stay open.
+    pub is_hanging: bool,
+    /// Added to each round trip.
+    pub delay: Duration,
+    /// The next request that holds this text reaches the server, and its connection then breaks
+    /// instead of bringing the reply.
+    pub lose_reply_to: Option<&'static str>,
+    pub lost_replies: u64,
+    pub round_trips: u64,
+    pub connections: u64,
+    is_dropped: bool,
+}
+
+pub struct Proxy {
+    /// The store's URL, pointing at the proxy.
+    pub url: String,
+    address: SocketAddr,
+    faults: Arc<Mutex<Faults>>,
+}
+
+#[derive(Default)]
+struct Link {
+    awaits_reply: bool,
+    loses_reply: bool,
+}
+
+impl Proxy {
+    pub fn before(url: &str) -> Self {
+        let server = url
+            .split(['@', '/', '?'])
+            .find(|part| part.starts_with("127.0.0.1:"))
+            .expect("not on loopback");
+        let upstream: SocketAddr = server.parse().unwrap();
+        let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+        let address = listener.local_addr().unwrap();
+        let proxy = Self {
+            url: url.replace(server, &address.to_string()),
+            address,
+            faults: Arc::default(),
+        };
+        let faults = Arc::clone(&proxy.faults);
+        std::thread::spawn(move || {
+            for client in
+                listener.incoming().flatten().take_while(|_| !faults.lock().unwrap().is_dropped)
+            {
+                let Ok(server) = TcpStream::connect(upstream) else { continue };
+                faults.lock().unwrap().connections += 1;
+                let link = Arc::<Mutex<Link>>::default();
+                for (from, to, is_request) in [(&client, &server, true), (&server, &client, false)]
+                {
+                    let (from, to) = (from.try_clone().unwrap(), to.try_clone().unwrap());
+                    let (faults, link) = (Arc::clone(&faults), Arc::clone(&link));
+                    std::thread::spawn(move || pump(from, to, is_request, &faults, &link));
+                }
+            }
+        });
+        proxy
+    }
+
+    pub fn faults(&self) -> MutexGuard<'_, Faults> {
+        self.faults.lock().unwrap()
+    }
+}
+
+fn pump(
+    mut from: TcpStream,
+    mut to: TcpStream,
+    is_request: bool,
+    faults: &Mutex<Faults>,
+    link: &Mutex<Link>,
+) {
+    to.set_nodelay(true).ok();
+    let mut buffer = vec![0; 1 << 16];
+    while let Ok(length @ 1..) = from.read(&mut buffer) {
+        let bytes = &buffer[..length];
+        let (mut faults, mut link) = (faults.lock().unwrap(), link.lock().unwrap());
+        if faults.is_down {
+            break;
+        } else if faults.is_hanging {
+            continue;
+        } else if is_request {
+            let is_in_request =
+                |text: &mut &str| bytes.windows(text.len()).any(|part| part == text.as_bytes());
+            link.loses_reply |= faults.lose_reply_to.take_if(is_in_request).is_some();
+        } else if link.loses_reply {
+            faults.lost_replies += 1;
+            break;
+        }
+        let starts_trip = !std::mem::replace(&mut link.awaits_reply, is_request) && is_request;
+        faults.round_trips += u64::from(starts_trip);
+        let delay = if starts_trip { faults.delay } else { Duration::ZERO };
+        drop((faults, link));
+        std::thread::sleep(delay);
+        if to.write_all(bytes).is_err() {
+            break;
+        }
+    }
+    to.shutdown(Shutdown::Both).ok();
+    from.shutdown(Shutdown::Both).ok();
+}
+
+impl Drop for Proxy {
+    fn drop(&mut self) {
+        self.faults().is_dropped = true;
+        TcpStream::connect(self.address).ok();
+    }
+}
