@@ -27,6 +27,23 @@ impl Id {
     /// The largest ID, 2^63 - 1.
     pub const MAX: Self = Self(i64::MAX);
 
+    /// Picks one of `buckets` tables, evenly on any layout and at any traffic. With no buckets
+    /// it returns 0.
+    ///
+    /// The choice never changes between releases: it is the finaliser of SplitMix64 applied to the
+    /// ID, modulo `buckets`. `docs/integrations.md` spells it out for other languages.
+    ///
+    /// ```
+    /// let id: flakegen::Id = "1212092628029698048".parse()?;
+    /// let table = format!("orders_{}", id.bucket(16));
+    /// # Ok::<(), flakegen::Error>(())
+    /// ```
+    pub const fn bucket(self, buckets: u64) -> u64 {
+        let mixed = (self.bits() ^ (self.bits() >> 30)).wrapping_mul(0xbf58_476d_1ce4_e5b9);
+        let mixed = (mixed ^ (mixed >> 27)).wrapping_mul(0x94d0_49bb_1331_11eb);
+        if buckets == 0 { 0 } else { (mixed ^ (mixed >> 31)) % buckets }
+    }
+
     /// For values that are below 2^63 by construction.
     #[inline(always)]
     pub(crate) const fn from_bits(bits: u64) -> Self {
@@ -84,19 +101,5 @@ impl TryFrom<i64> for Id {
             return Err(Error::invalid_id(format!("{value} is negative, and an ID never is")));
         }
         Ok(Self(value))
-    }
-}
-
-impl std::str::FromStr for Id {
-    type Err = Error;
-
-    fn from_str(text: &str) -> Result<Self> {
-        if text.is_empty() || !text.bytes().all(|byte| byte.is_ascii_digit()) {
-            return Err(Error::invalid_id(format!(
-                "{} is not a decimal ID",
-                crate::error::Quoted(text)
-            )));
-        }
-        text.parse().map(Self).map_err(|_| Self::too_large(crate::error::Quoted(text)))
     }
 }

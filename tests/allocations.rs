@@ -4,7 +4,7 @@ use std::alloc::{GlobalAlloc, Layout, System};
 use std::cell::Cell;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
-use flakegen::{Clock, Generator, Id};
+use flakegen::{Clock, Format, Generator, Id, Lease, Segments, Store};
 
 struct Counting;
 
@@ -47,7 +47,54 @@ fn assert_no_growth(mut round: impl FnMut()) {
 #[test]
 fn generating_allocates_nothing_and_memory_does_not_grow() {
     generating();
+    leases_segments_and_text();
+    #[cfg(target_os = "linux")]
+    a_thousand_counters();
     threads_and_generators_coming_and_going();
+}
+
+fn leases_segments_and_text() {
+    let store = Store::open("memory:").unwrap();
+    let lease = Lease::new(&store, "orders").ttl(std::time::Duration::from_millis(20));
+    let ids = Generator::builder().lease(lease).build().unwrap();
+    let numbers =
+        Segments::builder(&store, "invoice").create(true).max_step(1_000).build().unwrap();
+    assert_allocates_nothing(|| {
+        for _ in 0..50_000 {
+            assert!(numbers.next_id().is_ok());
+            let id = ids.next_id().unwrap();
+            for format in [Format::Decimal, Format::Base32, Format::Base62, Format::Hex] {
+                assert_eq!(Id::parse(&id.encode(format), format).unwrap(), id);
+            }
+        }
+    });
+}
+
+#[cfg(target_os = "linux")]
+fn a_thousand_counters() {
+    let threads = || std::fs::read_dir("/proc/self/task").unwrap().count();
+    let before = threads();
+    let store = Store::open("memory:").unwrap();
+    let build = |number| {
+        Segments::builder(&store, format!("{number}")).create(true).step(1).build().unwrap()
+    };
+    let counters: Vec<_> = (0..1_000).map(build).collect();
+    assert!(counters.iter().all(|counter| counter.fill(&mut [Id::MIN; 3]).is_ok()));
+    assert!(threads() <= before + 2, "one for the store and one for the loader");
+
+    drop((store, counters));
+    let names = || {
+        std::fs::read_dir("/proc/self/task")
+            .unwrap()
+            .flatten()
+            .flat_map(|task| std::fs::read_to_string(task.path().join("comm")))
+    };
+    let started = std::time::Instant::now();
+    while names().any(|name| name.starts_with("flakegen-") && !name.starts_with("flakegen-ticker"))
+    {
+        assert!(started.elapsed().as_secs() < 30, "a background thread outlives its last handle");
+        std::thread::yield_now();
+    }
 }
 
 fn generating() {

@@ -5,7 +5,7 @@
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
-use flakegen::{Clock, Error, ErrorKind, Generator, Id};
+use flakegen::{Clock, Error, ErrorKind, Generator, Id, Lease, Segments, Store};
 
 /// Runs `work` in a forked child, and fails if that panics or hangs.
 fn in_child(work: impl FnOnce()) {
@@ -88,4 +88,50 @@ fn a_fork_while_another_thread_builds_does_not_hang_the_child() {
         done.store(true, Relaxed);
         forks.unwrap();
     });
+}
+
+#[test]
+fn a_child_cannot_use_or_release_its_parents_lease_and_counter_but_can_take_its_own() {
+    let folder = tempfile::tempdir().unwrap();
+    let url = format!("file:{}", folder.path().display());
+    let open = || {
+        let store = Store::open(&url).unwrap();
+        let ids = Generator::builder().lease(Lease::new(&store, "orders")).build().unwrap();
+        let numbers = Segments::builder(&store, "invoice").create(true).build().unwrap();
+        assert!(ids.next_id().is_ok() && numbers.next_id().is_ok());
+        (store, ids, numbers)
+    };
+    let mut parents = Some(open());
+    in_child(|| {
+        let (store, ids, numbers) = parents.take().unwrap();
+        [ids.next_id(), numbers.next_id(), numbers.try_next_id()]
+            .into_iter()
+            .for_each(assert_forked);
+        assert_forked(store.namespaces());
+        assert_forked(ids.close());
+        assert!(!numbers.status().is_ready());
+        drop((store, ids, numbers));
+
+        let (_, ids, numbers) = open();
+        assert_eq!((ids.status().workers(), u64::from(numbers.next_id().unwrap())), (1..2, 1_002));
+    });
+    let (store, ids, numbers) = parents.unwrap();
+    assert_eq!(store.workers("orders").unwrap()[0].holder().unwrap().1, std::process::id());
+    assert!(ids.next_id().is_ok() && u64::from(numbers.next_id().unwrap()) == 2);
+}
+
+#[test]
+#[cfg(feature = "uuid")]
+fn a_child_does_not_continue_its_parents_uuids() {
+    use flakegen::uuid::{v1, v4, v7};
+    use std::io::{Read, Write};
+
+    // The node of v1, and the random ends of the others.
+    let tails = || [v1, v4, v7].map(|make| make().unwrap().as_u128() as u32).map(u32::to_ne_bytes);
+    tails();
+    let (mut reader, mut writer) = std::io::pipe().unwrap();
+    in_child(|| writer.write_all(tails().as_flattened()).unwrap());
+    let mut childs = [[0; 4]; 3];
+    reader.read_exact(childs.as_flattened_mut()).unwrap();
+    assert!(childs.iter().zip(tails()).all(|(childs, parents)| *childs != parents));
 }

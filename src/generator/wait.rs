@@ -16,7 +16,7 @@ const SPIN_BELOW: Duration = Duration::from_micros(2);
 /// The waiting done so far in one call.
 pub(crate) struct Patience<'a> {
     issuer: &'a Issuer,
-    pub(super) spent: Duration,
+    pub spent: Duration,
 }
 
 impl<'a> Patience<'a> {
@@ -53,7 +53,7 @@ impl<'a> Patience<'a> {
     }
 
     /// The real time to wait after `error`, or `None` if a manual clock was advanced instead.
-    pub(super) fn time_to_wait(&mut self, error: Error) -> Result<Option<Duration>> {
+    pub(crate) fn time_to_wait(&mut self, error: Error) -> Result<Option<Duration>> {
         let (default_limit, manual) = match error.reason() {
             Reason::TickUsedUp { .. } => (Duration::MAX, self.issuer.clock.manual()),
             Reason::LeaseExpired { renewal_is_near: true } => (RENEWAL_WAIT, None),

@@ -4,6 +4,7 @@ mod builder;
 mod parts;
 mod presets;
 mod text;
+mod time;
 
 use std::hash::{Hash, Hasher};
 use std::time::Duration;

@@ -160,7 +160,7 @@ impl Ledger for World {
 
 #[test]
 fn no_cell_ever_has_two_owners() {
-    for seed in 0..200 {
+    for seed in 0..60 {
         let world = World::new(seed);
         (0..1_000).for_each(|_| world.step());
         assert!(

@@ -7,7 +7,7 @@ mod pace;
 mod status;
 mod stock;
 mod supply;
-mod wait;
+pub(crate) mod wait;
 
 use std::fmt;
 use std::sync::Arc;
@@ -110,7 +110,7 @@ impl Segments {
 
     /// An ordered handle has ranges of one, which always leave the fast path nothing.
     #[inline(always)]
-    fn next_in_range(&self) -> Option<Id> {
+    pub(crate) fn next_in_range(&self) -> Option<Id> {
         if self.origin.is_inherited() {
             return None;
         }

@@ -13,7 +13,7 @@ use crate::id::Id;
 use crate::sync::lock;
 
 /// Fills a slice in steps that never block, so that the caller can wait in its own way.
-pub(super) struct Filling<'a> {
+pub(crate) struct Filling<'a> {
     segments: &'a Segments,
     rest: &'a mut [Id],
     /// Set when the call first has to wait.
@@ -22,12 +22,12 @@ pub(super) struct Filling<'a> {
 }
 
 impl<'a> Filling<'a> {
-    pub(super) fn new(segments: &'a Segments, ids: &'a mut [Id]) -> Self {
+    pub(crate) fn new(segments: &'a Segments, ids: &'a mut [Id]) -> Self {
         Self { segments, rest: ids, waiting_since: None, order: None }
     }
 
     /// Takes what is there. Returns how much longer the call may wait, or `None` once it is done.
-    pub(super) fn advance(&mut self) -> Result<Option<Duration>> {
+    pub(crate) fn advance(&mut self) -> Result<Option<Duration>> {
         let Segments { stock, origin, max_wait, .. } = self.segments;
         origin.check()?;
         self.take_ready();

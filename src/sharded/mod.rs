@@ -12,6 +12,7 @@ use pool::Pool;
 pub use shard::Shard;
 
 use crate::error::{Error, ErrorKind, Result};
+use crate::generator::issuer::Issuer;
 use crate::generator::lane::Lane;
 use crate::generator::wait::Patience;
 use crate::generator::{Generator, Status};
@@ -81,7 +82,7 @@ impl ShardedGenerator {
     ///
     /// As for [`Generator::fill`].
     pub fn fill(&self, ids: &mut [Id]) -> Result<()> {
-        Patience::new(&self.0.overflow.issuer).fill(ids, |rest| self.try_fill(rest))
+        Patience::new(self.issuer()).fill(ids, |rest| self.try_fill(rest))
     }
 
     /// Fills the front of `ids` with what this tick has left, and returns how many that is.
@@ -130,6 +131,10 @@ impl ShardedGenerator {
         self.0.overflow.close()
     }
 
+    pub(crate) fn issuer(&self) -> &Issuer {
+        &self.0.overflow.issuer
+    }
+
     #[cold]
     fn try_off_row(&self) -> Result<Id> {
         let overflow = &self.0.overflow;
@@ -139,7 +144,7 @@ impl ShardedGenerator {
 
     #[cold]
     fn wait_off_row(&self) -> Result<Id> {
-        Patience::new(&self.0.overflow.issuer).retry(|| self.try_off_row())
+        Patience::new(self.issuer()).retry(|| self.try_off_row())
     }
 }
 

@@ -18,7 +18,7 @@ use crate::id::Id;
 pub struct Shard {
     row: Row,
     seat: Seat,
-    pub(super) issuer: Arc<Issuer>,
+    pub(crate) issuer: Arc<Issuer>,
 }
 
 impl Shard {

@@ -70,13 +70,8 @@ impl ZooKeeper {
             tokio::runtime::Builder::new_multi_thread().worker_threads(1),
             settings.timeout,
         )?;
-        let mut connector =
+        let connector =
             Client::connector().with_fail_eagerly().with_connection_timeout(settings.timeout);
-        let mut own = OPEN;
-        if let Some(login) = &settings.login {
-            connector = connector.with_auth("digest", login.as_bytes());
-            own = CreateMode::Persistent.with_acls(Acls::creator_all());
-        }
         let client = match &settings.ca {
             Some(pem) => {
                 prepare_tls();
@@ -85,7 +80,15 @@ impl ZooKeeper {
             }
             None => reactor.run(connector.connect(&settings.hosts)),
         };
-        Ok(Self { client: client?.map_err(explain)?, reactor, root: settings.root.clone(), own })
+        let client = client?.map_err(explain)?;
+        let mut own = OPEN;
+        if let Some(login) = &settings.login {
+            // Not sent along with the connection request: a Netty server can answer it first,
+            // which breaks the handshake.
+            reactor.run(client.auth("digest", login.as_bytes()))?.map_err(explain)?;
+            own = CreateMode::Persistent.with_acls(Acls::creator_all());
+        }
+        Ok(Self { client, reactor, root: settings.root.clone(), own })
     }
 
     fn path(&self, folder: &str, name: &str) -> Result<String> {

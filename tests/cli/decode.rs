@@ -60,6 +60,11 @@ fn a_bad_line_is_reported_by_number_and_the_rest_are_decoded() {
 }
 
 #[test]
+fn a_number_that_a_spreadsheet_has_rounded_is_refused_with_the_reason() {
+    decode("1.21209E+18\n").fails(1, "a spreadsheet has lost its digits");
+}
+
+#[test]
 fn an_id_that_the_layout_cannot_have_made_is_refused() {
     run(&format!("decode --layout js-safe 5 {A}")).fails(1, "argument 2: ");
     run("decode --layout discord 9223372036854775808").fails(1, "63 bits");

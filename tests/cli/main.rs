@@ -1,7 +1,9 @@
 //! The command, run as a user runs it.
 
 mod decode;
+mod forms;
 mod generate;
+mod stores;
 
 use std::io::Write;
 use std::process::{Command, Stdio};

@@ -127,12 +127,14 @@ impl BackDoor for Redis {
 /// A client that is rooted at the URL's path, with its login or with none.
 pub fn zookeeper_client(url: &str, logs_in: bool) -> zookeeper_client::Client {
     let (login, place) = url["zk://".len()..].split_once('@').unwrap();
-    let mut connector = zookeeper_client::Client::connector();
+    let client = block_on(zookeeper_client::Client::connect(place)).unwrap();
     if logs_in {
-        connector = connector
-            .with_auth("digest", &percent_encoding::percent_decode_str(login).collect::<Vec<_>>());
+        block_on(
+            client.auth("digest", &percent_encoding::percent_decode_str(login).collect::<Vec<_>>()),
+        )
+        .unwrap();
     }
-    block_on(connector.connect(place)).unwrap()
+    client
 }
 
 pub fn zookeeper() -> Site {

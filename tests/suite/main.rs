@@ -9,4 +9,15 @@ mod segment;
 mod sharded;
 #[path = "../support/checks.rs"]
 mod support;
+mod text;
+mod time;
 mod vectors;
+
+#[cfg(feature = "opaque")]
+mod opaque;
+#[cfg(feature = "serde")]
+mod serde;
+#[cfg(feature = "tokio")]
+mod tokio;
+#[cfg(feature = "uuid")]
+mod uuid;

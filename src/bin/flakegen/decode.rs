@@ -8,7 +8,8 @@ use flakegen::{Id, Parts};
 use crate::LayoutArg;
 use crate::date::Date;
 use crate::failure::Outcome;
-use crate::input::{self, Out};
+use crate::form::FormatArgs;
+use crate::input::{IdArgs, Out};
 
 #[derive(Args)]
 pub struct Decode {
@@ -17,21 +18,22 @@ pub struct Decode {
     /// Print one JSON object a line instead of a table
     #[arg(long)]
     json: bool,
-    /// The IDs; with none, they are read from standard input, one a line
-    #[arg(value_name = "ID", allow_negative_numbers = true)]
-    ids: Vec<String>,
+    #[command(flatten)]
+    format: FormatArgs,
+    #[command(flatten)]
+    ids: IdArgs,
 }
 
 impl Decode {
     pub fn run(self) -> Outcome {
-        let layout = self.layout.layout;
-        let read = |text: &str| match text.parse::<Id>() {
+        let (layout, form) = (self.layout.layout, self.format.form()?);
+        let read = |text: &str| match form.read(text) {
             Ok(id) if layout.fits(id) => Ok(id),
             Ok(id) => Err(format!("{id} has more bits than this layout, so another made it")),
             Err(error) => Err(error.to_string()),
         };
         let mut needs_header = !self.json;
-        input::for_each(&self.ids, read, |id, out| {
+        self.ids.for_each(read, |id, out| {
             let parts = layout.decode(id);
             if std::mem::take(&mut needs_header) {
                 write_header(&parts, out)?;

@@ -7,6 +7,7 @@ use clap::Args;
 use flakegen::{Generator, Lease};
 
 use crate::failure::{Failure, Outcome};
+use crate::form::FormatArgs;
 use crate::store::StoreArg;
 use crate::{LayoutArg, output};
 
@@ -20,6 +21,8 @@ pub struct Generate {
     threads: u16,
     #[command(flatten)]
     layout: LayoutArg,
+    #[command(flatten)]
+    format: FormatArgs,
     /// A worker id that no other process is using
     #[arg(long, conflicts_with = "workers")]
     worker: Option<u64>,
@@ -46,6 +49,7 @@ impl Generate {
                 "--store leases a worker id, so it cannot go with a fixed one".to_owned(),
             ));
         }
+        let form = self.format.form()?;
         let builder = Generator::builder().layout(self.layout.layout);
         let builder = match (self.worker, self.workers) {
             (Some(worker), _) => builder.worker(worker),
@@ -67,7 +71,9 @@ impl Generate {
             Some(cause) => Failure::Failed(format!("the lease has run out: {cause}")),
             None => error.into(),
         };
-        output::stream_ids(self.count, self.threads, |ids| generator.fill(ids).map_err(explain))
+        output::stream_ids(self.count, self.threads, &form, |ids| {
+            generator.fill(ids).map_err(explain)
+        })
     }
 }
 

@@ -3,6 +3,7 @@
 use std::fmt::Display;
 use std::io::{self, BufRead, BufReader, BufWriter, StdoutLock, Write};
 
+use clap::Args;
 use encoding_rs_io::DecodeReaderBytes;
 
 use crate::failure::{Failure, Outcome, complain};
@@ -12,26 +13,33 @@ const MAX_LINE: usize = 1024;
 
 pub type Out = BufWriter<StdoutLock<'static>>;
 
-/// Reads each argument, or each line of standard input if there is none, and prints it.
-///
-/// One that `read` refuses is reported by its number, and the rest are still printed.
-pub fn for_each<T>(
-    arguments: &[String],
-    read: impl Fn(&str) -> Result<T, String>,
-    print: impl FnMut(T, &mut Out) -> Outcome,
-) -> Outcome {
-    let out = BufWriter::with_capacity(1 << 16, io::stdout().lock());
-    let place = if arguments.is_empty() { "line" } else { "argument" };
-    let mut items = Items { read, print, out, place, number: 1, any_bad: false };
-    let outcome = match arguments {
-        [] => {
-            items.take_lines(BufReader::with_capacity(1 << 16, DecodeReaderBytes::new(io::stdin())))
+#[derive(Args)]
+pub struct IdArgs {
+    /// The IDs; with none, they are read from standard input, one a line
+    #[arg(value_name = "ID", allow_negative_numbers = true)]
+    ids: Vec<String>,
+}
+
+impl IdArgs {
+    /// Reads and prints each ID. One that `read` refuses is reported by its number, and the rest
+    /// are still printed.
+    pub fn for_each<T>(
+        &self,
+        read: impl Fn(&str) -> Result<T, String>,
+        print: impl FnMut(T, &mut Out) -> Outcome,
+    ) -> Outcome {
+        let out = BufWriter::with_capacity(1 << 16, io::stdout().lock());
+        let place = if self.ids.is_empty() { "line" } else { "argument" };
+        let mut items = Items { read, print, out, place, number: 1, any_bad: false };
+        let outcome = match self.ids[..] {
+            [] => items
+                .take_lines(BufReader::with_capacity(1 << 16, DecodeReaderBytes::new(io::stdin()))),
+            _ => self.ids.iter().try_for_each(|argument| items.take(argument)),
+        };
+        match outcome.and_then(|()| Ok(items.out.flush()?)) {
+            Ok(()) | Err(Failure::PipeClosed) if items.any_bad => Err(Failure::Reported),
+            outcome => outcome,
         }
-        _ => arguments.iter().try_for_each(|argument| items.take(argument)),
-    };
-    match outcome.and_then(|()| Ok(items.out.flush()?)) {
-        Ok(()) | Err(Failure::PipeClosed) if items.any_bad => Err(Failure::Reported),
-        outcome => outcome,
     }
 }
 

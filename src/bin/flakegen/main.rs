@@ -2,24 +2,29 @@
 
 // Shared as source, since neither belongs in that API.
 #[path = "../../date.rs"]
-#[expect(dead_code, reason = "the command needs only part of it")]
 mod date;
 #[path = "../../pasted.rs"]
 mod pasted;
 
+mod convert;
 mod decode;
 mod failure;
+mod form;
 mod generate;
 mod input;
 mod layouts;
 mod output;
+mod range;
 mod segment;
 mod store;
+mod uuid;
 mod workers;
 
+use std::io::Write;
 use std::process::ExitCode;
 
-use clap::{Args, Parser, Subcommand};
+use clap::{Args, CommandFactory, Parser, Subcommand};
+use clap_complete::Shell;
 use flakegen::Layout;
 
 /// Generates and decodes time-ordered 64-bit Snowflake IDs.
@@ -37,12 +42,20 @@ enum Command {
     Generate(generate::Generate),
     /// Show the time, worker and sequence of IDs
     Decode(decode::Decode),
+    /// Rewrite IDs from one text form to another
+    Convert(convert::Convert),
+    /// Print "LOW HIGH" for `WHERE id >= LOW AND id < HIGH`, from two dates
+    Range(range::Range),
     /// List the preset layouts and when each ends
     Layouts,
     /// List the leased worker ids in a store, or reset one
     Workers(workers::Workers),
     /// Create, list and draw from counters of dense numbers
     Segment(segment::Segment),
+    /// Print UUIDs
+    Uuid(uuid::Uuids),
+    /// Print a completion script for a shell
+    Completions { shell: Shell },
 }
 
 #[derive(Args)]
@@ -59,6 +72,17 @@ fn main() -> ExitCode {
         Command::Layouts => layouts::run(),
         Command::Workers(workers) => workers.run(),
         Command::Segment(segment) => segment.run(),
+        Command::Convert(convert) => convert.run(),
+        Command::Range(range) => range.run(),
+        Command::Uuid(uuids) => uuids.run(),
+        Command::Completions { shell } => completions(shell),
     };
     outcome.map_or_else(failure::Failure::report, |()| ExitCode::SUCCESS)
+}
+
+fn completions(shell: Shell) -> failure::Outcome {
+    // Written to memory first, since the generator panics on a closed pipe.
+    let mut script = Vec::new();
+    clap_complete::generate(shell, &mut Cli::command(), "flakegen", &mut script);
+    Ok(std::io::stdout().write_all(&script)?)
 }

@@ -8,6 +8,7 @@ use flakegen::Id;
 use indicatif::{ProgressBar, ProgressDrawTarget, ProgressFinish, ProgressStyle};
 
 use crate::failure::{Failure, Outcome};
+use crate::form::Form;
 
 const BATCH: u64 = 4096;
 const LONG_RUN: Duration = Duration::from_millis(500);
@@ -30,11 +31,20 @@ pub fn table<const N: usize>(
 }
 
 /// Prints `count` IDs from `fill`, one a line.
-pub fn stream_ids(count: u64, threads: u16, fill: impl Fn(&mut [Id]) -> Outcome + Sync) -> Outcome {
+pub fn stream_ids(
+    count: u64,
+    threads: u16,
+    form: &Form,
+    fill: impl Fn(&mut [Id]) -> Outcome + Sync,
+) -> Outcome {
     stream(count, threads, |count, text| {
         let mut ids = vec![Id::MIN; count];
         fill(&mut ids)?;
-        Ok(ids.iter().try_for_each(|id| writeln!(text, "{id}"))?)
+        for id in ids {
+            text.extend_from_slice(form.write(id)?.as_bytes());
+            text.push(b'\n');
+        }
+        Ok(())
     })
 }
 

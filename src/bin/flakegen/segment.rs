@@ -4,6 +4,7 @@ use clap::{Args, Subcommand};
 use flakegen::{CounterRecord, Segments, SegmentsBuilder, Store};
 
 use crate::failure::Outcome;
+use crate::form::FormatArgs;
 use crate::output;
 use crate::store::StoreArg;
 
@@ -43,6 +44,8 @@ enum Action {
         /// See --stride
         #[arg(long, default_value_t = 0)]
         offset: u64,
+        #[command(flatten)]
+        format: FormatArgs,
     },
 }
 
@@ -76,10 +79,11 @@ impl Segment {
             Action::List => {
                 output::table(["name", "next", "step"], store.counters()?.iter().map(row))
             }
-            Action::Draw { counter, count, stride, offset } => {
+            Action::Draw { counter, count, stride, offset, format } => {
+                let form = format.form()?;
                 let numbers =
                     counter.builder(&store).step(1).stride(stride).offset(offset).build()?;
-                output::stream_ids(count, 1, |ids| Ok(numbers.fill(ids)?))
+                output::stream_ids(count, 1, &form, |ids| Ok(numbers.fill(ids)?))
             }
         }
     }

@@ -1,0 +1,33 @@
+//! `flakegen convert`
+
+use std::io::Write;
+
+use clap::Args;
+
+use crate::failure::Outcome;
+use crate::form::{FormName, KeyArgs};
+use crate::input::IdArgs;
+
+#[derive(Args)]
+pub struct Convert {
+    /// The form to read
+    #[arg(long, value_enum, default_value_t, ignore_case = true)]
+    from: FormName,
+    /// The form to print
+    #[arg(long, value_enum, default_value_t, ignore_case = true)]
+    to: FormName,
+    #[command(flatten)]
+    key: KeyArgs,
+    #[command(flatten)]
+    ids: IdArgs,
+}
+
+impl Convert {
+    pub fn run(self) -> Outcome {
+        let (from, to) = (self.key.form(self.from)?, self.key.form(self.to)?);
+        let convert = |text: &str| {
+            from.read(text).and_then(|id| to.write(id)).map_err(|error| error.to_string())
+        };
+        self.ids.for_each(convert, |text, out| Ok(writeln!(out, "{text}")?))
+    }
+}

@@ -1,0 +1,106 @@
+//! The `--format` option: the library's text forms, and the keyed ones.
+
+use std::fs::File;
+use std::io::Read;
+use std::path::PathBuf;
+
+use clap::{Args, ValueEnum};
+use encoding_rs_io::DecodeReaderBytes;
+use flakegen::{Error, Format, Id, IdText, Opaque};
+
+use crate::failure::Failure;
+
+const KEY_VARIABLE: &str = "FLAKEGEN_KEY";
+const MAX_KEY_FILE: u64 = 1024;
+
+#[derive(Clone, Copy, Default, ValueEnum)]
+pub enum FormName {
+    #[default]
+    Decimal,
+    Base32,
+    Base62,
+    Hex,
+    Opaque,
+    Code,
+}
+
+/// A key is never an argument, where `ps` and the shell's history would show it.
+#[derive(Args)]
+pub struct KeyArgs {
+    /// For opaque and code: a file with the key as 64 hex digits [default: the variable FLAKEGEN_KEY]
+    #[arg(long, value_name = "PATH")]
+    key_file: Option<PathBuf>,
+    /// For opaque and code: the scope, which gives another mapping under the same key
+    #[arg(long)]
+    scope: Option<String>,
+}
+
+#[derive(Args)]
+pub struct FormatArgs {
+    /// The text form of the IDs
+    #[arg(long, value_enum, default_value_t, ignore_case = true)]
+    format: FormName,
+    #[command(flatten)]
+    key: KeyArgs,
+}
+
+impl FormatArgs {
+    pub fn form(&self) -> Result<Form, Failure> {
+        self.key.form(self.format)
+    }
+}
+
+pub enum Form {
+    Plain(Format),
+    Opaque(Opaque),
+    Code(Opaque),
+}
+
+impl KeyArgs {
+    pub fn form(&self, name: FormName) -> Result<Form, Failure> {
+        Ok(match name {
+            FormName::Decimal => Form::Plain(Format::Decimal),
+            FormName::Base32 => Form::Plain(Format::Base32),
+            FormName::Base62 => Form::Plain(Format::Base62),
+            FormName::Hex => Form::Plain(Format::Hex),
+            FormName::Opaque => Form::Opaque(self.mapping()?),
+            FormName::Code => Form::Code(self.mapping()?),
+        })
+    }
+
+    fn mapping(&self) -> Result<Opaque, Failure> {
+        let key = match &self.key_file {
+            // The path is not shown, in case it is the key itself.
+            Some(path) => File::open(path)
+                .and_then(|file| {
+                    std::io::read_to_string(DecodeReaderBytes::new(file.take(MAX_KEY_FILE)))
+                })
+                .map_err(|error| format!("cannot read the key file: {error}")),
+            None => std::env::var(KEY_VARIABLE)
+                .map_err(|_| format!("no key: set {KEY_VARIABLE} or give --key-file")),
+        };
+        Ok(Opaque::from_hex(&key.map_err(Failure::WrongCall)?)?
+            .scope(self.scope.clone().unwrap_or_default()))
+    }
+}
+
+impl Form {
+    pub fn write(&self, id: Id) -> Result<IdText, Error> {
+        match self {
+            Self::Plain(format) => Ok(id.encode(*format)),
+            Self::Opaque(mapping) => Ok(mapping.encode(id)),
+            Self::Code(mapping) => mapping.encode_code(id),
+        }
+    }
+
+    pub fn read(&self, text: &str) -> Result<Id, Error> {
+        match self {
+            Self::Plain(Format::Hex) => {
+                Id::parse(text.strip_prefix("0x").unwrap_or(text), Format::Hex)
+            }
+            Self::Plain(format) => Id::parse(text, *format),
+            Self::Opaque(mapping) => mapping.decode(text),
+            Self::Code(mapping) => mapping.decode_code(text),
+        }
+    }
+}

@@ -1,0 +1,142 @@
+//! Fixed-width digits, by table. Each alphabet is in ASCII order, which is why the texts sort.
+
+/// In `Alphabet::values`. Digits are below 64, so one test of this bit covers a whole text.
+const INVALID: u8 = 0x80;
+
+pub(crate) struct Alphabet {
+    pub name: &'static str,
+    /// Digits in an ID.
+    pub width: usize,
+    pub digits: &'static [u8],
+    values: [u8; 256],
+}
+
+pub(super) static HEX: Alphabet = Alphabet::new("hex", 16, b"0123456789abcdef").in_either_case();
+pub(super) static BASE32: Alphabet =
+    Alphabet::new("base32", 13, b"0123456789ABCDEFGHJKMNPQRSTVWXYZ")
+        .reading(b'O', 0)
+        .reading(b'I', 1)
+        .reading(b'L', 1)
+        .in_either_case();
+pub(crate) static BASE62: Alphabet =
+    Alphabet::new("base62", 11, b"0123456789ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz");
+
+// Two digits a look-up halves the divisions.
+static HEX_PAIRS: [[u8; 2]; 16 * 16] = HEX.pairs();
+static BASE32_PAIRS: [[u8; 2]; 32 * 32] = BASE32.pairs();
+static BASE62_PAIRS: [[u8; 2]; 62 * 62] = BASE62.pairs();
+
+impl Alphabet {
+    const fn new(name: &'static str, width: usize, digits: &'static [u8]) -> Self {
+        assert!(digits.is_ascii());
+        let mut alphabet = Self { name, width, digits, values: [INVALID; 256] };
+        let mut value = 0;
+        while value < digits.len() {
+            alphabet = alphabet.reading(digits[value], value as u8);
+            value += 1;
+        }
+        alphabet
+    }
+
+    const fn reading(mut self, digit: u8, value: u8) -> Self {
+        self.values[digit as usize] = value;
+        self
+    }
+
+    const fn in_either_case(mut self) -> Self {
+        let mut upper = b'A';
+        while upper <= b'Z' {
+            let lower = upper.to_ascii_lowercase();
+            let value = match self.values[upper as usize] {
+                INVALID => self.values[lower as usize],
+                value => value,
+            };
+            self = self.reading(upper, value).reading(lower, value);
+            upper += 1;
+        }
+        self
+    }
+
+    const fn pairs<const N: usize>(&self) -> [[u8; 2]; N] {
+        let (mut pairs, mut pair) = ([[0; 2]; N], 0);
+        while pair < N {
+            pairs[pair] =
+                [self.digits[pair / self.digits.len()], self.digits[pair % self.digits.len()]];
+            pair += 1;
+        }
+        pairs
+    }
+
+    pub(crate) fn value(&self, digit: char) -> Option<u8> {
+        self.values.get(digit as usize).copied().filter(|&value| value != INVALID)
+    }
+
+    /// Reads a first digit and the rest in two halves, which the CPU can work on side by side.
+    #[inline(always)]
+    fn read<const RADIX: u64, const WIDTH: usize>(&self, text: &[u8]) -> Option<u64> {
+        let text: &[u8; WIDTH] = text.try_into().ok()?;
+        let mut seen = 0;
+        let mut number = |digits: &[u8]| {
+            digits.iter().fold(0, |number, &digit| {
+                let value = self.values[usize::from(digit)];
+                seen |= value;
+                number * RADIX + u64::from(value)
+            })
+        };
+        let (high, low) = text.split_at(WIDTH / 2);
+        let (high, unit, low) = (number(high), RADIX.pow(low.len() as u32), number(low));
+        high.checked_mul(unit)?.checked_add(low).filter(|_| seen & INVALID == 0)
+    }
+}
+
+/// Fills `digits` from the right, two at a time.
+#[inline(always)]
+fn write<const PAIRS: usize>(digits: &mut [u8], mut number: u64, pairs: &[[u8; 2]; PAIRS]) {
+    let (odd, even) = digits.as_rchunks_mut::<2>();
+    for pair in even.iter_mut().rev() {
+        *pair = pairs[(number % PAIRS as u64) as usize];
+        number /= PAIRS as u64;
+    }
+    if let [first] = odd {
+        *first = pairs[(number % PAIRS as u64) as usize][1];
+    }
+}
+
+#[inline(always)]
+pub(super) fn to_hex(number: u64) -> [u8; 16] {
+    let mut digits = [0; 16];
+    write(&mut digits, number, &HEX_PAIRS);
+    digits
+}
+
+#[inline(always)]
+pub(super) fn to_base32(number: u64) -> [u8; 13] {
+    let mut digits = [0; 13];
+    write(&mut digits, number, &BASE32_PAIRS);
+    digits
+}
+
+#[inline(always)]
+pub(crate) fn to_base62(number: u64) -> [u8; 11] {
+    const UNIT: u64 = 62_u64.pow(6);
+    let mut digits = [0; 11];
+    let (high, low) = digits.split_at_mut(5);
+    write(high, number / UNIT, &BASE62_PAIRS);
+    write(low, number % UNIT, &BASE62_PAIRS);
+    digits
+}
+
+#[inline(always)]
+pub(super) fn from_hex(text: &[u8]) -> Option<u64> {
+    HEX.read::<16, 16>(text)
+}
+
+#[inline(always)]
+pub(super) fn from_base32(text: &[u8]) -> Option<u64> {
+    BASE32.read::<32, 13>(text)
+}
+
+#[inline(always)]
+pub(crate) fn from_base62(text: &[u8]) -> Option<u64> {
+    BASE62.read::<62, 11>(text)
+}

@@ -1,0 +1,63 @@
+use tempfile::TempDir;
+
+use crate::generate::ids;
+use crate::{Run, command, finish, run};
+
+fn on(store: &TempDir, line: &str) -> Run {
+    finish(command(line).env("FLAKEGEN_STORE", format!("file:{}", store.path().display())), b"")
+}
+
+fn cells(table: &str, row: usize) -> Vec<&str> {
+    table.lines().nth(row).unwrap().split_whitespace().collect()
+}
+
+#[test]
+fn generate_leases_a_worker_and_releases_it() {
+    let store = TempDir::new().unwrap();
+    let first = on(&store, "generate --namespace orders --pool 5..6 --ttl 1h -n 3").ok();
+    let second = run(&format!(
+        "generate --namespace orders --pool 5..6 --store file:{}",
+        store.path().display()
+    ))
+    .ok();
+    assert!(ids(&(first + &second)).is_sorted_by(|a, b| a < b));
+    assert_eq!(cells(&on(&store, "workers").ok(), 1)[..3], ["orders", "5", "released"]);
+
+    on(&store, "generate --worker 1").ok();
+    assert_eq!(on(&store, "workers list --namespace default").ok().lines().count(), 1);
+    on(&store, "generate --namespace orders --layout discord").fails(1, "has the layout");
+    run("generate --worker 1 --store memory:").fails(2, "cannot go with");
+    run("workers").fails(2, "FLAKEGEN_STORE");
+}
+
+#[test]
+fn a_reset_of_a_worker_that_may_be_live_needs_force() {
+    let store = TempDir::new().unwrap();
+    std::fs::write(
+        store.path().join("orders.workers"),
+        include_bytes!("../fixtures/store/orders.workers"),
+    )
+    .unwrap();
+    let listed = on(&store, "workers").ok();
+    assert_eq!(
+        cells(&listed, 1),
+        ["orders", "0", "held", "2070-01-01T00:00:10.000Z", "pid", "4242", "on", "orders-7"]
+    );
+
+    on(&store, "workers reset 0 --namespace orders").fails(1, "--force");
+    on(&store, "workers reset 9 --namespace orders").fails(2, "no record");
+    on(&store, "workers reset 0 --namespace orders --force").ok();
+    on(&store, "generate --namespace orders --pool 0..1").ok();
+}
+
+#[test]
+fn segment_creates_lists_and_draws_without_a_gap() {
+    let store = TempDir::new().unwrap();
+    on(&store, "segment draw invoice").fails(1, "does not exist");
+    on(&store, "segment create invoice --step 0").fails(2, "step 0");
+    on(&store, "segment create invoice --start 100 --step 50").ok();
+    assert_eq!(on(&store, "segment draw invoice -n 2").ok(), "100\n101\n");
+    on(&store, "segment create invoice").ok();
+    assert_eq!(on(&store, "segment draw invoice -n 2 --stride 10 --offset 3").ok(), "103\n113\n");
+    assert_eq!(cells(&on(&store, "segment list").ok(), 1), ["invoice", "122", "50"]);
+}
