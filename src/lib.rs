@@ -1,4 +1,47 @@
 //! Time-ordered 64-bit Snowflake IDs, generated from many threads without a lock.
+//!
+//! ```
+//! let ids = flakegen::Generator::new(7)?; // worker id 7; clone it into any thread
+//! let id = ids.next_id()?;
+//! assert!(ids.next_id()? > id);
+//! # Ok::<(), flakegen::Error>(())
+//! ```
+//!
+//! | you want | use |
+//! | --- | --- |
+//! | IDs that rise across all threads | [`Generator`] |
+//! | the most IDs a second from many threads | [`ShardedGenerator`] and [`Shard`] |
+//! | replicas that find their own worker ids | [`Lease`] on a [`Store`] |
+//! | small consecutive numbers | [`Segments`] |
+//! | another system's IDs, or an ID's time | [`Layout`] |
+//!
+//! # Guarantees
+//!
+//! - Within a process no ID repeats, whatever the clock does and however often a generator is
+//!   rebuilt. A handle that a child inherits through `fork` fails instead.
+//! - Across processes no ID repeats if they lease from one namespace of a store that keeps what it
+//!   acknowledged. With fixed worker ids, you must keep those distinct, and not restart a process
+//!   with its clock set back.
+//! - Generating takes no lock, allocates nothing and does no I/O.
+//!
+//! One worker id yields at most 4.096 million IDs a second on the default layout. That is the
+//! format's limit; use [several](Builder::workers) for more.
+//!
+//! # Features
+//!
+//! None is on by default, and `full` turns on all.
+//!
+//! | feature | adds |
+//! | --- | --- |
+//! | `postgres`, `mysql`, `redis`, `zookeeper` | that kind of [`Store`] |
+//! | `serde` | `Id` in serde, and the module `serde` |
+//! | `sqlx`, `sqlx-postgres` | `Id` as a BIGINT in sqlx; the latter also in PostgreSQL arrays |
+//! | `postgres-types` | `Id` as a BIGINT in `postgres` and `tokio-postgres`; part of `postgres` |
+//! | `tokio` | `next_id_async` and `fill_async` |
+//! | `opaque` | `Opaque`, for public IDs that show no order, time or volume |
+//! | `uuid` | the module `uuid` |
+//! | `tracing` | events from the background threads |
+//! | `cli` | the `flakegen` command |
 
 mod beat;
 mod builder;
@@ -44,3 +87,23 @@ pub use worker::{worker_from_env, worker_from_pod_name};
 #[cfg(flakegen_loom)]
 #[path = "../loom-tests/models/mod.rs"]
 mod models;
+
+/// Compiles and runs the code in the manual.
+#[cfg(doctest)]
+mod manual {
+    #[doc = include_str!("../README.md")]
+    mod readme {}
+    #[doc = include_str!("../docs/choosing.md")]
+    mod choosing {}
+    #[doc = include_str!("../docs/deploying.md")]
+    mod deploying {}
+    #[cfg(feature = "full")]
+    #[doc = include_str!("../docs/integrations.md")]
+    mod integrations {}
+    #[doc = include_str!("../docs/layouts.md")]
+    mod layouts {}
+    #[doc = include_str!("../docs/migrating.md")]
+    mod migrating {}
+    #[doc = include_str!("../docs/segments.md")]
+    mod segments {}
+}

@@ -33,3 +33,8 @@ pub(crate) fn spawn(
 pub(crate) fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(std::sync::PoisonError::into_inner)
 }
+
+/// Tells the compiler that the branch which calls this is the less likely one.
+#[cold]
+#[inline(always)]
+pub(crate) fn unlikely() {}

@@ -34,7 +34,7 @@ impl Freshness {
             return true;
         }
         // Not rare, but one jump vanishes next to reading the counter.
-        std::hint::cold_path();
+        crate::sync::unlikely();
         let (deadline, counter) = timed();
         beat == current + TIMED && counter.is_some_and(|counter| counter.is_before(deadline))
     }

@@ -42,7 +42,7 @@ impl Buffer {
             if self.next.compare_exchange(next, next + 1, Relaxed, Relaxed).is_ok() {
                 return Some(next);
             }
-            std::hint::cold_path();
+            crate::sync::unlikely();
             back_off();
         }
         None

@@ -32,6 +32,8 @@ impl Reactor {
 impl Drop for Reactor {
     fn drop(&mut self) {
         // A plain drop would wait for a hanging DNS look-up.
-        self.runtime.take().map(Runtime::shutdown_background);
+        if let Some(runtime) = self.runtime.take() {
+            runtime.shutdown_background();
+        }
     }
 }

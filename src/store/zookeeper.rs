@@ -17,6 +17,8 @@ use super::{path_segment, record};
 use crate::error::{Error, Result};
 
 type ZkError = zookeeper_client::Error;
+/// Data and version.
+type Node = (Vec<u8>, i32);
 
 const OPEN: CreateOptions<'static> = CreateMode::Persistent.with_acls(Acls::anyone_all());
 /// Each race that is lost is one that a rival won, so this is reached only in a huge crowd.
@@ -125,8 +127,8 @@ impl ZooKeeper {
         self.run(self.client.get_data(path))?.map(decode).transpose()
     }
 
-    /// The data and version of each slot's node, if it exists.
-    fn nodes(&self, folder: &str, slots: &[Slot]) -> Result<Vec<Option<(Vec<u8>, i32)>>> {
+    /// Each slot's node, if it exists.
+    fn nodes(&self, folder: &str, slots: &[Slot]) -> Result<Vec<Option<Node>>> {
         let mut replies = Vec::new();
         for chunk in slots.chunks(READS_PER_REQUEST) {
             let mut reader = self.client.new_multi_reader();

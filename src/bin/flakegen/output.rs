@@ -58,7 +58,8 @@ pub fn stream(
     let progress = Progress::new(count);
     let work = || {
         let mut text = Vec::new();
-        while let before @ 1.. = left.update(Relaxed, Relaxed, |left| left.saturating_sub(BATCH)) {
+        let take_batch = |left: u64| (left > 0).then(|| left.saturating_sub(BATCH));
+        while let Ok(before) = left.fetch_update(Relaxed, Relaxed, take_batch) {
             let lines = before.min(BATCH);
             text.clear();
             write_lines(lines as usize, &mut text)?;

@@ -28,20 +28,32 @@ impl Table {
     }
 
     /// Prints the row, with the medians that `measure` returns.
-    pub fn row(&mut self, work: &'static str, peer: &'static str, goal: Option<f64>, measure: impl FnOnce() -> (f64, f64)) {
+    pub fn row(
+        &mut self,
+        work: &'static str,
+        peer: &'static str,
+        goal: Option<f64>,
+        measure: impl FnOnce() -> (f64, f64),
+    ) {
         if !work.contains(&self.filter) {
             return;
         }
         let (ours, theirs) = measure();
         let ratio = theirs / ours;
-        let goal = goal.map_or(String::new(), |goal| format!("{goal}{}", if ratio < goal { ", missed" } else { "" }));
+        let goal = goal.map_or(String::new(), |goal| {
+            format!("{goal}{}", if ratio < goal { ", missed" } else { "" })
+        });
         println!("| {work} | {peer} | {ours:.2} | {theirs:.2} | {ratio:.2} | {goal} |");
         self.rows.push(Row { work, peer, nanos: (ours, theirs) });
     }
 }
 
 /// The medians of two measurements that take turns.
-pub fn interleave(rounds: usize, mut ours: impl FnMut() -> f64, mut theirs: impl FnMut() -> f64) -> (f64, f64) {
+pub fn interleave(
+    rounds: usize,
+    mut ours: impl FnMut() -> f64,
+    mut theirs: impl FnMut() -> f64,
+) -> (f64, f64) {
     let (ours, theirs) = (0..rounds).map(|_| (ours(), theirs())).unzip();
     (median(ours), median(theirs))
 }
@@ -89,8 +101,14 @@ fn repeat<T>(count: usize, next: &mut impl FnMut() -> T) {
 
 /// A measurement of `threads` threads that start together and share `count` calls, once they have
 /// shown that they do not repeat.
-pub fn sustained(threads: usize, count: usize, next: impl Fn() -> u64 + Sync + Copy) -> impl FnMut() -> f64 {
-    assert_unique(on_threads(threads, || (0..1_000_000).map(|_| next()).collect::<Vec<_>>()).concat());
+pub fn sustained(
+    threads: usize,
+    count: usize,
+    next: impl Fn() -> u64 + Sync + Copy,
+) -> impl FnMut() -> f64 {
+    assert_unique(
+        on_threads(threads, || (0..1_000_000).map(|_| next()).collect::<Vec<_>>()).concat(),
+    );
     move || {
         let spans = on_threads(threads, || {
             let started = Instant::now();

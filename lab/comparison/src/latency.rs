@@ -19,7 +19,9 @@ const LOADS: [(&str, usize, usize, Duration); 4] = [
 
 pub fn report() {
     // First, since ferroid's ticker never stops once it has started.
-    println!("| clock | CPU at rest, µs a second | CPU at one call in 2 ms, µs a second |\n| --- | --: | --: |");
+    println!(
+        "| clock | CPU at rest, µs a second | CPU at one call in 2 ms, µs a second |\n| --- | --: | --: |"
+    );
     for (name, clock) in [("precise", Clock::precise()), ("coarse", Clock::coarse())] {
         let ids = wide(clock).build().unwrap();
         idle_cost(name, || ids.next_id().unwrap().into());
@@ -53,7 +55,9 @@ fn percentiles(name: &str, next: impl Fn() -> u64 + Sync) {
         };
         let mut nanos = on_threads(threads, || (0..calls).map(call).collect::<Vec<_>>()).concat();
         nanos.sort_unstable();
-        [500, 990, 999].map(|per_mille| nanos[nanos.len() * per_mille / 1000].to_string()).join(" / ")
+        [500, 990, 999]
+            .map(|per_mille| nanos[nanos.len() * per_mille / 1000].to_string())
+            .join(" / ")
     });
     println!("| {name} | {} |", cells.join(" | "));
 }
@@ -61,7 +65,9 @@ fn percentiles(name: &str, next: impl Fn() -> u64 + Sync) {
 /// The CPU time of the process's other threads, while this one rests and while it calls sparsely.
 fn idle_cost(name: &str, next: impl Fn() -> u64) {
     let background_micros = |work: &dyn Fn()| {
-        let others = || cpu_micros(libc::CLOCK_PROCESS_CPUTIME_ID) - cpu_micros(libc::CLOCK_THREAD_CPUTIME_ID);
+        let others = || {
+            cpu_micros(libc::CLOCK_PROCESS_CPUTIME_ID) - cpu_micros(libc::CLOCK_THREAD_CPUTIME_ID)
+        };
         let (before, started) = (others(), std::time::Instant::now());
         work();
         (others() - before).max(0.0) / started.elapsed().as_secs_f64()

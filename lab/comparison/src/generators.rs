@@ -8,7 +8,9 @@ use ferroid::id::SnowflakeTwitterId;
 use flakegen::{Builder, Clock, Generator, Id};
 
 use crate::harness::{BURST, BURST_ROUNDS, SUSTAINED_ROUNDS, Table};
-use crate::harness::{assert_unique, burst, interleave, median, sustained, time_burst, unique_burst, wall};
+use crate::harness::{
+    assert_unique, burst, interleave, median, sustained, time_burst, unique_burst, wall,
+};
 use crate::peers::{self, WideId, yield_now};
 
 /// All 1,024 worker ids, so that the format is not our limit either.
@@ -23,12 +25,20 @@ pub fn bursts(table: &mut Table) {
     });
     table.row("burst, precise clock", "snowflaked `sync`", Some(3.3), || {
         let (ours, peer) = (Generator::new(1).unwrap(), snowflaked::sync::Generator::new(1));
-        interleave(BURST_ROUNDS, unique_burst(|| ours.next_id().unwrap()), unique_burst(|| peer.generate::<u64>()))
+        interleave(
+            BURST_ROUNDS,
+            unique_burst(|| ours.next_id().unwrap()),
+            unique_burst(|| peer.generate::<u64>()),
+        )
     });
     table.row("burst, coarse clock, shared", "ferroid atomic", Some(1.15), || {
         let ours = Generator::builder().worker(1).clock(Clock::coarse()).build().unwrap();
         let peer = peers::ferroid::<SnowflakeTwitterId>(1);
-        interleave(BURST_ROUNDS, unique_burst(|| ours.next_id().unwrap()), unique_burst(|| peer.next_id(yield_now)))
+        interleave(
+            BURST_ROUNDS,
+            unique_burst(|| ours.next_id().unwrap()),
+            unique_burst(|| peer.next_id(yield_now)),
+        )
     });
     table.row("burst, coarse clock, shared", "a bare compare-and-swap", None, || {
         let ours = Generator::builder().worker(1).clock(Clock::coarse()).build().unwrap();
@@ -37,7 +47,8 @@ pub fn bursts(table: &mut Table) {
         interleave(BURST_ROUNDS, unique_burst(|| ours.next_id().unwrap()), unique_burst(bare))
     });
     table.row("burst, coarse clock, owned `Shard`", "ferroid basic", Some(1.3), || {
-        let pool = Generator::builder().workers(0..2).clock(Clock::coarse()).build_sharded(1).unwrap();
+        let pool =
+            Generator::builder().workers(0..2).clock(Clock::coarse()).build_sharded(1).unwrap();
         let mut ours = pool.take_shard().unwrap();
         let peer = BasicSnowflakeGenerator::<SnowflakeTwitterId, _>::new(1, peers::ferroid_clock());
         let (ours, peer) = (move || ours.next_id().unwrap(), move || peer.next_id(yield_now));
@@ -55,7 +66,11 @@ pub fn bursts(table: &mut Table) {
             list.clear();
             time_burst(|| peer.next_ids_into(BURST, black_box(&mut list)).unwrap())
         };
-        interleave(BURST_ROUNDS, || time_burst(|| ours.fill(black_box(&mut batch)).unwrap()), theirs)
+        interleave(
+            BURST_ROUNDS,
+            || time_burst(|| ours.fill(black_box(&mut batch)).unwrap()),
+            theirs,
+        )
     });
 }
 
@@ -66,15 +81,24 @@ pub fn sustained_runs(table: &mut Table) {
 
     table.row("2 threads, coarse clock, shared", "ferroid atomic", Some(1.0), || {
         let ours = wide(Clock::coarse()).build().unwrap();
-        interleave(SUSTAINED_ROUNDS, sustained(2, COUNT, || ours.next_id().unwrap().into()), ferroid())
+        interleave(
+            SUSTAINED_ROUNDS,
+            sustained(2, COUNT, || ours.next_id().unwrap().into()),
+            ferroid(),
+        )
     });
     table.row("2 threads, coarse clock, sharded", "ferroid atomic", Some(4.0), || {
         let ours = wide(Clock::coarse()).build_sharded(2).unwrap();
-        interleave(SUSTAINED_ROUNDS, sustained(2, 4 * COUNT, || ours.next_id().unwrap().into()), ferroid())
+        interleave(
+            SUSTAINED_ROUNDS,
+            sustained(2, 4 * COUNT, || ours.next_id().unwrap().into()),
+            ferroid(),
+        )
     });
     table.row("2 threads, precise clock, sharded", "our own 1 thread", Some(1.8), || {
         let ours = wide(Clock::precise()).build_sharded(2).unwrap();
-        let on = |threads| sustained(threads, threads * 15_000_000, || ours.next_id().unwrap().into());
+        let on =
+            |threads| sustained(threads, threads * 15_000_000, || ours.next_id().unwrap().into());
         interleave(SUSTAINED_ROUNDS, on(2), on(1))
     });
     table.row("8 workers, never ahead of the clock", "the format's 32.768 M/s", Some(0.95), || {

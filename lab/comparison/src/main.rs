@@ -1,9 +1,14 @@
 //! flakegen against its peers. `docs/performance.md` has the method and the current figures.
 
+mod chart;
+mod forms;
 mod generators;
 mod harness;
 mod latency;
 mod peers;
+#[path = "../../../tests/support/proxy.rs"]
+mod proxy;
+mod stored;
 
 use clap::{Parser, Subcommand};
 
@@ -20,18 +25,29 @@ enum Command {
         /// Only the rows whose name contains this
         #[arg(default_value = "")]
         filter: String,
+        /// Also write the README's chart to this file
+        #[arg(long)]
+        svg: Option<std::path::PathBuf>,
     },
     /// Percentiles of single calls, and the idle cost of each clock
     Latency,
+    /// The time to acquire a lease on each store, and segments behind a slow one
+    Stores,
 }
 
 fn main() {
     match Cli::parse().command {
-        Command::Speed { filter } => {
+        Command::Speed { filter, svg } => {
             let mut table = harness::Table::new(filter);
             generators::bursts(&mut table);
             generators::sustained_runs(&mut table);
+            forms::rows(&mut table);
+            stored::rows(&mut table);
+            if let Some(path) = svg {
+                std::fs::write(path, chart::svg(&table.rows)).unwrap();
+            }
         }
         Command::Latency => latency::report(),
+        Command::Stores => stored::report(),
     }
 }

@@ -13,7 +13,9 @@ pub fn ferroid_clock() -> MonotonicClock {
     MonotonicClock::with_epoch(TWITTER_EPOCH)
 }
 
-pub fn ferroid<I: SnowflakeId<Ty = u64>>(machine: u64) -> AtomicSnowflakeGenerator<I, MonotonicClock> {
+pub fn ferroid<I: SnowflakeId<Ty = u64>>(
+    machine: u64,
+) -> AtomicSnowflakeGenerator<I, MonotonicClock> {
     AtomicSnowflakeGenerator::new(machine, ferroid_clock())
 }
 
@@ -23,5 +25,8 @@ pub fn yield_now(_millis: u64) {
 }
 
 pub fn snowflake_me(machine: u16) -> Result<snowflake_me::Snowflake, snowflake_me::Error> {
-    snowflake_me::Snowflake::builder().machine_id(&|| Ok(machine)).data_center_id(&|| Ok(0)).finalize()
+    snowflake_me::Snowflake::builder()
+        .machine_id(&|| Ok(machine))
+        .data_center_id(&|| Ok(0))
+        .finalize()
 }

@@ -1,0 +1,107 @@
+//! Two replicas on one PostgreSQL, one of which is killed. Run under `scripts/with-stores`.
+
+use std::collections::BTreeSet;
+use std::io::{BufRead, BufReader};
+use std::process::{Child, Command, Stdio};
+
+use serde_json::{Value, json};
+use sqlx::Connection;
+
+struct Replica {
+    process: Child,
+    address: String,
+}
+
+impl Replica {
+    fn start(database: &str) -> Self {
+        let mut command = Command::new(env!("CARGO_BIN_EXE_order-service"));
+        command.env("DATABASE_URL", database).env("ORDERS_KEY", "5a".repeat(32)).env("PORT", "0");
+        let mut process = command.stdout(Stdio::piped()).spawn().unwrap();
+        let address =
+            BufReader::new(process.stdout.take().unwrap()).lines().next().unwrap().unwrap();
+        Self { process, address }
+    }
+
+    fn get(&self, path: &str) -> Result<Value, ureq::Error> {
+        agent().get(format!("{}{path}", self.address)).call()?.body_mut().read_json()
+    }
+}
+
+impl Drop for Replica {
+    fn drop(&mut self) {
+        self.process.kill().unwrap();
+        self.process.wait().unwrap();
+    }
+}
+
+fn agent() -> ureq::Agent {
+    ureq::Agent::config_builder().proxy(None).build().into()
+}
+
+/// Orders until `count` are placed or the replica is gone. A repeated key would fail the insert.
+fn place(address: &str, count: usize) -> Vec<Value> {
+    let agent = agent();
+    let order = |_| match agent.post(format!("{address}/orders")).send_json(json!({"item": "tea"}))
+    {
+        Err(ureq::Error::StatusCode(status)) => panic!("an order failed with status {status}"),
+        reply => reply.ok()?.body_mut().read_json().ok(),
+    };
+    (0..count).map_while(order).collect()
+}
+
+#[tokio::main]
+async fn new_database() -> String {
+    let server =
+        std::env::var("FLAKEGEN_TEST_POSTGRES").expect("run this under scripts/with-stores");
+    let name = format!("shop_{}", std::process::id());
+    let mut admin = sqlx::PgConnection::connect(&server).await.unwrap();
+    sqlx::raw_sql(sqlx::AssertSqlSafe(format!("CREATE DATABASE {name}")))
+        .execute(&mut admin)
+        .await
+        .unwrap();
+    format!("{}/{name}", server.rsplit_once('/').unwrap().0)
+}
+
+#[test]
+fn two_replicas_repeat_no_key_when_one_is_killed_and_replaced() {
+    let database = new_database();
+    let (steady, doomed) = (Replica::start(&database), Replica::start(&database));
+    assert_ne!(steady.get("/health").unwrap()["worker"], doomed.get("/health").unwrap()["worker"]);
+
+    let doomed_address = doomed.address.clone();
+    let orders = std::thread::scope(|scope| {
+        let all_along = scope.spawn(|| place(&steady.address, 1_000));
+        let until_killed = scope.spawn(|| place(&doomed_address, 100_000));
+        let before = place(&doomed.address, 200);
+        drop(doomed);
+        let after = place(&Replica::start(&database).address, 200);
+        [before, after, all_along.join().unwrap(), until_killed.join().unwrap()].concat()
+    });
+    let id = |order: &Value| order["id"].as_str().unwrap().to_owned();
+    let placed: BTreeSet<_> = orders.iter().map(id).collect();
+    assert!(placed.len() == orders.len() && orders.len() >= 1_400);
+
+    assert_eq!(steady.get(orders[0]["url"].as_str().unwrap()).unwrap(), orders[0]);
+    assert!(matches!(
+        steady.get(&format!("/orders/{}", id(&orders[0]))),
+        Err(ureq::Error::StatusCode(404))
+    ));
+
+    let mut listed = BTreeSet::new();
+    for day in orders
+        .iter()
+        .map(|order| &order["created"].as_str().unwrap()[..10])
+        .collect::<BTreeSet<_>>()
+    {
+        let page = |after: Option<&String>| {
+            steady.get(&format!("/orders?day={day}&after={}", after.map_or("0", |id| id)))
+        };
+        while let Value::Array(found) = page(listed.last()).unwrap()
+            && !found.is_empty()
+        {
+            listed.extend(found.iter().map(id));
+        }
+    }
+    assert!(listed.is_superset(&placed));
+    assert_eq!(steady.get("/orders?day=2020-01-01").unwrap(), json!([]));
+}

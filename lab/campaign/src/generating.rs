@@ -1,0 +1,87 @@
+//! One process of the campaign. It reports each ID that it is given, as `FIRST COUNT` lines, and
+//! sets its wall clock's offset to each number that it reads.
+
+use std::fmt::Write as _;
+use std::io::Write as _;
+use std::process::ExitCode;
+use std::time::Duration;
+
+use clap::{Args, ValueEnum};
+use flakegen::{Clock, Error, Generator, Id, Lease, Segments, Store};
+
+use crate::wall_clock;
+
+pub const TTL: Duration = Duration::from_millis(400);
+const BATCH: usize = 2_500;
+
+#[derive(Args)]
+pub struct Settings {
+    #[arg(value_enum)]
+    kind: Kind,
+    name: String,
+    #[arg(allow_negative_numbers = true)]
+    offset_millis: i64,
+}
+
+#[derive(Clone, Copy, Debug, ValueEnum)]
+pub enum Kind {
+    Precise,
+    Coarse,
+    Sharded,
+    Segment,
+}
+
+impl Settings {
+    pub fn run(self) -> ExitCode {
+        wall_clock::set_offset(self.offset_millis);
+        std::thread::spawn(|| {
+            std::io::stdin()
+                .lines()
+                .for_each(|line| wall_clock::set_offset(line.unwrap().parse().unwrap()));
+            std::process::exit(0);
+        });
+        // A start that is refused is an outcome like any other; the campaign starts another.
+        self.generate().map_or(ExitCode::FAILURE, |()| ExitCode::SUCCESS)
+    }
+
+    fn generate(&self) -> Result<(), Error> {
+        let store = Store::open(&std::env::var("FLAKEGEN_STORE").unwrap())?;
+        // Fewer worker ids than the processes would like, so that they change hands all the time.
+        let builder =
+            Generator::builder().lease(Lease::new(&store, &self.name).pool(0..4).ttl(TTL));
+        match self.kind {
+            Kind::Precise => builder.build().map(|ids| report(|| ids.next_id())),
+            Kind::Coarse => {
+                builder.clock(Clock::coarse()).build().map(|ids| report(|| ids.next_id()))
+            }
+            Kind::Sharded => builder.build_sharded(1).map(|ids| {
+                std::thread::scope(|scope| {
+                    (0..2).for_each(|_| _ = scope.spawn(|| report(|| ids.next_id())))
+                });
+            }),
+            Kind::Segment => {
+                let numbers =
+                    Segments::builder(&store, &self.name).create(true).max_step(100_000).build()?;
+                report(|| numbers.next_id());
+                Ok(())
+            }
+        }
+    }
+}
+
+/// Each batch is long enough to overlap that of any other holder of the same cell.
+fn report(next: impl Fn() -> Result<Id, Error>) {
+    let (mut batch, mut text) = (Vec::new(), String::new());
+    loop {
+        batch.extend((0..BATCH).map_while(|_| next().ok()).map(u64::from));
+        for run in batch.chunk_by(|a, b| a + 1 == *b) {
+            writeln!(text, "{} {}", run[0], run.len()).unwrap();
+        }
+        if std::io::stdout().write_all(text.as_bytes()).is_err() {
+            return;
+        }
+        batch.clear();
+        text.clear();
+        std::thread::sleep(Duration::from_millis(1));
+    }
+}

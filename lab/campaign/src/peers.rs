@@ -1,0 +1,177 @@
+//! The faults that need no store. Each cell of the table is a process of its own.
+
+use std::collections::HashSet;
+use std::io::{Read, Write};
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::path::PathBuf;
+use std::time::{Duration, Instant};
+
+use clap::{Args, ValueEnum};
+
+use crate::contenders::{Contender, Next, Outcome};
+use crate::wall_clock;
+
+type Scenario = fn(&Probe) -> Outcome<String>;
+
+const SCENARIOS: [(&str, Scenario); 9] = [
+    ("clock back 2 s while running", Probe::step_back),
+    ("clock forward 8 h while running", Probe::step_forward),
+    ("crash, restart with the clock set back", Probe::restart),
+    ("two processes on one machine id", Probe::twins),
+    ("`fork` after first use", Probe::inherit),
+    ("built anew for each of 1,000 IDs", Probe::rebuild),
+    ("machine id out of range", Probe::bad_machine),
+    ("the year 2200", Probe::overflow),
+    ("one ID every 3 ms: values of `id % 16`", Probe::sparse),
+];
+
+pub fn report() {
+    let all = Contender::value_variants();
+    println!(
+        "| | {} |",
+        all.iter().map(|contender| contender.title()).collect::<Vec<_>>().join(" | ")
+    );
+    println!("| --- |{}", " --- |".repeat(all.len()));
+    for (index, (scenario, _)) in SCENARIOS.iter().enumerate() {
+        let cell = |contender: &Contender| {
+            let folder = tempfile::tempdir().unwrap();
+            let mut probe = crate::itself("probe");
+            probe
+                .arg(contender.to_possible_value().unwrap().get_name())
+                .arg(index.to_string())
+                .arg(folder.path());
+            String::from_utf8(probe.output().unwrap().stdout).unwrap()
+        };
+        println!("| {scenario} | {} |", all.iter().map(cell).collect::<Vec<_>>().join(" | "));
+    }
+}
+
+#[derive(Args)]
+pub struct Probe {
+    #[arg(value_enum)]
+    contender: Contender,
+    scenario: usize,
+    folder: PathBuf,
+}
+
+/// Bursts of 10 for about 0.3 s, which no format is too narrow for.
+fn issue(next: &Next) -> Outcome<Vec<u64>> {
+    let pace = |count: u32| {
+        if count.is_multiple_of(10) {
+            std::thread::sleep(Duration::from_millis(1));
+        }
+        next()
+    };
+    (0..3_000).map(pace).collect()
+}
+
+fn verdict(ids: &[u64], otherwise: &str) -> String {
+    match ids.len() - ids.iter().collect::<HashSet<_>>().len() {
+        0 => otherwise.to_owned(),
+        repeats => format!("**{repeats} repeats**"),
+    }
+}
+
+/// Starts `work` in a forked child, which ends with no clean-up. The result is empty on an error.
+fn in_child(work: impl FnOnce() -> Outcome<Vec<u64>>) -> impl FnOnce() -> Vec<u64> {
+    let (mut reader, mut writer) = std::io::pipe().unwrap();
+    // SAFETY: the child only generates and writes to its pipe, and leaves by `_exit`.
+    unsafe {
+        if libc::fork() == 0 {
+            libc::alarm(60);
+            let bytes: Vec<_> =
+                work().unwrap_or_default().into_iter().flat_map(u64::to_ne_bytes).collect();
+            libc::_exit(writer.write_all(&bytes).is_err().into());
+        }
+    }
+    move || {
+        let mut bytes = Vec::new();
+        reader.read_to_end(&mut bytes).unwrap();
+        bytes.as_chunks().0.iter().map(|id| u64::from_ne_bytes(*id)).collect()
+    }
+}
+
+impl Probe {
+    pub fn run(&self) {
+        match catch_unwind(AssertUnwindSafe(|| SCENARIOS[self.scenario].1(self))) {
+            Ok(Ok(verdict)) => print!("{verdict}"),
+            Ok(Err(_)) => print!("an error"),
+            Err(_) => print!("panics"),
+        }
+    }
+
+    fn build(&self) -> Outcome<Next> {
+        self.contender.build(1, &self.folder)
+    }
+
+    /// Issues and then leaks the generator, as a crash would.
+    fn issue_and_crash(&self) -> Outcome<Vec<u64>> {
+        issue(Box::leak(Box::new(self.build()?)))
+    }
+
+    fn step_back(&self) -> Outcome<String> {
+        let next = self.build()?;
+        let before = issue(&next)?;
+        wall_clock::set_offset(-2_000);
+        let started = Instant::now();
+        let after = issue(&next)?;
+        let pace =
+            if started.elapsed().as_millis() > 1_500 { "blocks for 2 s" } else { "keeps going" };
+        Ok(verdict(&[before, after].concat(), pace))
+    }
+
+    fn step_forward(&self) -> Outcome<String> {
+        let next = self.build()?;
+        let before = self.contender.millis_of(next()?);
+        wall_clock::set_offset(8 * 3_600_000);
+        let after = self.contender.millis_of(issue(&next)?[2_999]);
+        Ok(if after - before > 3_600_000 { "follows" } else { "stays 8 h behind" }.to_owned())
+    }
+
+    fn restart(&self) -> Outcome<String> {
+        let first_start = wall_clock::now_millis();
+        let before = in_child(|| self.issue_and_crash())();
+        wall_clock::set_offset(first_start - wall_clock::now_millis());
+        Ok(verdict(&[before, issue(&self.build()?)?].concat(), "waits, no repeat"))
+    }
+
+    fn twins(&self) -> Outcome<String> {
+        let other = in_child(|| issue(&self.build()?));
+        let own = issue(&self.build()?)?;
+        Ok(verdict(&[own, other()].concat(), "one waits, no repeat"))
+    }
+
+    fn inherit(&self) -> Outcome<String> {
+        let next = self.build()?;
+        next()?;
+        let child = in_child(|| issue(&next));
+        let (parents, childs) = (issue(&next)?, child());
+        let otherwise = if childs.is_empty() { "an error in the child" } else { "no repeat" };
+        Ok(verdict(&[parents, childs].concat(), otherwise))
+    }
+
+    fn rebuild(&self) -> Outcome<String> {
+        Ok(verdict(&(0..1_000).map(|_| self.build()?()).collect::<Outcome<Vec<_>>>()?, "no repeat"))
+    }
+
+    fn bad_machine(&self) -> Outcome<String> {
+        let Some(machine) = self.contender.first_bad_machine() else {
+            return Ok("ruled out by its type".to_owned());
+        };
+        self.contender.build(machine, &self.folder)?().map(|_| "**accepted**".to_owned())
+    }
+
+    fn overflow(&self) -> Outcome<String> {
+        wall_clock::set_offset(7_258_118_400_000 - wall_clock::now_millis());
+        self.build()?().map(|_| "**wraps around**".to_owned())
+    }
+
+    fn sparse(&self) -> Outcome<String> {
+        let next = self.build()?;
+        let slowly = |_| {
+            std::thread::sleep(Duration::from_millis(3));
+            Ok(next()? % 16)
+        };
+        Ok(format!("{} of 16", (0..300).map(slowly).collect::<Outcome<HashSet<_>>>()?.len()))
+    }
+}

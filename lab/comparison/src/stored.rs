@@ -1,0 +1,143 @@
+//! Leases and segments, on the servers of `scripts/with-stores`.
+
+use std::hint::black_box;
+use std::ops::Range;
+use std::sync::Mutex;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::time::{Duration, Instant};
+
+use flakegen::{Clock, Generator, Lease, Segments, Store};
+
+use crate::harness::{SUSTAINED_ROUNDS, Table, interleave, median, sustained};
+use crate::proxy::Proxy;
+
+const COUNT: usize = 30_000_000;
+
+fn url(server: &str) -> String {
+    std::env::var(format!("FLAKEGEN_TEST_{server}"))
+        .expect("these rows need servers; run scripts/compare")
+}
+
+fn fresh_name() -> String {
+    format!("bench_{}", fastrand::u64(..))
+}
+
+fn counter(url: &str) -> Segments {
+    Segments::builder(&Store::open(url).unwrap(), fresh_name()).create(true).build().unwrap()
+}
+
+/// The usual design, with the store left out: its next range costs it nothing.
+fn take_guarded(segment: &Mutex<Range<u64>>) -> u64 {
+    let mut range = segment.lock().unwrap();
+    if range.is_empty() {
+        range.end += 1_000_000;
+    }
+    range.next().unwrap()
+}
+
+pub fn rows(table: &mut Table) {
+    table.row(
+        "leased on PostgreSQL, renewed every 50 ms",
+        "our fixed worker ids",
+        Some(0.952),
+        || {
+            let builder = Generator::builder().clock(Clock::coarse());
+            let lease = Lease::new(&Store::open(&url("POSTGRES")).unwrap(), fresh_name());
+            let leased = builder
+                .clone()
+                .lease(lease.worker_count(128).ttl(Duration::from_millis(200)))
+                .build();
+            let both = [leased.unwrap(), builder.workers(0..128).build().unwrap()];
+            let [ours, fixed] = both
+                .each_ref()
+                .map(|ids| sustained(1, COUNT, move || ids.next_id().unwrap().into()));
+            interleave(2 * SUSTAINED_ROUNDS, ours, fixed)
+        },
+    );
+
+    let (word, guarded) = (AtomicU64::new(0), Mutex::new(0..0));
+    let against = |threads, baseline: &mut dyn FnMut() -> f64| {
+        let ours = counter(&url("POSTGRES"));
+        interleave(
+            SUSTAINED_ROUNDS,
+            sustained(threads, COUNT, || ours.next_id().unwrap().into()),
+            baseline,
+        )
+    };
+    table.row("segment on PostgreSQL, 1 thread", "a bare `fetch_add`", Some(0.7), || {
+        against(1, &mut sustained(1, COUNT, || word.fetch_add(1, Relaxed)))
+    });
+    for (work, threads, goal) in
+        [("segment on PostgreSQL, 1 thread", 1, 1.5), ("segment on PostgreSQL, 2 threads", 2, 2.0)]
+    {
+        table.row(work, "a mutex-guarded segment", Some(goal), || {
+            against(threads, &mut sustained(threads, COUNT, || take_guarded(&guarded)))
+        });
+    }
+}
+
+pub fn report() {
+    println!(
+        "| store | 10 taken: ms | round trips | 1,000 taken: ms | round trips |\n| --- | --: | --: | --: | --: |"
+    );
+    let folder = tempfile::tempdir().unwrap();
+    let servers = ["POSTGRES", "MYSQL", "REDIS", "ZOOKEEPER"].map(url);
+    for url in [format!("file:{}", folder.path().display())].into_iter().chain(servers) {
+        println!(
+            "| {} | {} | {} |",
+            url.split(':').next().unwrap(),
+            acquire(&url, 10),
+            acquire(&url, 1_000)
+        );
+    }
+    steady_demand();
+}
+
+fn acquire(url: &str, taken: u64) -> String {
+    let name = fresh_name();
+    let build = |store: &Store, count| {
+        let lease = Lease::new(store, &name).worker_count(count).ttl(Duration::from_secs(600));
+        Generator::builder().lease(lease).build().unwrap()
+    };
+    let store = Store::open(url).unwrap();
+    let _others = build(&store, taken);
+    let timed = |_| {
+        let started = Instant::now();
+        let _ids = build(&store, 1);
+        started.elapsed().as_secs_f64() * 1e3
+    };
+    let millis = median((0..21).map(timed).collect());
+    if url.starts_with("file") {
+        return format!("{millis:.1} | ");
+    }
+    let proxy = Proxy::before(url);
+    let store = Store::open(&proxy.url).unwrap();
+    proxy.faults().round_trips = 0;
+    let _ids = build(&store, 1);
+    format!("{millis:.1} | {}", proxy.faults().round_trips)
+}
+
+/// 10 million numbers a second, with 5 ms added to each round trip.
+fn steady_demand() {
+    const SECONDS: u64 = 30;
+    let proxy = Proxy::before(&url("POSTGRES"));
+    proxy.faults().delay = Duration::from_millis(5);
+    let numbers = counter(&proxy.url);
+    let started = Instant::now();
+    let draw_until = |millis: Range<u64>| {
+        for milli in millis {
+            std::thread::sleep(Duration::from_millis(milli).saturating_sub(started.elapsed()));
+            (0..10_000).for_each(|_| _ = black_box(numbers.next_id().unwrap()));
+        }
+        (numbers.status().waits(), proxy.faults().round_trips)
+    };
+    let (warming, trips_before) = draw_until(0..1_000);
+    let (all, trips) = draw_until(1_000..1_000 * (SECONDS + 1));
+    println!(
+        "\nsegment at 10 M/s, 5 ms a round trip: {warming} calls waited in the first second, and {} in \
+         the next {SECONDS} s, over {} loads; the step reached {}",
+        all - warming,
+        trips - trips_before,
+        numbers.status().step()
+    );
+}

@@ -1,0 +1,63 @@
+//! Run under `scripts/with-stores`.
+
+use flakegen::Id;
+use sqlx::Connection;
+
+fn url(server: &str) -> String {
+    std::env::var(format!("FLAKEGEN_TEST_{server}")).expect("run this under scripts/with-stores")
+}
+
+fn ids() -> [Id; 3] {
+    [Id::MIN, Id::try_from((1_u64 << 53) + 1).unwrap(), Id::MAX]
+}
+
+macro_rules! binds_and_reads_as_bigint {
+    ($name:ident, $connection:ty, $url:expr, $placeholder:literal) => {
+        #[tokio::test]
+        async fn $name() {
+            let db = &mut <$connection>::connect(&$url).await.unwrap();
+            sqlx::query("CREATE TEMPORARY TABLE t (id BIGINT)").execute(&mut *db).await.unwrap();
+            for id in ids() {
+                sqlx::query(concat!("INSERT INTO t VALUES (", $placeholder, ")"))
+                    .bind(id)
+                    .execute(&mut *db)
+                    .await
+                    .unwrap();
+            }
+            let all = "SELECT id FROM t ORDER BY id";
+            assert_eq!(sqlx::query_scalar::<_, Id>(all).fetch_all(&mut *db).await.unwrap(), ids());
+            assert_eq!(
+                sqlx::query_scalar::<_, i64>(all).fetch_all(&mut *db).await.unwrap(),
+                ids().map(i64::from)
+            );
+
+            sqlx::query("INSERT INTO t VALUES (-1)").execute(&mut *db).await.unwrap();
+            let error = sqlx::query_scalar::<_, Id>(all).fetch_all(&mut *db).await.unwrap_err();
+            assert!(error.to_string().contains("negative"), "{error}");
+        }
+    };
+}
+
+binds_and_reads_as_bigint!(sqlx_postgres, sqlx::PgConnection, url("POSTGRES"), "$1");
+binds_and_reads_as_bigint!(sqlx_mysql, sqlx::MySqlConnection, url("MYSQL"), "?");
+binds_and_reads_as_bigint!(sqlx_sqlite, sqlx::SqliteConnection, "sqlite::memory:", "?");
+
+#[tokio::test]
+async fn sqlx_postgres_arrays() {
+    let db = &mut sqlx::PgConnection::connect(&url("POSTGRES")).await.unwrap();
+    let echoed: Vec<Id> =
+        sqlx::query_scalar("SELECT $1::bigint[]").bind(ids()).fetch_one(db).await.unwrap();
+    assert_eq!(echoed, ids());
+}
+
+#[test]
+fn the_postgres_crate() {
+    let mut db = postgres::Client::connect(&url("POSTGRES"), postgres::NoTls).unwrap();
+    for id in ids() {
+        let row = db.query_one("SELECT $1::bigint, $1::bigint::text", &[&id]).unwrap();
+        assert_eq!((row.get::<_, Id>(0), row.get::<_, String>(1)), (id, id.to_string()));
+    }
+    let row = db.query_one("SELECT -1::bigint, 1::int", &[]).unwrap();
+    assert!(format!("{:?}", row.try_get::<_, Id>(0).unwrap_err()).contains("negative"));
+    assert!(row.try_get::<_, Id>(1).is_err());
+}
