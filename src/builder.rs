@@ -16,7 +16,8 @@ use crate::generator::lane::Lane;
 use crate::generator::quiet::QuietStart;
 use crate::layout::Layout;
 use crate::lease::Lease;
-use crate::sharded::{ShardedGenerator, pool};
+use crate::sharded::ShardedGenerator;
+use crate::sharded::pool::{self, Pool};
 use crate::sync::atomic::AtomicBool;
 
 /// Builds a [`Generator`] or a [`ShardedGenerator`]. Only the worker ids have no default.
@@ -146,12 +147,12 @@ impl Builder {
     /// As for [`build`](Self::build), and `InvalidConfig` unless there are 1 to 4,096 shards and
     /// more worker ids than shards.
     pub fn build_sharded(self, shards: usize) -> Result<ShardedGenerator> {
-        let (overflow, lanes) = self.assemble(Some(shards))?;
-        Ok(ShardedGenerator::new(lanes, overflow))
+        let (overflow, pool) = self.assemble(Some(shards))?;
+        Ok(ShardedGenerator::new(pool, overflow))
     }
 
-    /// The generator that threads share, and the lanes of the shards.
-    fn assemble(self, shards: Option<usize>) -> Result<(Generator, Vec<Arc<Lane>>)> {
+    /// The generator that threads share, and the shards.
+    fn assemble(self, shards: Option<usize>) -> Result<(Generator, Arc<Pool>)> {
         let Self { layout, clock, workers, max_wait, quiet_start } = self;
         let origin = Origin::here()?;
         let clock = clock.start(origin)?;
@@ -166,10 +167,10 @@ impl Builder {
             layout.check_worker(*workers.end())?;
             let workers = *workers.start()..workers.end() + 1;
             let slices = split(workers.end - workers.start)?;
-            let (claim, lanes) = Claim::new(&layout, workers, &slices, &clock, origin)?;
-            Ok((Box::new(claim) as Box<dyn Grantor>, lanes))
+            let (claim, pool) = Claim::new(&layout, workers, &slices, &clock, origin)?;
+            Ok((Box::new(claim) as Box<dyn Grantor>, pool))
         };
-        let (grantor, mut lanes) = match workers {
+        let (grantor, pool) = match workers {
             Some(Workers::One(worker)) => claim(worker..=worker),
             Some(Workers::Run(run)) if run.is_empty() => {
                 Err(Error::config(format!("workers {run:?} is empty: the end is exclusive")))
@@ -180,7 +181,7 @@ impl Builder {
                     lease.worker_count.unwrap_or((shards.unwrap_or(0) as u64).saturating_add(1));
                 let lanes = Lane::each(&layout, &split(count)?);
                 let keeper = lease.start(&layout, count, &lanes, &clock, origin)?;
-                Ok((Box::new(keeper) as Box<dyn Grantor>, lanes))
+                Ok((Box::new(keeper) as Box<dyn Grantor>, Pool::new(&lanes)))
             }
             None => Err(Error::config("no worker id: call worker(), workers() or lease()")),
         }?;
@@ -188,8 +189,7 @@ impl Builder {
         let quiet_start = QuietStart::new(&layout, now_millis).filter(|_| quiet_start);
         let closed = AtomicBool::new(false);
         let issuer = Issuer { layout, clock, grantor, origin, max_wait, quiet_start, closed };
-        let shared = lanes.remove(shards.unwrap_or(0));
-        Ok((Generator::on_lane(Arc::new(issuer), shared), lanes))
+        Ok((Generator::on_lane(Arc::new(issuer), Arc::clone(&pool.shared)), pool))
     }
 }
 

@@ -9,6 +9,7 @@ use crate::fork::Origin;
 use crate::generator::grant::{Grant, Grantor, NO_CEILING};
 use crate::generator::lane::Lane;
 use crate::layout::Layout;
+use crate::sharded::pool::Pool;
 use crate::sync::lock;
 
 /// An entry outlives its generators, so that the next one continues where they stopped.
@@ -20,16 +21,19 @@ struct Entry {
     lanes: Vec<Arc<Lane>>,
     /// When the first tick that the lanes may use starts, in Unix milliseconds.
     start_millis: u64,
-    /// Alive while any generator on this entry is.
-    users: Weak<()>,
+    users: Weak<Users>,
 }
+
+/// Alive while any generator on an entry is. The pool does not outlive them as the lanes do, since
+/// idle threads keep their seats in it.
+struct Users(Arc<Pool>);
 
 static ENTRIES: Mutex<Vec<Entry>> = Mutex::new(Vec::new());
 
 /// One generator's hold on fixed worker ids.
 pub(crate) struct Claim {
     grant: Grant,
-    user: Mutex<Option<Arc<()>>>,
+    user: Mutex<Option<Arc<Users>>>,
 }
 
 impl Claim {
@@ -40,12 +44,15 @@ impl Claim {
         slices: &[Range<u64>],
         clock: &RunningClock,
         origin: Origin,
-    ) -> Result<(Self, Vec<Arc<Lane>>)> {
+    ) -> Result<(Self, Arc<Pool>)> {
         let grant = Grant::new(layout, workers.clone(), NO_CEILING);
         if clock.manual().is_some() {
-            return Ok((Self { grant, user: Mutex::new(None) }, Lane::each(layout, slices)));
+            return Ok((
+                Self { grant, user: Mutex::new(None) },
+                Pool::new(&Lane::each(layout, slices)),
+            ));
         }
-        let (user, lanes, start_millis) = {
+        let (user, start_millis) = {
             let _no_fork = origin.hold_off_forks();
             let mut entries = lock(&ENTRIES);
             entries.retain(|entry| entry.origin == origin);
@@ -70,12 +77,14 @@ impl Claim {
                 }
             };
             let entry = &mut entries[index];
-            let user = entry.users.upgrade().unwrap_or_default();
+            let user =
+                entry.users.upgrade().unwrap_or_else(|| Arc::new(Users(Pool::new(&entry.lanes))));
             entry.users = Arc::downgrade(&user);
-            (user, entry.lanes.clone(), entry.start_millis)
+            (user, entry.start_millis)
         };
         clock.sleep_until(start_millis);
-        Ok((Self { grant, user: Mutex::new(Some(user)) }, lanes))
+        let pool = Arc::clone(&user.0);
+        Ok((Self { grant, user: Mutex::new(Some(user)) }, pool))
     }
 }
 

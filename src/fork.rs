@@ -43,7 +43,8 @@ impl Origin {
 mod hook {
     use std::cell::Cell;
     use std::mem::ManuallyDrop;
-    use std::sync::OnceLock;
+    use std::sync::atomic::AtomicBool;
+    use std::sync::atomic::Ordering::{Acquire, Release};
 
     use super::{FORK_GATE, FORKS, MutexGuard, Relaxed, Result, lock};
     use crate::error::{Error, ErrorKind};
@@ -54,7 +55,7 @@ mod hook {
     }
 
     extern "C" fn close_gate() {
-        GATE.set(Some(ManuallyDrop::new(lock(&FORK_GATE))));
+        GATE.set(GATE.take().or_else(|| Some(ManuallyDrop::new(lock(&FORK_GATE)))));
     }
 
     extern "C" fn open_gate() {
@@ -67,17 +68,25 @@ mod hook {
         open_gate();
     }
 
+    /// Not a `Once`, which a child could inherit half done. Threads that race here each add the
+    /// handlers, which does no harm.
     pub(super) fn install() -> Result<()> {
-        static STATUS: OnceLock<i32> = OnceLock::new();
-        // SAFETY: the handlers are static functions that do not unwind. The child's touches only
-        // atomics and a lock that its own thread holds.
-        let status = *STATUS.get_or_init(|| unsafe {
-            libc::pthread_atfork(Some(close_gate), Some(open_gate), Some(start_child))
-        });
-        if status == 0 {
+        static IS_INSTALLED: AtomicBool = AtomicBool::new(false);
+        if IS_INSTALLED.load(Acquire) {
             return Ok(());
         }
-        let cause = std::io::Error::from_raw_os_error(status);
-        Err(Error::new(ErrorKind::System, format!("cannot install the fork hook: {cause}")))
+        // SAFETY: the handlers are static functions that do not unwind. The child's touches only
+        // atomics and a lock that its own thread holds.
+        let status =
+            unsafe { libc::pthread_atfork(Some(close_gate), Some(open_gate), Some(start_child)) };
+        if status != 0 {
+            let cause = std::io::Error::from_raw_os_error(status);
+            return Err(Error::new(
+                ErrorKind::System,
+                format!("cannot install the fork hook: {cause}"),
+            ));
+        }
+        IS_INSTALLED.store(true, Release);
+        Ok(())
     }
 }

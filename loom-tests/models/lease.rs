@@ -2,6 +2,7 @@ use std::sync::Arc;
 
 use super::{LAYOUT, START, TICK, attempts, both, check, merged};
 use crate::lease::rig::{PlainLedger, Rig};
+use crate::sharded::pool::Pool;
 use crate::{Id, ManualClock, ShardedGenerator};
 
 const TTL: u64 = 3;
@@ -59,8 +60,12 @@ fn no_id_is_issued_past_a_released_ceiling() {
             let (store, time) = (PlainLedger::default(), ManualClock::at_millis(START));
             let mut rig = holder("a", &store, &time);
             let ids = rig.ids.clone();
-            let mut shard =
-                ShardedGenerator::new(rig.lanes.clone(), ids.clone()).take_shard().unwrap();
+            let mut shard = ShardedGenerator::new(
+                Pool::new(&[&rig.lanes[..], &rig.lanes].concat()),
+                ids.clone(),
+            )
+            .take_shard()
+            .unwrap();
             let caller = move || {
                 attempts(2, || {
                     time.advance(TICK);

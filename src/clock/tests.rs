@@ -126,3 +126,15 @@ fn a_wait_allows_for_the_stretch_at_half_speed() {
     assert_eq!(id_time.read(2_000, 0).micros_until(11), 2_000);
     assert_eq!(id_time.read(2_000, 0).micros_until(9), 0);
 }
+
+#[test]
+fn the_wall_clock_is_not_read_again_before_the_deadline() {
+    let mut machine = Machine::new();
+    // Another test's beat can force a reading, but not every time.
+    assert!((0..100).any(|_| {
+        machine.run(1_000, 1_000_000);
+        machine.lag_millis();
+        machine.run(5_000, 0);
+        machine.lag_millis() == 5
+    }));
+}

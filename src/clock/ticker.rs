@@ -71,3 +71,24 @@ impl Ticker {
         beat::bump();
     }
 }
+
+#[cfg(test)]
+#[cfg(not(flakegen_loom))]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_coarse_clocks_thread_runs_down_and_is_woken_again() {
+        let ticker = crate::Clock::coarse().start(Origin::here().unwrap()).unwrap().ticker.unwrap();
+        let started = std::time::Instant::now();
+        for _ in 0..3 {
+            ticker.request_beat();
+            while ticker.beats_owed.load(Relaxed) > 0 {
+                assert!(started.elapsed().as_secs() < 5, "the thread stayed parked");
+                std::thread::yield_now();
+            }
+            // Lets it reach `park`.
+            std::thread::sleep(Duration::from_millis(2));
+        }
+    }
+}

@@ -71,3 +71,18 @@ pub(crate) trait Grantor: Send + Sync + UnwindSafe + RefUnwindSafe {
     /// Gives the worker ids up. Calling it again does nothing.
     fn release(&self) -> Result<()>;
 }
+
+#[cfg(test)]
+#[cfg(not(flakegen_loom))]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_new_grant_starts_above_the_old_ceiling_and_never_wraps() {
+        let grant = Grant::new(&Layout::DEFAULT, 3..4, 50);
+        grant.replace(1023, 40..60);
+        assert_eq!(grant.get(), (1023, 50..60));
+        grant.replace(7, 1 << 60..70);
+        assert!(grant.get().0 == 7 && grant.get().1.is_empty());
+    }
+}

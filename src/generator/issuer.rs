@@ -137,3 +137,22 @@ impl Issuer {
         self.grantor.release()
     }
 }
+
+#[cfg(test)]
+#[cfg(not(flakegen_loom))]
+mod tests {
+    use super::*;
+    use crate::{Clock, Generator, ManualClock};
+
+    #[test]
+    fn a_delayed_thread_is_not_told_to_wait_out_its_delay() {
+        let time = ManualClock::at_millis(1_800_000_000_000);
+        let ids = Generator::builder().worker(1).clock(Clock::manual(&time)).build().unwrap();
+        let before_the_delay = ids.issuer.clock.now();
+        time.advance(Duration::from_millis(50));
+        ids.try_fill(&mut [Id::MIN; 4096]).unwrap();
+
+        let error = ids.issuer.next_free(&ids.lane, ids.lane.last(), before_the_delay).unwrap_err();
+        assert_eq!(error.retry_after(), Some(Duration::from_millis(1)));
+    }
+}

@@ -17,11 +17,13 @@ const SPIN_BELOW: Duration = Duration::from_micros(2);
 pub(crate) struct Patience<'a> {
     issuer: &'a Issuer,
     pub spent: Duration,
+    /// Without `max_wait`, each kind of wait has its own allowance.
+    default_limit: Duration,
 }
 
 impl<'a> Patience<'a> {
     pub(crate) fn new(issuer: &'a Issuer) -> Self {
-        Self { issuer, spent: Duration::ZERO }
+        Self { issuer, spent: Duration::ZERO, default_limit: Duration::MAX }
     }
 
     /// Repeats `attempt` for as long as waiting can help.
@@ -59,6 +61,11 @@ impl<'a> Patience<'a> {
             Reason::LeaseExpired { renewal_is_near: true } => (RENEWAL_WAIT, None),
             _ => return Err(error),
         };
+        if std::mem::replace(&mut self.default_limit, default_limit) != default_limit
+            && self.issuer.max_wait.is_none()
+        {
+            self.spent = Duration::ZERO;
+        }
         let time = error.retry_after().unwrap_or_default();
         if self.spent.saturating_add(time) > self.issuer.max_wait.unwrap_or(default_limit) {
             return Err(error);

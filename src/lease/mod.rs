@@ -107,6 +107,8 @@ impl Lease {
 
     /// Instead of a pool, the number of the ZooKeeper node that Meituan Leaf keeps for `address`
     /// under the `leaf.name` of `service`. Needs a ZooKeeper store.
+    ///
+    /// Taking a node over from Java Leaf waits up to 3 s, on top of [`max_wait`](Self::max_wait).
     pub fn leaf_node(mut self, service: impl Into<String>, address: SocketAddrV4) -> Self {
         self.source = Source::Leaf(LeafNode { service: service.into(), address });
         self

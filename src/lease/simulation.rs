@@ -231,11 +231,58 @@ fn a_worker_that_has_just_expired_is_taken_last() {
     );
 }
 
+/// A store whose clock stands at `START`.
+#[derive(Default)]
+struct Stopped {
+    store: PlainLedger,
+    loses_next_reply: Cell<bool>,
+}
+
+impl Ledger for Stopped {
+    fn clock_millis(&self) -> Result<Option<u64>> {
+        Ok(Some(START))
+    }
+
+    fn read(&self, workers: Range<u64>) -> Result<Records> {
+        self.store.read(workers)
+    }
+
+    fn swap(&self, expected: &[(u64, Option<&Record>)], new: &Record) -> Result<bool> {
+        let outcome = self.store.swap(expected, new);
+        if self.loses_next_reply.take() {
+            Err(Error::new(ErrorKind::Store, "no reply"))
+        } else {
+            outcome
+        }
+    }
+}
+
 #[test]
-fn a_host_over_a_minute_ahead_of_the_store_writes_nothing() {
-    let world = World::new(0);
-    let error = rig("a", 1).1.holder.extend(&world, START + 60_001).unwrap_err();
-    assert_eq!(error.kind(), ErrorKind::ClockSkew);
-    assert!(world.store.read(0..4).unwrap().is_empty());
-    assert!(super::holder::check_clock(START + 60_000, Some(START)).is_ok());
+fn a_host_over_a_minute_ahead_of_the_store_may_renew_in_time_but_not_acquire() {
+    let (store, mut holder) = (Stopped::default(), rig("a", 1).1.holder);
+    let error = holder.extend(&store, START + 60_001).unwrap_err();
+    assert!(error.kind() == ErrorKind::ClockSkew && error.to_string().contains("over 60 s"));
+    assert!(store.read(0..4).unwrap().is_empty());
+
+    assert!(holder.extend(&store, START + 60_000).is_ok());
+    assert!(holder.extend(&store, START + 60_099).is_ok());
+    assert!(holder.extend(&store, START + 60_199).is_err(), "the ceiling has passed");
+}
+
+#[test]
+fn an_acquisition_whose_reply_was_lost_grants_nothing_but_is_found_again() {
+    for gives_up in [false, true] {
+        let (store, (_, mut a)) = (Stopped::default(), rig("a", 1));
+        store.loses_next_reply.set(true);
+        a.extend(&store);
+        assert!(worker_of_next_id(&a).is_err());
+        if gives_up {
+            a.release(&store)
+        } else {
+            a.extend(&store)
+        }
+        let holders: Vec<_> =
+            store.read(0..4).unwrap().into_values().map(|record| record.holder).collect();
+        assert_eq!(holders, [(!gives_up).then(|| "a".to_owned())]);
+    }
 }

@@ -4,7 +4,7 @@ use std::ops::Range;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicU64};
 use std::sync::mpsc::SyncSender;
-use std::sync::{Condvar, Mutex};
+use std::sync::{Condvar, Mutex, Weak};
 use std::time::{Duration, Instant};
 
 use super::buffer::Buffer;
@@ -39,7 +39,8 @@ pub(super) struct Desk {
 /// A request for numbers that are fetched after it was made, and for it alone.
 pub(super) struct Order {
     pub count: u64,
-    pub expires: Option<Instant>,
+    /// Dead once the call has failed or was cancelled.
+    pub caller: Weak<()>,
     pub reply: SyncSender<Range<u64>>,
 }
 
@@ -81,7 +82,7 @@ impl Stock {
         let wants_range = (self.prefetch || is_dry) && self.buffer.has_room();
         let has_orders = {
             let mut desk = lock(&self.desk);
-            desk.orders.retain(|order| order.expires.is_none_or(|time| Instant::now() < time));
+            desk.orders.retain(|order| order.caller.strong_count() > 0);
             !desk.orders.is_empty()
         };
         if !wants_range && !has_orders {
@@ -93,6 +94,8 @@ impl Stock {
         }
         let outcome =
             if has_orders { self.fill_order(&mut restock) } else { self.load(&mut restock) };
+        // This attempt answers those who asked meanwhile. Whoever still lacks a number asks again.
+        self.ran_dry.store(false, Relaxed);
         restock.backoff.record(&outcome);
         #[cfg(feature = "tracing")]
         if let Err(error) = &outcome {
@@ -111,11 +114,9 @@ impl Stock {
     fn load(&self, restock: &mut Restock) -> Result<()> {
         if let Some((time, in_hand)) = restock.last_load.take() {
             let used = in_hand.saturating_sub(self.buffer.len());
-            restock.pace.adapt(used, time.elapsed(), self.ran_dry.swap(false, Relaxed));
+            restock.pace.adapt(used, time.elapsed(), self.ran_dry.load(Relaxed));
             self.step.store(restock.pace.step, Relaxed);
         }
-        // Without prefetch only a waiting caller gets here, and it has to ask again after a failure.
-        self.ran_dry.fetch_and(self.prefetch, Relaxed);
         let range = restock.supply.load(restock.pace.step)?;
         #[cfg(feature = "tracing")]
         tracing::debug!(count = range.end - range.start, "loaded a range");
@@ -132,5 +133,26 @@ impl Stock {
         self.buffer.take(u64::MAX, || ());
         lock(&self.desk).orders.remove(0).reply.try_send(range).ok();
         Ok(())
+    }
+}
+
+#[cfg(test)]
+#[cfg(not(flakegen_loom))]
+mod tests {
+    use super::*;
+    use crate::{Segments, Store};
+
+    #[test]
+    fn demand_is_what_left_the_buffer_since_the_last_load() {
+        let builder =
+            Segments::builder(&Store::open("memory:").unwrap(), "n").create(true).prefetch(false);
+        let stock = builder.start(1_000_000).step(100).max_step(10_000).build().unwrap().stock;
+        let restock = &mut lock(&stock.restock);
+        stock.load(restock).unwrap();
+        stock.buffer.take(95, || ());
+        restock.last_load.as_mut().unwrap().0 -= Duration::from_secs(5);
+        stock.load(restock).unwrap();
+        assert!((150..=190).contains(&restock.pace.step), "95 in 5 s is 190 in 10 s");
+        assert_eq!(restock.last_load.unwrap().1, 5 + restock.pace.step);
     }
 }

@@ -1,11 +1,11 @@
 //! Gets ranges from a store's counter, and refuses any that cannot be trusted.
 
-use std::ops::Range;
+use std::ops::{Range, RangeInclusive};
 
 use crate::error::{Error, ErrorKind, Quoted, Result};
 use crate::id::Id;
 use crate::store::Store;
-use crate::store::counter::{Counter, CounterKey};
+use crate::store::counter::{Advance, Counter, CounterKey};
 
 /// The numbers that are `offset` more than a multiple of `stride`. The buffer counts positions in
 /// this series, while the store counts plain numbers.
@@ -39,17 +39,16 @@ pub(super) struct Supply {
     series: Series,
     /// No range may start below this: the end of the last one, or the user's start.
     floor: u64,
-    /// Once the counter was below the floor, it is only watched. Advancing it past our own numbers
-    /// would hide the fault, and lead on to those of other clients.
-    moved_back: bool,
 }
 
 /// The store's counter holds a signed 64-bit value.
 const END: u64 = i64::MAX as u64;
+/// A further round takes what is left near the end, or follows a lost race.
+const ROUNDS: usize = 20;
 
 impl Supply {
     pub(super) fn new(store: Store, key: CounterKey, series: Series) -> Self {
-        Self { store, key, series, floor: 0, moved_back: false }
+        Self { store, key, series, floor: 0 }
     }
 
     pub(super) fn create(&self, start: u64, step: u64) -> Result<()> {
@@ -78,25 +77,25 @@ impl Supply {
     }
 
     /// Makes sure that no number below `start` is handed out, given that the counter was at `next`.
-    pub(super) fn skip_to(&mut self, start: u64, next: u64) -> Result<()> {
-        if next < start {
-            self.advance(start - next)?;
+    pub(super) fn skip_to(&mut self, start: u64, mut next: u64) -> Result<()> {
+        for _ in 0..ROUNDS {
+            // Only from where it was seen, so that clients who do this together do not add up.
+            if next >= start || self.advance(start - next, next..=next)?.is_some() {
+                self.floor = start;
+                return Ok(());
+            }
+            next = self.inspect()?.0;
         }
-        self.floor = start;
-        Ok(())
+        Err(self.stuck())
     }
 
     /// Takes `count` positions, or fewer at the counter's end.
     pub(super) fn load(&mut self, count: u64) -> Result<Range<u64>> {
-        if self.moved_back {
-            self.inspect()?;
-            self.moved_back = false;
-        }
         let mut amount = count.saturating_mul(self.series.stride).min(END);
-        // A second round takes what is left near the end, and a third follows a lost race.
-        for _ in 0..3 {
-            if let Some(start) = self.advance(amount)? {
-                self.check_floor(start).inspect_err(|_| self.moved_back = true)?;
+        for _ in 0..ROUNDS {
+            // A counter below the floor is left as it is. Advancing it past our own numbers would
+            // hide the fault, and lead on to those of other clients.
+            if let Some(start) = self.advance(amount, self.floor..=END - amount)? {
                 self.floor = start + amount;
                 let positions = self.series.position(start)..self.series.position(self.floor);
                 return if positions.is_empty() { Err(self.ended()) } else { Ok(positions) };
@@ -106,12 +105,17 @@ impl Supply {
                 return Err(self.ended());
             }
         }
-        Err(self.error(ErrorKind::Store, "could not be advanced"))
+        Err(self.stuck())
     }
 
-    fn advance(&self, amount: u64) -> Result<Option<u64>> {
+    fn advance(&self, amount: u64, from: RangeInclusive<u64>) -> Result<Option<u64>> {
         let key = self.key.clone();
-        self.store.call(move |backend| backend.advance_counter(&key, amount as i64))
+        let by = Advance {
+            amount: amount as i64,
+            lowest: *from.start() as i64,
+            highest: *from.end() as i64,
+        };
+        self.store.call(move |backend| backend.advance_counter(&key, by))
     }
 
     fn check_floor(&self, next: u64) -> Result<()> {
@@ -124,6 +128,13 @@ impl Supply {
             self.floor
         );
         Err(self.error(ErrorKind::CounterMovedBack, problem))
+    }
+
+    fn stuck(&self) -> Error {
+        self.error(
+            ErrorKind::Store,
+            format!("changed under each of {ROUNDS} attempts to advance it"),
+        )
     }
 
     fn ended(&self) -> Error {

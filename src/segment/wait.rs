@@ -1,9 +1,9 @@
 //! A call that has to wait for the store.
 
 use std::ops::Range;
-use std::sync::PoisonError;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::mpsc::{self, Receiver};
+use std::sync::{Arc, PoisonError};
 use std::time::{Duration, Instant};
 
 use super::Segments;
@@ -18,7 +18,7 @@ pub(crate) struct Filling<'a> {
     rest: &'a mut [Id],
     /// Set when the call first has to wait.
     waiting_since: Option<Instant>,
-    order: Option<Receiver<Range<u64>>>,
+    order: Option<(Receiver<Range<u64>>, Arc<()>)>,
 }
 
 impl<'a> Filling<'a> {
@@ -38,7 +38,7 @@ impl<'a> Filling<'a> {
             stock.waits.fetch_add(1, Relaxed);
             Instant::now()
         });
-        self.ask(since.checked_add(*max_wait));
+        self.ask();
         let left = max_wait.saturating_sub(since.elapsed());
         match lock(&stock.desk).last_error.clone() {
             // An outage may pass while the call waits; the other faults need someone to mend them.
@@ -74,7 +74,7 @@ impl<'a> Filling<'a> {
 
     fn take_ready(&mut self) -> usize {
         let filled = if self.segments.is_ordered {
-            let range = self.order.as_ref().and_then(|order| order.try_recv().ok());
+            let range = self.order.as_ref().and_then(|order| order.0.try_recv().ok());
             self.order.take_if(|_| range.is_some());
             range.map_or(0, |range| self.segments.series.write(range, self.rest))
         } else {
@@ -84,14 +84,18 @@ impl<'a> Filling<'a> {
         filled
     }
 
-    fn ask(&mut self, expires: Option<Instant>) {
+    fn ask(&mut self) {
         let Segments { stock, loader, is_ordered, .. } = self.segments;
         if !is_ordered {
             self.segments.ask_for_range();
         } else if self.order.is_none() {
-            let (reply, order) = mpsc::sync_channel(1);
-            lock(&stock.desk).orders.push(Order { count: self.rest.len() as u64, expires, reply });
-            self.order = Some(order);
+            let ((reply, order), caller) = (mpsc::sync_channel(1), Arc::new(()));
+            lock(&stock.desk).orders.push(Order {
+                count: self.rest.len() as u64,
+                caller: Arc::downgrade(&caller),
+                reply,
+            });
+            self.order = Some((order, caller));
             loader.wake();
         }
     }

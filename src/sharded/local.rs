@@ -63,7 +63,9 @@ pub(super) fn with_shard<T>(
     generator: &Arc<Shared>,
     work: impl FnOnce(&mut Row, &Lane) -> T,
 ) -> Option<T> {
-    with_bindings(|bindings| {
+    let borrowed = |bindings: &RefCell<Bindings>| {
+        let mut bindings = bindings.try_borrow_mut().ok()?;
+        bindings.recall_hot_row();
         let binding = bindings.find_or_bind(generator)?;
         let result = work(&mut binding.row, binding.seat.as_ref()?.lane());
         HOT.with(|hot| {
@@ -73,22 +75,6 @@ pub(super) fn with_shard<T>(
             hot.bounds.set(row.bounds);
         });
         Some(result)
-    })
-}
-
-/// Gives back this thread's shards of generators that are gone.
-pub(super) fn drop_orphans() {
-    with_bindings(|bindings| {
-        bindings.drop_orphans();
-        Some(())
-    });
-}
-
-fn with_bindings<T>(work: impl FnOnce(&mut Bindings) -> Option<T>) -> Option<T> {
-    let borrowed = |bindings: &RefCell<Bindings>| {
-        let mut bindings = bindings.try_borrow_mut().ok()?;
-        bindings.recall_hot_row();
-        work(&mut bindings)
     };
     BINDINGS.try_with(borrowed).ok().flatten()
 }
@@ -120,6 +106,7 @@ impl Bindings {
         self.find(owner)
     }
 
+    /// Gives back the shards of generators that are gone.
     fn drop_orphans(&mut self) {
         self.first.take_if(|binding| binding.generator.strong_count() == 0);
         self.more.retain(|binding| binding.generator.strong_count() > 0);

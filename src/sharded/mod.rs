@@ -13,7 +13,6 @@ pub use shard::Shard;
 
 use crate::error::{Error, ErrorKind, Result};
 use crate::generator::issuer::Issuer;
-use crate::generator::lane::Lane;
 use crate::generator::wait::Patience;
 use crate::generator::{Generator, Status};
 use crate::id::Id;
@@ -46,8 +45,8 @@ struct Shared {
 type Owner = usize;
 
 impl ShardedGenerator {
-    pub(crate) fn new(lanes: Vec<Arc<Lane>>, overflow: Generator) -> Self {
-        Self(Arc::new(Shared { pool: Arc::new(Pool::new(lanes)), overflow }))
+    pub(crate) fn new(pool: Arc<Pool>, overflow: Generator) -> Self {
+        Self(Arc::new(Shared { pool, overflow }))
     }
 
     /// Returns this thread's next ID, waiting for the next tick if this one is used up.
@@ -145,13 +144,6 @@ impl ShardedGenerator {
     #[cold]
     fn wait_off_row(&self) -> Result<Id> {
         Patience::new(self.issuer()).retry(|| self.try_off_row())
-    }
-}
-
-impl Drop for Shared {
-    fn drop(&mut self) {
-        // Otherwise a generator that is built for each call would skip a row each time.
-        local::drop_orphans();
     }
 }
 

@@ -30,13 +30,15 @@ pub(crate) fn slices(worker_count: u64, shards: usize) -> Result<Vec<Range<u64>>
     Ok(owned.chain(std::iter::once(shards * each..worker_count)).collect())
 }
 
-pub(super) struct Pool {
-    /// Each lane, and whether it has an owner.
+pub(crate) struct Pool {
+    /// Each shard's lane, and whether it has an owner.
     ///
     /// The flag is taken with Acquire and dropped with Release, so the next owner finds the word
     /// as the last one left it. Uniqueness does not rest on the flag but on the word.
     /// Model: `shards_are_claimed_once_and_the_rest_overflow`.
     lanes: Vec<(Arc<Lane>, AtomicBool)>,
+    /// The lane of the threads that have no shard, which without shards is all of them.
+    pub shared: Arc<Lane>,
 }
 
 /// The ownership of one shard, which ends when this is dropped.
@@ -46,8 +48,11 @@ pub(super) struct Seat {
 }
 
 impl Pool {
-    pub(super) fn new(lanes: Vec<Arc<Lane>>) -> Self {
-        Self { lanes: lanes.into_iter().map(|lane| (lane, AtomicBool::new(false))).collect() }
+    /// The last of `lanes`, of which there is at least one, is the shared one.
+    pub(crate) fn new(lanes: &[Arc<Lane>]) -> Arc<Self> {
+        let (owned, shared) = lanes.split_at(lanes.len() - 1);
+        let lanes = owned.iter().map(|lane| (Arc::clone(lane), AtomicBool::new(false))).collect();
+        Arc::new(Self { lanes, shared: Arc::clone(&shared[0]) })
     }
 
     pub(super) fn len(&self) -> usize {

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use super::counter::{Counter, CounterKey};
+use super::counter::{Advance, Counter, CounterKey};
 use crate::error::{Error, ErrorKind, Result};
 
 /// A record's place in a namespace: a worker id, or [`LAYOUT_SLOT`].
@@ -35,9 +35,9 @@ pub(crate) trait Backend {
     /// Does nothing if the counter exists.
     fn create_counter(&mut self, key: &CounterKey, new: Counter) -> Result<()>;
 
-    /// Takes the next `amount` numbers and returns the first. `None`, with nothing changed, if the
-    /// counter is missing or negative, its step is below 1, or it would overflow.
-    fn advance_counter(&mut self, key: &CounterKey, amount: i64) -> Result<Option<u64>>;
+    /// Takes numbers and returns the first. `None`, with nothing changed, if the counter is missing
+    /// or not where it should be, or its step is below 1.
+    fn advance_counter(&mut self, key: &CounterKey, by: Advance) -> Result<Option<u64>>;
 
     /// Adds a row to Baidu's `WORKER_NODE`, and returns its id.
     fn add_worker_node(&mut self, _host: &str, _port: &str) -> Result<u64> {

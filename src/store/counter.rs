@@ -19,13 +19,23 @@ pub(crate) struct Counter {
     pub step: Option<i64>,
 }
 
+/// Takes `amount` numbers if the first of them would be in `lowest..=highest`. All three are
+/// non-negative, and `highest + amount` does not overflow.
+#[derive(Clone, Copy)]
+pub(crate) struct Advance {
+    pub amount: i64,
+    pub lowest: i64,
+    pub highest: i64,
+}
+
 /// For stores that keep a counter as a record of ours.
 impl Counter {
     /// Returns the first number of the range.
-    pub(super) fn advance(&mut self, amount: i64) -> Option<u64> {
-        let first = self.next.try_into().ok()?;
-        self.next = i64::try_from(self.next + i128::from(amount)).ok()?.into();
-        Some(first)
+    pub(super) fn advance(&mut self, by: Advance) -> Option<u64> {
+        let first =
+            i64::try_from(self.next).ok().filter(|next| (by.lowest..=by.highest).contains(next))?;
+        self.next += i128::from(by.amount);
+        Some(first.unsigned_abs())
     }
 
     pub(super) fn encode(self) -> Vec<u8> {

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
 use super::backend::{Backend, Expected, Slot};
-use super::counter::{Counter, CounterKey};
+use super::counter::{Advance, Counter, CounterKey};
 use super::memory::Slots;
 use super::url::{DEFAULT_TIMEOUT, Target};
 use super::{path_segment, record};
@@ -101,12 +101,12 @@ impl Backend for Folder {
             .map(drop)
     }
 
-    fn advance_counter(&mut self, key: &CounterKey, amount: i64) -> Result<Option<u64>> {
+    fn advance_counter(&mut self, key: &CounterKey, by: Advance) -> Result<Option<u64>> {
         let path = self.path(&key.name, COUNTER)?;
         let mut first = None;
         self.update(&path, || {
             let Some(mut counter) = load(&path, Counter::decode)? else { return Ok(None) };
-            first = counter.advance(amount);
+            first = counter.advance(by);
             Ok(first.map(|_| counter.encode()))
         })?;
         Ok(first)
@@ -121,32 +121,29 @@ fn load<T>(path: &Path, decode: impl FnOnce(&[u8]) -> Result<T>) -> Result<Optio
     }
 }
 
-/// A first line that counts the others, so that a lost line shows, and then `SLOT RECORD` each.
+/// A first line with a checksum of the slots, so that a lost or renumbered line shows, and then
+/// `SLOT RECORD` for each.
 fn encode_slots(slots: &Slots) -> Vec<u8> {
     let lines =
         slots.0.iter().map(|(slot, record)| [format!("\n{slot} ").as_bytes(), record].concat());
-    [record::seal(&[("records", &slots.0.len())])]
-        .into_iter()
-        .chain(lines)
-        .flatten()
-        .chain([b'\n'])
-        .collect()
+    let first = record::seal(&[("slots", &checksum(slots))]);
+    [first].into_iter().chain(lines).flatten().chain([b'\n']).collect()
 }
 
 fn decode_slots(contents: &[u8]) -> Result<Slots> {
     let mut lines =
         contents.trim_ascii_end().split(|&byte| byte == b'\n').map(<[u8]>::trim_ascii_end);
-    let [count] = record::open(lines.next().unwrap_or_default(), ["records"])?;
+    let [expected] = record::open(lines.next().unwrap_or_default(), ["slots"])?;
     let entry = |line: &[u8]| {
         let (slot, record) = line.split_at(line.iter().position(|&byte| byte == b' ')?);
         Some((str::from_utf8(slot).ok()?.parse().ok()?, record[1..].to_vec()))
     };
-    let slots = Slots(lines.map(entry).collect::<Option<_>>().ok_or_else(record::damaged)?);
-    if slots.0.len() == record::number::<usize>(count)? {
-        Ok(slots)
-    } else {
-        Err(record::damaged())
-    }
+    let slots = lines.map(entry).collect::<Option<_>>().map(Slots);
+    slots.filter(|slots| checksum(slots) == expected).ok_or_else(record::damaged)
+}
+
+fn checksum(slots: &Slots) -> String {
+    record::checksum(&slots.0.keys().map(Slot::to_string).collect::<Vec<_>>().join(","))
 }
 
 struct Lock(File);

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 
 use super::backend::{Backend, Expected, Slot};
-use super::counter::{Counter, CounterKey};
+use super::counter::{Advance, Counter, CounterKey};
 use super::url::{DEFAULT_TIMEOUT, Target};
 use crate::error::Result;
 
@@ -63,7 +63,7 @@ impl Backend for Memory {
         Ok(())
     }
 
-    fn advance_counter(&mut self, key: &CounterKey, amount: i64) -> Result<Option<u64>> {
-        Ok(self.counters.get_mut(&key.name).and_then(|counter| counter.advance(amount)))
+    fn advance_counter(&mut self, key: &CounterKey, by: Advance) -> Result<Option<u64>> {
+        Ok(self.counters.get_mut(&key.name).and_then(|counter| counter.advance(by)))
     }
 }

@@ -9,7 +9,7 @@ use mysql::{Conn, Opts, OptsBuilder, SslOpts, Value};
 
 use super::address::{Address, malformed, prepare_tls, read_ca};
 use super::backend::{Backend, Expected, Slot, failure};
-use super::counter::{Counter, CounterKey};
+use super::counter::{Advance, Counter, CounterKey};
 use super::url::Target;
 use crate::error::{Error, Result};
 
@@ -195,14 +195,14 @@ impl Backend for MySql {
 
     /// Leaf's convention: `max_id` is the first number not yet given out. `LAST_INSERT_ID(x)` brings
     /// the new value back in the reply, so no transaction is needed.
-    fn advance_counter(&mut self, key: &CounterKey, amount: i64) -> Result<Option<u64>> {
+    fn advance_counter(&mut self, key: &CounterKey, by: Advance) -> Result<Option<u64>> {
         let sql = "UPDATE leaf_alloc SET max_id = LAST_INSERT_ID(max_id + ?)
-                   WHERE biz_tag = ? AND step > 0 AND max_id BETWEEN 0 AND ?";
+                   WHERE biz_tag = ? AND step > 0 AND max_id BETWEEN ? AND ?";
         let changed = self.write(
             None,
             sql,
-            vec![amount.into(), (&key.name).into(), (i64::MAX - amount).into()],
+            vec![by.amount.into(), (&key.name).into(), by.lowest.into(), by.highest.into()],
         )?;
-        Ok(self.0.last_insert_id().checked_sub(amount.unsigned_abs()).filter(|_| changed == 1))
+        Ok(self.0.last_insert_id().checked_sub(by.amount.unsigned_abs()).filter(|_| changed == 1))
     }
 }

@@ -13,7 +13,7 @@ use tokio_postgres_rustls::MakeRustlsConnect;
 
 use super::address::{Address, malformed, prepare_tls, read_ca};
 use super::backend::{Backend, Expected, Slot, failure};
-use super::counter::{Counter, CounterKey};
+use super::counter::{Advance, Counter, CounterKey};
 use super::reactor::Reactor;
 use super::url::Target;
 use crate::error::{Error, Result};
@@ -221,11 +221,16 @@ impl Backend for Postgres {
     }
 
     /// Leaf's convention: `max_id` is the first number not yet given out.
-    fn advance_counter(&mut self, key: &CounterKey, amount: i64) -> Result<Option<u64>> {
+    fn advance_counter(&mut self, key: &CounterKey, by: Advance) -> Result<Option<u64>> {
         let rows = self.query(
             "UPDATE leaf_alloc SET max_id = max_id + $2, update_time = now()
-             WHERE biz_tag = $1 AND step > 0 AND max_id BETWEEN 0 AND $3 RETURNING max_id - $2",
-            &[(&key.name, Type::TEXT), (&amount, Type::INT8), (&(i64::MAX - amount), Type::INT8)],
+             WHERE biz_tag = $1 AND step > 0 AND max_id BETWEEN $3 AND $4 RETURNING max_id - $2",
+            &[
+                (&key.name, Type::TEXT),
+                (&by.amount, Type::INT8),
+                (&by.lowest, Type::INT8),
+                (&by.highest, Type::INT8),
+            ],
         )?;
         Ok(first(&rows)?.map(i64::unsigned_abs))
     }

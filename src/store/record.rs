@@ -49,6 +49,6 @@ pub(crate) fn damaged() -> Error {
     Error::new(ErrorKind::StoreData, "it is damaged")
 }
 
-fn checksum(text: &str) -> String {
+pub(super) fn checksum(text: &str) -> String {
     format!("{:08x}", crc32fast::hash(text.as_bytes()))
 }

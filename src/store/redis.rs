@@ -7,7 +7,7 @@ use redis::{Client, Cmd, Connection, FromRedisValue, InfoDict, TlsCertificates, 
 
 use super::address::{Address, malformed, prepare_tls, read_ca};
 use super::backend::{Backend, Expected, Slot, failure};
-use super::counter::{Counter, CounterKey};
+use super::counter::{Advance, Counter, CounterKey};
 use super::record;
 use super::url::Target;
 use crate::error::{Error, Result};
@@ -17,15 +17,15 @@ const COUNTER: &str = "flakegen:counter:";
 /// A hash from each of our counters' names to its step.
 const STEPS: &str = "flakegen:steps";
 
-/// Never creates the key, which would start the series again. The value goes back as text, since
-/// Lua's numbers round above 2^53.
+/// ARGV holds the amount, and the lowest and highest value that the key may have. It never creates
+/// the key, which would start the series again. Values stay text, since Lua rounds above 2^53.
 const ADVANCE: &str = "
+    local function at_most(a, b) return a == '-1' or (b ~= '-1' and (#a < #b or (#a == #b and a <= b))) end
     local last = redis.call('GET', KEYS[1])
-    if not last or (last:sub(1, 1) == '-' and last ~= '-1') then return false end
-    local reply = redis.pcall('INCRBY', KEYS[1], ARGV[1])
-    if type(reply) == 'number' then return last end
-    if reply.err:find('overflow') or reply.err:find('not an integer') then return false end
-    return reply";
+    if not last or not (last == '-1' or last == '0' or last:find('^[1-9]%d*$')) then return false end
+    if not (at_most(ARGV[2], last) and at_most(last, ARGV[3])) then return false end
+    redis.call('INCRBY', KEYS[1], ARGV[1])
+    return last";
 
 /// ARGV holds the new record, and then each slot with its old record after a `=`, or `-` for none.
 const SWAP: &str = "
@@ -161,9 +161,13 @@ impl Backend for Redis {
         self.run(cmd("SETNX").arg(value_key(key)).arg((new.next - 1) as i64))
     }
 
-    fn advance_counter(&mut self, key: &CounterKey, amount: i64) -> Result<Option<u64>> {
+    fn advance_counter(&mut self, key: &CounterKey, by: Advance) -> Result<Option<u64>> {
         let last: Option<i64> =
-            self.run(cmd("EVAL").arg(ADVANCE).arg(1).arg(value_key(key)).arg(amount))?;
+            self.run(cmd("EVAL").arg(ADVANCE).arg(1).arg(value_key(key)).arg(&[
+                by.amount,
+                by.lowest - 1,
+                by.highest - 1,
+            ]))?;
         Ok(last.and_then(|last| 1_u64.checked_add_signed(last)))
     }
 }

@@ -10,7 +10,7 @@ use zookeeper_client::{
 
 use super::address::{Address, decode, malformed, prepare_tls, read_ca};
 use super::backend::{Backend, Expected, Slot, failure};
-use super::counter::{Counter, CounterKey};
+use super::counter::{Advance, Counter, CounterKey};
 use super::reactor::Reactor;
 use super::url::Target;
 use super::{path_segment, record};
@@ -264,11 +264,11 @@ impl Backend for ZooKeeper {
         self.run(self.client.create(&path, &new.encode(), &self.own)).map(drop)
     }
 
-    fn advance_counter(&mut self, key: &CounterKey, amount: i64) -> Result<Option<u64>> {
+    fn advance_counter(&mut self, key: &CounterKey, by: Advance) -> Result<Option<u64>> {
         let path = self.path("counters", &key.name)?;
         for _ in 0..MAX_RACES {
             let Some((mut counter, version)) = self.counter_node(&path)? else { break };
-            let Some(first) = counter.advance(amount) else { break };
+            let Some(first) = counter.advance(by) else { break };
             if self.run(self.client.set_data(&path, &counter.encode(), Some(version)))?.is_some() {
                 return Ok(Some(first));
             }

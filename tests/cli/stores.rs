@@ -45,6 +45,8 @@ fn a_reset_of_a_worker_that_may_be_live_needs_force() {
     );
 
     on(&store, "workers reset 0 --namespace orders").fails(1, "--force");
+    on(&store, "workers reset 1 --namespace orders").ok();
+    assert_eq!(on(&store, "workers").ok(), listed, "a worker that is free is left alone");
     on(&store, "workers reset 9 --namespace orders").fails(2, "no record");
     on(&store, "workers reset 0 --namespace orders --force").ok();
     on(&store, "generate --namespace orders --pool 0..1").ok();

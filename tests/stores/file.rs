@@ -27,13 +27,13 @@ fn files_of_format_1_keep_opening() {
 }
 
 #[test]
-fn a_truncated_or_emptied_file_is_damage_not_an_empty_store() {
+fn a_truncated_or_renumbered_file_is_damage_not_an_empty_store() {
     let site = Site::file();
     leased(site.lease().worker_count(2)).unwrap();
     site.counter().build().unwrap();
     let sound = fs::read_to_string(path(&site, "orders.workers")).unwrap();
     let short_of_a_line = sound.trim_end().rsplit_once('\n').unwrap().0;
-    for damaged in ["", "\0\0\0\0", short_of_a_line] {
+    for damaged in ["", "\0\0\0\0", short_of_a_line, &sound.replace("\n0 ", "\n4 ")] {
         for file in ["orders.workers", "invoice.counter"] {
             fs::write(path(&site, file), damaged).unwrap();
         }
@@ -73,6 +73,8 @@ fn the_folder_is_created_and_a_file_in_its_place_is_an_error() {
     let site = Site::file();
     Store::open(&format!("file://{}", path(&site, "a/b c").display())).unwrap();
     assert!(path(&site, "a/b c").is_dir());
+    fs::create_dir(path(&site, "odd.counter")).unwrap();
+    assert_fails(site.open().counters(), ErrorKind::Store, &["odd.counter"]);
     fs::write(path(&site, "plain"), "").unwrap();
     assert_fails(Store::open(&format!("{}/plain", site.url)), ErrorKind::Store, &["plain"]);
 }

@@ -8,6 +8,7 @@ use crate::support::{assert_fails, race, take};
 
 crate::conformance!([memory file postgres mysql redis zookeeper]:
     clients_that_create_a_counter_together_share_it_exactly,
+    clients_that_raise_a_counter_together_raise_it_once,
     an_unknown_counter_is_not_created_unasked,
     a_counter_is_exact_up_to_its_end_and_does_not_wrap,
 );
@@ -26,6 +27,17 @@ fn clients_that_create_a_counter_together_share_it_exactly(site: &Site) {
         (listed.name(), listed.next_number(), listed.step()),
         ("invoice", Some(400), Some(5))
     );
+}
+
+fn clients_that_raise_a_counter_together_raise_it_once(site: &Site) {
+    let (builder, start) = (|| site.counter().step(1).prefetch(false), Barrier::new(8));
+    builder().build().unwrap();
+    let all = race(8, |_| {
+        let builder = builder().start(1_000_000_000);
+        start.wait();
+        take(1, || builder.clone().build()?.next_id())
+    });
+    assert_eq!(all.into_iter().map(u64::from).max(), Some(1_000_000_007));
 }
 
 fn an_unknown_counter_is_not_created_unasked(site: &Site) {

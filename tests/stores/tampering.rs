@@ -3,7 +3,7 @@
 use flakegen::ErrorKind::{CounterMovedBack, StoreData, WorkerInUse};
 
 use crate::site::{Site, leased};
-use crate::support::{assert_fails, eventually, take};
+use crate::support::{assert_fails, eventually};
 
 crate::conformance!([file postgres mysql redis zookeeper]:
     a_damaged_record_is_reported_and_kept_until_it_is_reset,
@@ -39,17 +39,17 @@ fn a_newer_format_is_reported_and_never_overwritten(site: &Site) {
 }
 
 fn a_counter_that_moved_back_is_refused_until_it_is_mended(site: &Site) {
-    let numbers = site.counter().step(10).prefetch(false).build().unwrap();
-    take(30, || numbers.next_id());
-    site.back_door.set_counter("invoice", 11);
+    let numbers = site.counter().step(1).prefetch(false).build().unwrap();
+    numbers.fill(&mut [flakegen::Id::MIN; 30]).unwrap();
+    site.back_door.set_counter("invoice", 29);
     for _ in 0..20 {
-        assert_fails(numbers.next_id(), CounterMovedBack, &["invoice", "below 31"]);
+        assert_fails(numbers.next_id(), CounterMovedBack, &["invoice", "back to 29", "below 31"]);
     }
-    eventually(|| numbers.next_id().unwrap_err().to_string().contains("back to 21").then_some(()));
-    assert_eq!(site.open().counters().unwrap()[0].next_number(), Some(21), "it is only watched");
+    assert_eq!(site.open().counters().unwrap()[0].next_number(), Some(29), "it is left as it is");
 
     site.back_door.set_counter("invoice", 31);
-    assert_eq!(u64::from(eventually(|| numbers.next_id().ok())), 31);
+    let first = u64::from(eventually(|| numbers.next_id().ok()));
+    assert!((31..36).contains(&first), "the failed calls took numbers after all: {first}");
 }
 
 fn a_negative_counter_is_refused(site: &Site) {

@@ -34,9 +34,12 @@ fn two_live_generators_on_one_worker_share_their_state_whatever_their_clocks() {
 }
 
 #[test]
-fn two_live_sharded_generators_on_the_same_workers_never_repeat() {
+fn two_live_sharded_generators_on_the_same_workers_share_their_shards() {
     let builder = builder().workers(0..8);
     let both = [builder.clone().build_sharded(1).unwrap(), builder.build_sharded(1).unwrap()];
+    let shard = both[0].take_shard().unwrap();
+    assert_fails(both[1].take_shard(), flakegen::ErrorKind::NoFreeShard, &[]);
+    drop(shard);
     race(4, |thread| take(20_000, || both[thread % 2].next_id()));
 }
 

@@ -71,6 +71,15 @@ fn a_used_up_tick_says_how_long_to_wait_and_next_id_waits_exactly_that() {
 }
 
 #[test]
+fn try_fill_takes_what_the_tick_has_left_and_borrows_nothing() {
+    let ids = manual().1.quiet_start(false).build().unwrap();
+    let batch = &mut [Id::MIN; 3_000];
+    assert_eq!([ids.try_fill(batch).unwrap(), ids.try_fill(batch).unwrap()], [3_000, 1_096]);
+    assert_fails(ids.try_fill(batch), Exhausted, &[]);
+    assert_eq!(ids.try_fill(&mut []).unwrap(), 0);
+}
+
+#[test]
 fn no_call_waits_longer_than_max_wait() {
     let (time, builder) = manual();
     let ids = builder.quiet_start(false).max_wait(millis(2)).build().unwrap();

@@ -95,6 +95,14 @@ fn a_lease_is_renewed_in_the_background_and_at_once_after_a_long_pause() {
 }
 
 #[test]
+fn a_long_fill_still_waits_for_each_renewal() {
+    let layout = Layout::builder().sequence_bits(1).tick(millis(1_000)).build().unwrap();
+    let (time, builder) = host(START, &lease().1.ttl(millis(3_000)));
+    builder.layout(layout).build().unwrap().fill(&mut [flakegen::Id::MIN; 100]).unwrap();
+    assert!(time.now_millis() > START + 48_000);
+}
+
+#[test]
 fn a_paused_holder_whose_worker_was_taken_fails_and_then_recovers_by_itself() {
     let lease = lease().1.worker(5).ttl(millis(100));
     let (time_a, a) = host(START, &lease);
@@ -143,7 +151,11 @@ fn a_release_lowers_the_ceiling_to_the_last_tick_used_even_with_shards_out() {
     let last = shard.next_id().unwrap();
     let held = &store.workers("orders").unwrap()[1];
     assert_eq!((held.worker(), held.holder().unwrap().1), (1, std::process::id()));
-    assert!(!held.holder().unwrap().0.is_empty() && held.error().is_none());
+    #[cfg(target_os = "linux")]
+    assert_eq!(
+        held.holder().unwrap().0,
+        std::fs::read_to_string("/proc/sys/kernel/hostname").unwrap().trim()
+    );
 
     ids.close().unwrap();
     assert_fails(shard.next_id(), Closed, &[]);

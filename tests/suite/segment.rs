@@ -52,8 +52,12 @@ fn every_mix_of_calls_and_settings_leaves_no_gap() {
             (random.u64(..50), random.u64(1..4), [1, 2, 7, 40][random.usize(..4)]);
         let offset = random.u64(..stride);
         let builder = counter().1.start(start).stride(stride).offset(offset).step(step);
-        let segments =
-            builder.max_step(step * random.u64(1..4)).prefetch(random.bool()).build().unwrap();
+        // Auto-increment may skip a number that a `try_` call asked for, so it has its own test.
+        let segments = builder
+            .max_step(step * random.u64(1..4))
+            .prefetch(random.bool() || step == 1)
+            .build()
+            .unwrap();
         let mut issued = Vec::new();
         while issued.len() < 200 {
             let mut batch = vec![Id::MIN; random.usize(..20)];
@@ -161,6 +165,16 @@ fn a_strided_counter_ends_cleanly_below_2_to_the_63() {
     assert_fails(segments.next_id(), ErrorKind::CounterEnded, &["invoice"]);
     assert_fails(segments.try_next_id(), ErrorKind::CounterEnded, &[]);
     assert!(!segments.status().is_ready() && segments.status().last_store_error().is_some());
+}
+
+#[test]
+fn a_handle_is_ready_while_it_has_numbers_even_though_loading_fails() {
+    let segments = counter().1.start(i64::MAX as u64 - 5).step(5).build().unwrap();
+    segments.next_id().unwrap();
+    assert!(
+        eventually(|| Some(segments.status()).filter(|status| status.last_store_error().is_some()))
+            .is_ready()
+    );
 }
 
 #[test]

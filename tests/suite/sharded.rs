@@ -69,6 +69,7 @@ fn every_mix_of_calls_on_a_shard_leaves_no_gap() {
         let expected = take(3_000, || plain.next_id());
 
         let pools = [(); 3].map(|()| builder().workers(0..4).build_sharded(1).unwrap());
+        assert_eq!(pools[0].layout(), layout);
         let mut shard = pools[2].take_shard().unwrap();
         let mut issued = [(); 3].map(|()| Vec::new());
         for _ in 0..900 {

@@ -54,7 +54,7 @@ pub struct Probe {
     folder: PathBuf,
 }
 
-/// Bursts of 10 for about 0.3 s, which no format is too narrow for.
+/// Bursts of 10 for about 0.5 s: more than one tick holds, at a rate that every format has.
 fn issue(next: &Next) -> Outcome<Vec<u64>> {
     let pace = |count: u32| {
         if count.is_multiple_of(10) {
@@ -62,14 +62,12 @@ fn issue(next: &Next) -> Outcome<Vec<u64>> {
         }
         next()
     };
-    (0..3_000).map(pace).collect()
+    (0..5_000).map(pace).collect()
 }
 
 fn verdict(ids: &[u64], otherwise: &str) -> String {
-    match ids.len() - ids.iter().collect::<HashSet<_>>().len() {
-        0 => otherwise.to_owned(),
-        repeats => format!("**{repeats} repeats**"),
-    }
+    let repeats = ids.iter().collect::<HashSet<_>>().len() < ids.len();
+    if repeats { "**repeats**" } else { otherwise }.to_owned()
 }
 
 /// Starts `work` in a forked child, which ends with no clean-up. The result is empty on an error.
@@ -78,7 +76,7 @@ fn in_child(work: impl FnOnce() -> Outcome<Vec<u64>>) -> impl FnOnce() -> Vec<u6
     // SAFETY: the child only generates and writes to its pipe, and leaves by `_exit`.
     unsafe {
         if libc::fork() == 0 {
-            libc::alarm(60);
+            libc::alarm(10);
             let bytes: Vec<_> =
                 work().unwrap_or_default().into_iter().flat_map(u64::to_ne_bytes).collect();
             libc::_exit(writer.write_all(&bytes).is_err().into());
@@ -124,7 +122,7 @@ impl Probe {
         let next = self.build()?;
         let before = self.contender.millis_of(next()?);
         wall_clock::set_offset(8 * 3_600_000);
-        let after = self.contender.millis_of(issue(&next)?[2_999]);
+        let after = self.contender.millis_of(issue(&next)?[4_999]);
         Ok(if after - before > 3_600_000 { "follows" } else { "stays 8 h behind" }.to_owned())
     }
 
@@ -144,9 +142,13 @@ impl Probe {
     fn inherit(&self) -> Outcome<String> {
         let next = self.build()?;
         next()?;
-        let child = in_child(|| issue(&next));
+        let (started, child) = (Instant::now(), in_child(|| issue(&next)));
         let (parents, childs) = (issue(&next)?, child());
-        let otherwise = if childs.is_empty() { "an error in the child" } else { "no repeat" };
+        let otherwise = match (childs.len(), started.elapsed().as_secs()) {
+            (0, 9..) => "the child hangs",
+            (0, _) => "an error in the child",
+            _ => "no repeat",
+        };
         Ok(verdict(&[parents, childs].concat(), otherwise))
     }
 

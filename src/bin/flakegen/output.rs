@@ -11,6 +11,8 @@ use crate::failure::{Failure, Outcome};
 use crate::form::Form;
 
 const BATCH: u64 = 4096;
+/// A longer cell sticks out, instead of widening its whole column.
+const WIDEST: usize = 128;
 const LONG_RUN: Duration = Duration::from_millis(500);
 
 /// Prints rows in aligned columns.
@@ -19,8 +21,9 @@ pub fn table<const N: usize>(
     rows: impl Iterator<Item = [String; N]>,
 ) -> Outcome {
     let rows: Vec<_> = std::iter::once(header.map(str::to_owned)).chain(rows).collect();
-    let width =
-        |column: usize| rows.iter().map(|row| row[column].chars().count()).max().unwrap_or(0);
+    let width = |column: usize| {
+        rows.iter().map(|row| row[column].chars().count()).max().unwrap_or(0).min(WIDEST)
+    };
     let widths: [usize; N] = std::array::from_fn(width);
     let mut out = io::stdout().lock();
     for row in &rows {

@@ -71,17 +71,18 @@ fn list(store: &Store, namespace: Option<String>) -> Outcome {
 }
 
 fn reset(store: &Store, namespace: &str, worker: u64, force: bool) -> Outcome {
-    let records = store.workers(namespace)?;
-    if let Some(record) = records.iter().find(|record| record.worker() == worker)
-        && !force
-        && !has_passed(record)
-    {
-        return Err(Failure::Failed(format!(
+    match store.workers(namespace)?.iter().find(|record| record.worker() == worker) {
+        None => Err(Failure::WrongCall(format!(
+            "namespace {namespace:?} has no record of worker {worker}"
+        ))),
+        // It is free as it stands, and a write could hit a holder that has only just taken it.
+        Some(record) if has_passed(record) => Ok(()),
+        Some(_) if force => Ok(store.reset_worker(namespace, worker)?),
+        Some(_) => Err(Failure::Failed(format!(
             "worker {worker} may be in use, and a reset would then repeat IDs; make sure that its \
              holder has stopped, then add --force"
-        )));
+        ))),
     }
-    Ok(store.reset_worker(namespace, worker)?)
 }
 
 fn has_passed(record: &WorkerRecord) -> bool {
