@@ -36,7 +36,8 @@ impl Grid {
     }
 
     pub(super) fn id_at(&self, origin: u64, index: u64) -> u64 {
-        origin + index / self.row_len * self.row_stride + index % self.row_len * self.step
+        let (row, column) = self.split(index);
+        origin + row * self.row_stride + column * self.step
     }
 
     /// How many of the tick's IDs are at or below `last`.
@@ -48,7 +49,16 @@ impl Grid {
 
     /// The index just past the row that holds `index`.
     pub(super) fn row_end(&self, index: u64) -> u64 {
-        (index / self.row_len + 1) * self.row_len
+        (self.split(index).0 + 1) * self.row_len
+    }
+
+    /// Most ticks are one row, which needs no division.
+    fn split(&self, index: u64) -> (u64, u64) {
+        if self.row_len == self.capacity {
+            (0, index)
+        } else {
+            (index / self.row_len, index % self.row_len)
+        }
     }
 
     /// Writes the IDs at `indices` to the front of `out`.

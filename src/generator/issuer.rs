@@ -29,9 +29,10 @@ pub(crate) struct Issuer {
 
 #[derive(Clone, Copy)]
 pub(crate) enum Want {
-    /// Up to this many IDs, at least one.
-    Count(usize),
+    One,
     RestOfRow,
+    /// Up to this many IDs, at least one, with no fast path to follow.
+    Batch(usize),
 }
 
 /// IDs of one tick that now belong to the caller.
@@ -47,7 +48,11 @@ pub(crate) struct Taken {
 impl Issuer {
     pub(crate) fn take(&self, lane: &Lane, want: Want) -> Result<Taken> {
         self.origin.check()?;
-        let (now, freshness) = self.clock.now_with_freshness();
+        let (now, freshness) = match want {
+            // This spares a batch the counter, and leaves the ticker parked.
+            Want::Batch(_) => (self.clock.now(), Freshness::STALE),
+            _ => self.clock.now_with_freshness(),
+        };
         self.check(now)?;
         let grid = &lane.grid;
         let mut last = lane.last();
@@ -55,7 +60,8 @@ impl Issuer {
             let (origin, start) = self.next_free(lane, last, now)?;
             let row_end = grid.row_end(start);
             let end = match want {
-                Want::Count(count) => start + (count as u64).min(grid.capacity - start),
+                Want::One => start + 1,
+                Want::Batch(count) => start + (count as u64).min(grid.capacity - start),
                 Want::RestOfRow => row_end,
             };
             match lane.advance(last, grid.id_at(origin, end - 1)) {
@@ -74,7 +80,7 @@ impl Issuer {
         if ids.is_empty() {
             return Ok(0);
         }
-        let Taken { origin, indices, .. } = self.take(lane, Want::Count(ids.len()))?;
+        let Taken { origin, indices, .. } = self.take(lane, Want::Batch(ids.len()))?;
         let count = indices.end - indices.start;
         lane.grid.write(origin, indices, ids);
         Ok(count as usize)

@@ -167,7 +167,7 @@ impl Generator {
                 Err(again) => miss = again,
             }
         }
-        let taken = self.issuer.take(&self.lane, Want::Count(1))?;
+        let taken = self.issuer.take(&self.lane, Want::One)?;
         self.limit.store(taken.row_last, Release);
         self.deadline.store(taken.freshness.deadline, Relaxed);
         self.beat.store(taken.freshness.beat, Relaxed);

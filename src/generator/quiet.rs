@@ -30,6 +30,6 @@ impl QuietStart {
             return 0;
         }
         // The top bits of the multiple are the even ones, and `id % n` looks at the bottom.
-        self.turn.fetch_add(1, Relaxed).wrapping_mul(GOLDEN).reverse_bits() % self.spread
+        self.turn.fetch_add(1, Relaxed).wrapping_mul(GOLDEN).reverse_bits() & (self.spread - 1)
     }
 }

@@ -57,17 +57,14 @@ const GREGORIAN_OFFSET: u64 = 122_192_928_000_000_000;
 /// [`ErrorKind::LayoutEnded`] from the year 2248.
 #[inline]
 pub fn v7() -> Result<Uuid> {
-    with_local(|local| {
-        let parts = V7.decode(local.v7.next_id()?);
-        // The counter goes around the variant's two bits, which the builder sets with the version.
-        let (high, low) = (parts.sequence() >> 8, parts.sequence() & 0xff);
-        let halves = (parts.unix_millis() << 16 | high, low << 54 | local.random.next_u64() >> 10);
-        let builder = Builder::from_u128(u128::from(halves.0) << 64 | u128::from(halves.1));
-        Ok(builder
-            .with_variant(uuid::Variant::RFC4122)
-            .with_version(uuid::Version::SortRand)
-            .into_uuid())
-    })
+    const VERSION: u64 = 7 << 12;
+    const VARIANT: u64 = 2 << 62;
+    // Whole words throughout: setting single bytes, as uuid's builder does, stalls the next load.
+    let (id, random) = with_local(|local| Ok((local.v7.next_id()?, local.random.next_u64())))?;
+    let parts = V7.decode(id);
+    let high = (parts.unix_millis() << 16) + VERSION + (parts.sequence() >> 8);
+    let low = VARIANT + ((parts.sequence() & 0xff) << 54) + (random >> 10);
+    Ok(Uuid::from_u64_pair(high, low))
 }
 
 /// A random UUID.
@@ -147,7 +144,6 @@ struct Local {
 }
 
 impl Local {
-    #[cold]
     fn new() -> Result<Self> {
         static IDENTITY: Mutex<Option<Identity>> = Mutex::new(None);
         let origin = Origin::here()?;
@@ -175,13 +171,21 @@ impl Local {
     }
 }
 
+thread_local!(static LOCAL: RefCell<Option<Local>> = const { RefCell::new(None) });
+
 #[inline(always)]
-fn with_local(make: impl Fn(&mut Local) -> Result<Uuid>) -> Result<Uuid> {
-    thread_local!(static LOCAL: RefCell<Option<Local>> = const { RefCell::new(None) });
-    let on_this_thread = LOCAL.try_with(|local| match &mut *local.borrow_mut() {
-        Some(local) if !local.identity.origin.is_inherited() => make(local),
-        stale => make(stale.insert(Local::new()?)),
-    });
-    // The thread is exiting, and its state is gone.
-    on_this_thread.unwrap_or_else(|_| make(&mut Local::new()?))
+fn with_local<T>(make: impl Fn(&mut Local) -> Result<T>) -> Result<T> {
+    let if_ready = |local: &RefCell<Option<Local>>| {
+        local.borrow_mut().as_mut().filter(|local| !local.identity.origin.is_inherited()).map(&make)
+    };
+    LOCAL.try_with(if_ready).ok().flatten().unwrap_or_else(|| with_new_local(&make))
+}
+
+#[cold]
+fn with_new_local<T>(make: &dyn Fn(&mut Local) -> Result<T>) -> Result<T> {
+    let mut new = Local::new()?;
+    let made = make(&mut new);
+    // A thread that is exiting has nowhere to keep it.
+    LOCAL.try_with(|local| local.replace(Some(new))).ok();
+    made
 }

@@ -86,6 +86,7 @@ impl Layout {
     }
 
     /// Takes an ID apart. An ID does not say which layout made it, so this cannot check that.
+    #[inline]
     pub const fn decode(&self, id: Id) -> Parts {
         Parts::new(*self, id)
     }
@@ -144,14 +145,17 @@ impl Layout {
         check_fits(ErrorKind::InvalidConfig, "worker id", worker, self.worker_bits)
     }
 
+    #[inline]
     pub(crate) const fn time_shift(&self) -> u32 {
         self.worker_bits + self.sequence_bits
     }
 
+    #[inline]
     pub(crate) const fn worker_shift(&self) -> u32 {
         if self.sequence_above_worker { 0 } else { self.sequence_bits }
     }
 
+    #[inline]
     pub(crate) const fn sequence_shift(&self) -> u32 {
         if self.sequence_above_worker { self.worker_bits } else { 0 }
     }
@@ -160,6 +164,7 @@ impl Layout {
         1 << self.time_bits
     }
 
+    #[inline]
     pub(crate) const fn tick_of(&self, id: u64) -> u64 {
         id >> self.time_shift()
     }
@@ -174,6 +179,7 @@ impl Layout {
         unix_millis.saturating_sub(self.epoch_millis).div_ceil(self.tick_millis)
     }
 
+    #[inline]
     pub(crate) const fn tick_start(&self, tick: u64) -> u64 {
         self.epoch_millis.saturating_add(tick.saturating_mul(self.tick_millis))
     }
@@ -184,6 +190,7 @@ impl Layout {
     }
 }
 
+#[inline]
 const fn low_bits(bits: u32) -> u64 {
     (1 << bits) - 1
 }

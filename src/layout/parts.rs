@@ -13,21 +13,25 @@ pub struct Parts {
 }
 
 impl Parts {
+    #[inline]
     pub(super) const fn new(layout: Layout, id: Id) -> Self {
         Self { layout, id }
     }
 
     /// The start of the ID's tick, in Unix milliseconds.
+    #[inline]
     pub const fn unix_millis(&self) -> u64 {
         self.layout.tick_start(self.layout.tick_of(self.id.bits()))
     }
 
     /// The whole worker field.
+    #[inline]
     pub const fn worker(&self) -> u64 {
         (self.id.bits() >> self.layout.worker_shift()) & low_bits(self.layout.worker_bits)
     }
 
     /// The sequence number within the tick.
+    #[inline]
     pub const fn sequence(&self) -> u64 {
         (self.id.bits() >> self.layout.sequence_shift()) & low_bits(self.layout.sequence_bits)
     }

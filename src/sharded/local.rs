@@ -135,3 +135,22 @@ impl Drop for Binding {
         }
     }
 }
+
+#[cfg(test)]
+#[cfg(not(flakegen_loom))]
+mod tests {
+    use super::*;
+    use crate::{Clock, Generator, ManualClock};
+
+    #[test]
+    fn the_call_after_a_cold_one_takes_the_fast_path() {
+        let clock = Clock::manual(&ManualClock::at_millis(1_800_000_000_000));
+        let ids = Generator::builder().clock(clock).workers(0..2).build_sharded(1).unwrap();
+        // Another test's beat can make a row stale, but not every time.
+        let after_a_call = |check: &dyn Fn() -> Option<Id>| {
+            (0..100).any(|_| ids.next_id().is_ok() && check().is_some())
+        };
+        assert!(after_a_call(&|| next_in_row(Arc::as_ptr(&ids.0).addr())));
+        assert!(after_a_call(&|| with_shard(&ids.0, |row, _| row.next())?));
+    }
+}

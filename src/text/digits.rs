@@ -1,14 +1,16 @@
 //! Fixed-width digits, by table. Each alphabet is in ASCII order, which is why the texts sort.
 
-/// In `Alphabet::values`. Digits are below 64, so one test of this bit covers a whole text.
-const INVALID: u8 = 0x80;
+/// Digits are read in groups of this many, which the CPU can work on side by side.
+const GROUP: usize = 4;
+/// In `Alphabet::values`. It is above every valid group, so one test covers a whole text.
+const INVALID: u64 = 1 << 24;
 
 pub(crate) struct Alphabet {
     pub name: &'static str,
     /// Digits in an ID.
     pub width: usize,
     pub digits: &'static [u8],
-    values: [u8; 256],
+    values: [u64; 256],
 }
 
 pub(super) static HEX: Alphabet = Alphabet::new("hex", 16, b"0123456789abcdef").in_either_case();
@@ -32,13 +34,13 @@ impl Alphabet {
         let mut alphabet = Self { name, width, digits, values: [INVALID; 256] };
         let mut value = 0;
         while value < digits.len() {
-            alphabet = alphabet.reading(digits[value], value as u8);
+            alphabet = alphabet.reading(digits[value], value as u64);
             value += 1;
         }
         alphabet
     }
 
-    const fn reading(mut self, digit: u8, value: u8) -> Self {
+    const fn reading(mut self, digit: u8, value: u64) -> Self {
         self.values[digit as usize] = value;
         self
     }
@@ -68,24 +70,24 @@ impl Alphabet {
     }
 
     pub(crate) fn value(&self, digit: char) -> Option<u8> {
-        self.values.get(digit as usize).copied().filter(|&value| value != INVALID)
+        u8::try_from(*self.values.get(digit as usize)?).ok()
     }
 
-    /// Reads a first digit and the rest in two halves, which the CPU can work on side by side.
     #[inline(always)]
     fn read<const RADIX: u64, const WIDTH: usize>(&self, text: &[u8]) -> Option<u64> {
         let text: &[u8; WIDTH] = text.try_into().ok()?;
-        let mut seen = 0;
-        let mut number = |digits: &[u8]| {
-            digits.iter().fold(0, |number, &digit| {
-                let value = self.values[usize::from(digit)];
-                seen |= value;
-                number * RADIX + u64::from(value)
-            })
+        let group = |digits: &[u8]| {
+            digits.iter().fold(0, |number, &digit| number * RADIX + self.values[usize::from(digit)])
         };
-        let (high, low) = text.split_at(WIDTH / 2);
-        let (high, unit, low) = (number(high), RADIX.pow(low.len() as u32), number(low));
-        high.checked_mul(unit)?.checked_add(low).filter(|_| seen & INVALID == 0)
+        // Only the first group, which may be short, can make the number overflow.
+        let (head, tail) = text.split_at((WIDTH - 1) % GROUP + 1);
+        let high = group(head);
+        let (mut low, mut seen) = (0_u64, high);
+        for value in tail.as_chunks::<GROUP>().0.iter().map(|digits| group(digits)) {
+            low = low.wrapping_mul(RADIX.pow(GROUP as u32)).wrapping_add(value);
+            seen |= value;
+        }
+        high.checked_mul(RADIX.pow(tail.len() as u32))?.checked_add(low).filter(|_| seen < INVALID)
     }
 }
 

@@ -59,6 +59,23 @@ fn a_full_disk_is_a_clear_error_and_overwrites_nothing() {
 }
 
 #[test]
+#[cfg(target_os = "linux")]
+fn a_call_waits_out_a_fault_of_the_store_that_passes() {
+    let site = Site::file();
+    let numbers = site.counter().prefetch(false).build().unwrap();
+    std::os::unix::fs::symlink("/dev/full", path(&site, "invoice.counter.new")).unwrap();
+    crate::support::eventually(|| {
+        numbers.try_next_id().err().filter(|e| e.kind() == ErrorKind::Store)
+    });
+    std::thread::scope(|scope| {
+        let waiting = scope.spawn(|| numbers.next_id());
+        crate::support::eventually(|| (numbers.status().waits() == 1).then_some(()));
+        fs::remove_file(path(&site, "invoice.counter.new")).unwrap();
+        assert_eq!(u64::from(waiting.join().unwrap().unwrap()), 1);
+    });
+}
+
+#[test]
 fn a_lock_that_a_paused_process_holds_times_out() {
     let site = Site::file();
     let lock = fs::File::create(path(&site, "orders.workers.lock")).unwrap();

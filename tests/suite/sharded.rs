@@ -59,6 +59,13 @@ fn a_thread_that_overflowed_stays_there_so_that_its_ids_rise() {
 }
 
 #[test]
+fn a_thread_keeps_a_shard_of_each_generator_that_it_uses() {
+    let pools = [(); 4].map(|()| manual().1.workers(0..2).build_sharded(1).unwrap());
+    assert!(pools.iter().all(|pool| pool.next_id().is_ok()));
+    assert!(pools.iter().all(|pool| pool.take_shard().is_err()));
+}
+
+#[test]
 fn every_mix_of_calls_on_a_shard_leaves_no_gap() {
     let mut random = fastrand::Rng::with_seed(4);
     for above in [false, true] {
