@@ -70,7 +70,7 @@ impl IdText {
     #[inline]
     pub fn as_str(&self) -> &str {
         // SAFETY: only an alphabet's digits and formatted integers are ever stored, and they are
-        // ASCII. Checking that again would double the cost of encoding.
+        // ASCII. Checking that again made encoding over three times as slow.
         unsafe { str::from_utf8_unchecked(&self.bytes[..self.len.into()]) }
     }
 

@@ -5,7 +5,7 @@ use std::sync::Barrier;
 use std::time::{Duration, Instant, UNIX_EPOCH};
 
 pub const BURST: usize = 2_000;
-pub const BURST_ROUNDS: usize = 501;
+pub const BURST_ROUNDS: usize = 2_001;
 pub const SUSTAINED_ROUNDS: usize = 11;
 
 pub struct Row {
