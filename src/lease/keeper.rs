@@ -6,7 +6,6 @@ use std::sync::mpsc::{self, Receiver};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use super::holder::Step;
 use super::tenancy::Tenancy;
 use crate::error::{Error, Result};
 use crate::fork::Origin;
@@ -62,12 +61,8 @@ fn keep(tenancy: &mut Tenancy, signals: &Signals) {
             std::thread::park_timeout(to_renewal.min(to_switch).min(Backoff::LONGEST));
             continue;
         }
-        let outcome = match tenancy.extend() {
-            Ok(Step::Extended) => Ok(()),
-            Ok(Step::Conflict) => continue,
-            Ok(Step::BusyUntil(time)) => Err(tenancy.busy(time)),
-            Err(error) => Err(error),
-        };
+        let outcome =
+            tenancy.extend().and_then(|busy| busy.map_or(Ok(()), |time| Err(tenancy.busy(time))));
         #[cfg(feature = "tracing")]
         if let Err(error) = &outcome {
             tracing::warn!(namespace = tenancy.namespace.name, %error, "cannot renew the lease");

@@ -15,7 +15,7 @@ use crate::layout::Layout;
 /// How often a full pool is read again, in case a worker id is released early.
 const POLL: Duration = Duration::from_millis(200);
 /// Each conflict means that a rival got a block, so a real crowd needs far fewer than this.
-const MAX_CONFLICTS: u32 = 1000;
+const MAX_CONFLICTS: u32 = 300;
 
 pub(super) struct Tenancy {
     pub holder: Holder,
@@ -29,19 +29,25 @@ pub(super) struct Tenancy {
 impl Tenancy {
     /// Takes a block, waiting for one only if it will expire within `max_wait`.
     pub(super) fn acquire(&mut self, max_wait: Duration) -> Result<()> {
-        let (mut waited, mut conflicts) = (Duration::ZERO, 0);
-        while conflicts < MAX_CONFLICTS {
-            match self.extend()? {
-                Step::Extended => return Ok(()),
-                Step::Conflict => conflicts += 1,
-                Step::BusyUntil(time) => {
-                    let wait = Duration::from_micros(self.clock.now().micros_until(time));
-                    if waited.saturating_add(wait) > max_wait {
-                        return Err(self.busy(time));
-                    }
-                    self.clock.sleep(wait.min(POLL));
-                    waited += wait.min(POLL);
-                }
+        let mut waited = Duration::ZERO;
+        while let Some(time) = self.extend()? {
+            let wait = Duration::from_micros(self.clock.now().micros_until(time));
+            if waited.saturating_add(wait) > max_wait {
+                return Err(self.busy(time));
+            }
+            self.clock.sleep(wait.min(POLL));
+            waited += wait.min(POLL);
+        }
+        Ok(())
+    }
+
+    /// Extends the lease. If no block is free, returns the Unix millisecond at which one expires.
+    pub(super) fn extend(&mut self) -> Result<Option<u64>> {
+        for _ in 0..MAX_CONFLICTS {
+            match self.step()? {
+                Step::Extended => return Ok(None),
+                Step::BusyUntil(time) => return Ok(Some(time)),
+                Step::Conflict => {}
             }
         }
         let message =
@@ -49,7 +55,7 @@ impl Tenancy {
         Err(Error::new(ErrorKind::WorkerInUse, message))
     }
 
-    pub(super) fn extend(&mut self) -> Result<Step> {
+    fn step(&mut self) -> Result<Step> {
         let now_millis = self.clock.now().millis();
         let step = self.holder.extend(&self.namespace, now_millis)?;
         if step == Step::Extended {

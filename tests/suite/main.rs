@@ -19,5 +19,7 @@ mod opaque;
 mod serde;
 #[cfg(feature = "tokio")]
 mod tokio;
+#[cfg(feature = "tracing")]
+mod tracing;
 #[cfg(feature = "uuid")]
 mod uuid;

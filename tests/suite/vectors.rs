@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::path::Path;
 
 use flakegen::ErrorKind::InvalidId;
-use flakegen::{Id, Layout};
+use flakegen::{Id, Layout, Segments, Store};
 
 use crate::support::assert_fails;
 
@@ -73,5 +73,20 @@ fn published_ids_decode_to_their_times() {
     for row in rows("documented") {
         let parts = layout_of(&row["scheme"]).decode(row["id"].parse().unwrap());
         assert_eq!(parts.unix_millis().to_string(), row["decoded_unix_ms"]);
+    }
+}
+
+#[test]
+#[ignore = "needs FLAKEGEN_VECTORS"]
+fn each_update_of_a_counter_grants_what_java_leaf_got() {
+    for row in rows("leaf-segment") {
+        let number = |column: &str| row[column].parse::<u64>().unwrap();
+        let (before, after) = (number("max_id_before"), number("max_id_after"));
+        let store = Store::open("memory:").unwrap();
+        let builder = Segments::builder(&store, &row["biz_tag"]).create(true).prefetch(false);
+        let mut range = vec![Id::MIN; (after - before) as usize];
+        builder.start(before).step(after - before).build().unwrap().fill(&mut range).unwrap();
+        assert!(range.into_iter().map(u64::from).eq(number("first_id")..=number("last_id")));
+        assert_eq!(store.counters().unwrap()[0].next_number(), Some(after));
     }
 }
