@@ -34,7 +34,7 @@ use crate::sync::atomic::AtomicBool;
 /// ```
 #[derive(Clone, Debug)]
 #[must_use]
-pub struct Builder {
+pub struct GeneratorBuilder {
     layout: Layout,
     clock: Clock,
     workers: Option<Workers>,
@@ -56,14 +56,14 @@ impl Generator {
     ///
     /// # Errors
     ///
-    /// As for [`Builder::build`].
+    /// As for [`GeneratorBuilder::build`].
     pub fn new(worker: u64) -> Result<Self> {
         Self::builder().worker(worker).build()
     }
 
     /// Starts a generator with other settings.
-    pub fn builder() -> Builder {
-        Builder {
+    pub fn builder() -> GeneratorBuilder {
+        GeneratorBuilder {
             layout: Layout::DEFAULT,
             clock: Clock::precise(),
             workers: None,
@@ -73,7 +73,7 @@ impl Generator {
     }
 }
 
-impl Builder {
+impl GeneratorBuilder {
     /// The shape of the IDs. The default is [`Layout::DEFAULT`].
     pub fn layout(mut self, layout: Layout) -> Self {
         self.layout = layout;

@@ -21,7 +21,9 @@ impl fmt::Display for Date {
 /// Reads an ISO 8601 date, with or without a time. One without an offset is UTC.
 pub(crate) fn parse(text: &str) -> Result<Timestamp, String> {
     const FORMS: &str = "write it as 2026-03-04 or 2026-03-04T12:00:00+08:00";
-    let pieces = Pieces::parse(text).map_err(|_| format!("not a valid year-month-day; {FORMS}"))?;
+    let pieces = Pieces::parse(text).map_err(|_| {
+        format!("not a valid year-month-day, or a zone other than an attached offset; {FORMS}")
+    })?;
     let offset = match (pieces.to_numeric_offset(), pieces.time_zone_annotation()) {
         (None, Some(_)) => return Err(format!("a zone's name needs its offset; {FORMS}")),
         (offset, _) => offset.unwrap_or(Offset::UTC),

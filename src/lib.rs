@@ -25,7 +25,7 @@
 //! - Generating takes no lock, allocates nothing and does no I/O.
 //!
 //! One worker id yields at most 4.096 million IDs a second on the default layout. That is the
-//! format's limit; use [several](Builder::workers) for more.
+//! format's limit; use [several](GeneratorBuilder::workers) for more.
 //!
 //! # Features
 //!
@@ -64,7 +64,7 @@ mod sync;
 mod text;
 mod worker;
 
-pub use builder::Builder;
+pub use builder::GeneratorBuilder;
 pub use clock::{Clock, ManualClock};
 pub use error::{Error, ErrorKind};
 pub use generator::{Generator, Status};
@@ -77,7 +77,7 @@ pub use integrations::serde;
 pub use integrations::uuid;
 pub use layout::{Layout, LayoutBuilder, Parts};
 pub use lease::{Lease, WorkerRecord};
-pub use segment::{CounterRecord, SegmentStatus, Segments, SegmentsBuilder};
+pub use segment::{CounterRecord, Segments, SegmentsBuilder, SegmentsStatus};
 pub use sharded::{Shard, ShardedGenerator};
 pub use store::Store;
 pub use text::{Format, IdText};

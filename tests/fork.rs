@@ -116,7 +116,7 @@ fn a_child_cannot_use_or_release_its_parents_lease_and_counter_but_can_take_its_
         assert_eq!((ids.status().workers(), u64::from(numbers.next_id().unwrap())), (1..2, 1_002));
     });
     let (store, ids, numbers) = parents.unwrap();
-    assert_eq!(store.workers("orders").unwrap()[0].holder().unwrap().1, std::process::id());
+    assert_eq!(store.workers("orders").unwrap()[0].holder_pid().unwrap(), std::process::id());
     assert!(ids.next_id().is_ok() && u64::from(numbers.next_id().unwrap()) == 2);
 }
 

@@ -29,7 +29,11 @@ libfuzzer_sys::fuzz_target!(|input: &[u8]| {
         for file in ["n.workers", "n.counter"] {
             std::fs::write(folder.path().join(file), contents).unwrap();
         }
-        store.workers("n").iter().flatten().for_each(|record| _ = record.holder());
+        store
+            .workers("n")
+            .iter()
+            .flatten()
+            .for_each(|record| _ = (record.holder_host(), record.holder_pid()));
         let lease = Lease::new(store, "n").worker(0).max_wait(Duration::ZERO);
         Generator::builder().lease(lease).build().and_then(|ids| ids.try_next_id()).ok();
         store.reset_worker("n", 0).ok();

@@ -11,7 +11,7 @@ mod sharded;
 
 use std::time::Duration;
 
-use crate::{Builder, Clock, Generator, Id, Layout, ManualClock};
+use crate::{Clock, Generator, GeneratorBuilder, Id, Layout, ManualClock};
 
 const PREEMPTIONS: usize = 3;
 const START: u64 = 1_800_000_000_000;
@@ -29,7 +29,7 @@ fn check(model: impl Fn() + Send + Sync + 'static) {
     });
 }
 
-fn manual() -> (ManualClock, Builder) {
+fn manual() -> (ManualClock, GeneratorBuilder) {
     let time = ManualClock::at_millis(START);
     let builder = Generator::builder().layout(LAYOUT).worker(1).clock(Clock::manual(&time));
     (time, builder)

@@ -71,7 +71,7 @@ impl Generator {
     /// # Errors
     ///
     /// As for [`try_next_id`](Self::try_next_id), but `Exhausted` only if the wait would pass
-    /// [`max_wait`](crate::Builder::max_wait).
+    /// [`max_wait`](crate::GeneratorBuilder::max_wait).
     #[inline(always)]
     pub fn next_id(&self) -> Result<Id> {
         match self.next_in_row() {

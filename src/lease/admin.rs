@@ -25,11 +25,18 @@ impl WorkerRecord {
         self.record.as_ref().ok().map(|record| record.ceiling)
     }
 
-    /// The host and process id of the last holder, unless it released the worker id.
-    pub fn holder(&self) -> Option<(&str, u32)> {
-        let (_token, rest) = self.record.as_ref().ok()?.holder.as_deref()?.split_once('/')?;
-        let (pid, host) = rest.split_once('/')?;
-        Some((host, pid.parse().ok()?))
+    /// The host name of the last holder, unless it released the worker id.
+    pub fn holder_host(&self) -> Option<&str> {
+        self.holder_field(2)
+    }
+
+    /// The process id of the last holder, unless it released the worker id.
+    pub fn holder_pid(&self) -> Option<u32> {
+        self.holder_field(1)?.parse().ok()
+    }
+
+    fn holder_field(&self, index: usize) -> Option<&str> {
+        self.record.as_ref().ok()?.holder.as_deref()?.splitn(3, '/').nth(index)
     }
 
     /// Why the record is unreadable, if it is.

@@ -34,7 +34,7 @@ const MAX_TTL: Duration = Duration::from_secs(24 * 3600);
 const MAX_BLOCK: u64 = 1024;
 
 /// How a generator gets its worker ids from a [`Store`]. Pass it to
-/// [`Builder::lease`](crate::Builder::lease).
+/// [`GeneratorBuilder::lease`](crate::GeneratorBuilder::lease).
 ///
 /// Generators that lease from one namespace never repeat an ID, whatever happens to their clocks,
 /// processes or network, as long as the store keeps what it has acknowledged. A background thread

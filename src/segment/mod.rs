@@ -15,7 +15,7 @@ use std::time::Duration;
 
 pub use builder::SegmentsBuilder;
 use loader::Loader;
-pub use status::{CounterRecord, SegmentStatus};
+pub use status::{CounterRecord, SegmentsStatus};
 use stock::Stock;
 use supply::Series;
 use wait::Filling;
@@ -104,8 +104,8 @@ impl Segments {
     }
 
     /// A cheap snapshot for a health check or metrics.
-    pub fn status(&self) -> SegmentStatus {
-        SegmentStatus::of(self)
+    pub fn status(&self) -> SegmentsStatus {
+        SegmentsStatus::of(self)
     }
 
     /// An ordered handle has ranges of one, which always leave the fast path nothing.

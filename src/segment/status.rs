@@ -10,7 +10,7 @@ use crate::sync::lock;
 
 /// The state of a [`Segments`] handle at one moment. Taking it does no I/O and uses up no number.
 #[derive(Clone, Debug)]
-pub struct SegmentStatus {
+pub struct SegmentsStatus {
     is_ready: bool,
     buffered: u64,
     step: u64,
@@ -18,7 +18,7 @@ pub struct SegmentStatus {
     last_store_error: Option<Error>,
 }
 
-impl SegmentStatus {
+impl SegmentsStatus {
     pub(super) fn of(Segments { stock, origin, .. }: &Segments) -> Self {
         let is_own = !origin.is_inherited();
         let buffered = stock.buffer.len();

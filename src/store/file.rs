@@ -17,12 +17,14 @@ const WORKERS: &str = ".workers";
 const COUNTER: &str = ".counter";
 
 pub(super) fn target(rest: &str) -> Result<Target> {
-    // `file:///var/ids` is taken too. `file://ids` names a host, and `~` is the shell's business.
+    // `file:///var/ids` is taken too. The odd forms would quietly open another, empty store.
     let folder = rest.strip_prefix("//").unwrap_or(rest);
-    if folder.is_empty() || folder.starts_with('~') || (folder != rest && !folder.starts_with('/'))
-    {
+    let is_odd = folder.starts_with('~')
+        || folder.contains('?')
+        || (folder != rest && !folder.starts_with('/'));
+    if folder.is_empty() || is_odd {
         return Err(Error::config(
-            "expected a folder after file:, as in file:/var/lib/ids or file:./ids",
+            "expected file:/var/lib/ids or file:./ids, with no host, ~ or ?options",
         ));
     }
     // Resolved now, so that a later change of the working directory does not move the store.

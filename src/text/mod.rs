@@ -17,7 +17,7 @@ use crate::id::Id;
 /// use flakegen::{Format, Id};
 ///
 /// let id: Id = "1212092628029698048".parse()?;
-/// assert_eq!(id.encode(Format::Base32).as_str(), "11MHQTB098W00");
+/// assert_eq!(id.encode(Format::Base32), "11MHQTB098W00");
 /// assert_eq!(Id::parse("11mhqtb098w00", Format::Base32)?, id);
 /// # Ok::<(), flakegen::Error>(())
 /// ```
@@ -48,7 +48,7 @@ impl Format {
 }
 
 /// The text of one ID, held inline. It dereferences to `str`.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct IdText {
     /// ASCII, padded with zeros.
     bytes: [u8; 19],
@@ -96,6 +96,12 @@ impl Deref for IdText {
     #[inline]
     fn deref(&self) -> &str {
         self.as_str()
+    }
+}
+
+impl PartialEq<&str> for IdText {
+    fn eq(&self, other: &&str) -> bool {
+        self.as_str() == *other
     }
 }
 

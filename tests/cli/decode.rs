@@ -6,7 +6,7 @@ const A: &str = "1212092628029698048";
 const B: &str = "1050118621198921728";
 
 fn decode(input: impl AsRef<[u8]>) -> Run {
-    finish(&mut command("decode --json"), input.as_ref())
+    finish(&mut command("decode --json -"), input.as_ref())
 }
 
 #[test]

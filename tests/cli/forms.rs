@@ -41,6 +41,7 @@ fn a_key_comes_from_a_variable_or_a_file_and_is_never_shown() {
     let from_file = run(&format!("convert --to opaque --key-file {} {ID}", file.path().display()));
     assert_eq!(from_file.ok(), with_key("convert --to opaque", ID).ok());
 
+    run("generate --worker 1 --scope orders").fails(2, "opaque or code");
     run("convert --to opaque 1").fails(2, "FLAKEGEN_KEY");
     for mistake in [
         run(&format!("convert --to opaque --key-file {KEY}")),

@@ -32,7 +32,7 @@ fn holders_that_start_together_get_disjoint_blocks(site: &Site) {
     assert_eq!(workers.len(), 24);
     let records = site.open().workers("orders").unwrap();
     let held: HashSet<_> =
-        records.iter().filter(|r| r.holder().is_some()).map(|r| r.worker()).collect();
+        records.iter().filter(|r| r.holder_pid().is_some()).map(|r| r.worker()).collect();
     assert!(held.is_superset(&workers));
 }
 
@@ -56,7 +56,7 @@ fn the_largest_block_is_acquired_renewed_and_released(site: &Site) {
     eventually(|| (ceiling() > first).then_some(()));
     ids.close().unwrap();
     let records = store.workers("orders").unwrap();
-    assert!(records.len() == 1024 && records.iter().all(|record| record.holder().is_none()));
+    assert!(records.len() == 1024 && records.iter().all(|record| record.holder_pid().is_none()));
 }
 
 fn another_layout_is_refused(site: &Site) {
@@ -112,5 +112,5 @@ fn everything_works_inside_a_tokio_runtime(site: &Site) {
         assert!(leased(site.lease()).unwrap().next_id().is_ok());
         assert!(site.counter().prefetch(false).build().unwrap().next_id().is_ok());
     });
-    assert!(site.open().workers("orders").unwrap()[0].holder().is_none());
+    assert!(site.open().workers("orders").unwrap()[0].holder_pid().is_none());
 }

@@ -69,8 +69,10 @@ fn records_of_format_1_keep_opening(site: &Site) {
     (0..2).for_each(|slot| site.back_door.set_record("orders", slot, record(slot)));
 
     let records = site.open().workers("orders").unwrap();
-    let seen: Vec<_> =
-        records.iter().map(|record| (record.ceiling_millis(), record.holder())).collect();
+    let seen: Vec<_> = records
+        .iter()
+        .map(|record| (record.ceiling_millis(), record.holder_host().zip(record.holder_pid())))
+        .collect();
     assert_eq!(
         seen,
         [(Some(3_155_760_010_000), Some(("orders-7", 4242))), (Some(1_700_000_000_001), None)]

@@ -150,17 +150,17 @@ fn a_release_lowers_the_ceiling_to_the_last_tick_used_even_with_shards_out() {
     time.advance(millis(7));
     let last = shard.next_id().unwrap();
     let held = &store.workers("orders").unwrap()[1];
-    assert_eq!((held.worker(), held.holder().unwrap().1), (1, std::process::id()));
+    assert_eq!((held.worker(), held.holder_pid().unwrap()), (1, std::process::id()));
     #[cfg(target_os = "linux")]
     assert_eq!(
-        held.holder().unwrap().0,
+        held.holder_host().unwrap(),
         std::fs::read_to_string("/proc/sys/kernel/hostname").unwrap().trim()
     );
 
     ids.close().unwrap();
     assert_fails(shard.next_id(), Closed, &[]);
     for record in store.workers("orders").unwrap() {
-        assert_eq!((record.ceiling_millis(), record.holder()), (Some(START + 8), None));
+        assert_eq!((record.ceiling_millis(), record.holder_pid()), (Some(START + 8), None));
     }
     let (time, restart) = host(START + 7, &lease);
     assert!(restart.build().unwrap().try_next_id().unwrap() > last);
@@ -214,6 +214,7 @@ fn a_url_that_is_no_store_is_refused_without_being_repeated() {
         "file:",
         "file://ids",
         "file:~/ids",
+        "file:ids?timeout=1s",
     ] {
         let error = assert_fails(Store::open(url), InvalidConfig, &["file:"]);
         assert!(!format!("{error:?}").contains("hunter2"));

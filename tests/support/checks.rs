@@ -2,7 +2,7 @@ use std::fmt::Debug;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
-use flakegen::{Builder, Clock, Error, ErrorKind, Generator, Id, Layout, ManualClock};
+use flakegen::{Clock, Error, ErrorKind, Generator, GeneratorBuilder, Id, Layout, ManualClock};
 
 /// 2027-01-15T08:00:00Z.
 pub const START: u64 = 1_800_000_000_000;
@@ -12,7 +12,7 @@ pub const fn millis(count: u64) -> Duration {
 }
 
 /// A builder for worker 1 on a manual clock that reads `START`.
-pub fn manual() -> (ManualClock, Builder) {
+pub fn manual() -> (ManualClock, GeneratorBuilder) {
     let time = ManualClock::at_millis(START);
     let builder = Generator::builder().worker(1).clock(Clock::manual(&time));
     (time, builder)

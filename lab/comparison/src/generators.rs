@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use ferroid::generator::BasicSnowflakeGenerator;
 use ferroid::id::SnowflakeTwitterId;
-use flakegen::{Builder, Clock, Generator, Id};
+use flakegen::{Clock, Generator, GeneratorBuilder, Id};
 
 use crate::harness::{BURST, BURST_ROUNDS, SUSTAINED_ROUNDS, Table};
 use crate::harness::{
@@ -14,7 +14,7 @@ use crate::harness::{
 use crate::peers::{self, WideId, yield_now};
 
 /// All 1,024 worker ids, so that the format is not our limit either.
-pub fn wide(clock: Clock) -> Builder {
+pub fn wide(clock: Clock) -> GeneratorBuilder {
     Generator::builder().clock(clock).workers(0..1024)
 }
 

@@ -24,6 +24,7 @@ pub struct Convert {
 
 impl Convert {
     pub fn run(self) -> Outcome {
+        self.key.check_used_by(&[self.from, self.to])?;
         let (from, to) = (self.key.form(self.from)?, self.key.form(self.to)?);
         let convert = |text: &str| {
             from.read(text).and_then(|id| to.write(id)).map_err(|error| error.to_string())

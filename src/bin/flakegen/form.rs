@@ -46,6 +46,7 @@ pub struct FormatArgs {
 
 impl FormatArgs {
     pub fn form(&self) -> Result<Form, Failure> {
+        self.key.check_used_by(&[self.format])?;
         self.key.form(self.format)
     }
 }
@@ -57,6 +58,15 @@ pub enum Form {
 }
 
 impl KeyArgs {
+    /// Refuses a key that none of the forms uses, since the caller then expects hidden IDs.
+    pub fn check_used_by(&self, names: &[FormName]) -> Result<(), Failure> {
+        let is_used = names.iter().any(|name| matches!(name, FormName::Opaque | FormName::Code));
+        if is_used || (self.key_file.is_none() && self.scope.is_none()) {
+            return Ok(());
+        }
+        Err(Failure::WrongCall("--key-file and --scope go with the form opaque or code".to_owned()))
+    }
+
     pub fn form(&self, name: FormName) -> Result<Form, Failure> {
         Ok(match name {
             FormName::Decimal => Form::Plain(Format::Decimal),

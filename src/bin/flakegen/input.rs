@@ -15,7 +15,7 @@ pub type Out = BufWriter<StdoutLock<'static>>;
 
 #[derive(Args)]
 pub struct IdArgs {
-    /// The IDs; with none, they are read from standard input, one a line
+    /// The IDs; with none or -, they are read from standard input, one a line
     #[arg(value_name = "ID", allow_negative_numbers = true)]
     ids: Vec<String>,
 }
@@ -29,12 +29,13 @@ impl IdArgs {
         print: impl FnMut(T, &mut Out) -> Outcome,
     ) -> Outcome {
         let out = BufWriter::with_capacity(1 << 16, io::stdout().lock());
-        let place = if self.ids.is_empty() { "line" } else { "argument" };
+        let is_stdin = self.ids.is_empty() || self.ids == ["-"];
+        let place = if is_stdin { "line" } else { "argument" };
         let mut items = Items { read, print, out, place, number: 1, any_bad: false };
-        let outcome = match self.ids[..] {
-            [] => items
+        let outcome = match is_stdin {
+            true => items
                 .take_lines(BufReader::with_capacity(1 << 16, DecodeReaderBytes::new(io::stdin()))),
-            _ => self.ids.iter().try_for_each(|argument| items.take(argument)),
+            false => self.ids.iter().try_for_each(|argument| items.take(argument)),
         };
         match outcome.and_then(|()| Ok(items.out.flush()?)) {
             Ok(()) | Err(Failure::PipeClosed) if items.any_bad => Err(Failure::Reported),

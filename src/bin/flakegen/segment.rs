@@ -25,7 +25,7 @@ enum Action {
         /// The first number; an existing counter that is lower is advanced to it [default: 1]
         #[arg(long)]
         start: Option<u64>,
-        /// How many numbers a client loads at a time, at least [default: 1000]
+        /// For a new counter: how many numbers a client loads at a time, at least [default: 1000]
         #[arg(long)]
         step: Option<u64>,
     },

@@ -53,7 +53,7 @@ fn list(store: &Store, namespace: Option<String>) -> Outcome {
         for record in store.workers(&namespace)? {
             let ceiling =
                 record.ceiling_millis().map_or("-".to_owned(), |time| Date(time).to_string());
-            let holder = match (record.holder(), record.error()) {
+            let holder = match (record.holder_host().zip(record.holder_pid()), record.error()) {
                 (Some((host, pid)), _) => format!("pid {pid} on {host}"),
                 (_, Some(error)) => error.to_string(),
                 _ => "-".to_owned(),
@@ -91,7 +91,7 @@ fn has_passed(record: &WorkerRecord) -> bool {
 }
 
 fn state(record: &WorkerRecord) -> &'static str {
-    match (record.error(), record.holder(), has_passed(record)) {
+    match (record.error(), record.holder_pid(), has_passed(record)) {
         (Some(_), ..) => "unreadable",
         (_, None, _) => "released",
         (_, _, true) => "expired",
