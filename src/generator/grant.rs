@@ -82,7 +82,7 @@ mod tests {
         let grant = Grant::new(&Layout::DEFAULT, 3..4, 50);
         grant.replace(1023, 40..60);
         assert_eq!(grant.get(), (1023, 50..60));
-        grant.replace(7, 1 << 60..70);
+        grant.replace(7, Range { start: 1 << 60, end: 70 });
         assert!(grant.get().0 == 7 && grant.get().1.is_empty());
     }
 }

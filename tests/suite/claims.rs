@@ -1,9 +1,9 @@
 use flakegen::ErrorKind::WorkerInUse;
-use flakegen::{Builder, Clock, Generator, Layout};
+use flakegen::{Clock, Generator, GeneratorBuilder, Layout};
 
 use crate::support::{assert_fails, assert_rising, millis, own_layout, race, take};
 
-fn builder() -> Builder {
+fn builder() -> GeneratorBuilder {
     Generator::builder().layout(own_layout())
 }
 

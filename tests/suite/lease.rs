@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use flakegen::ErrorKind::{Closed, InvalidConfig, WorkerInUse};
-use flakegen::{Builder, Clock, Generator, Layout, Lease, ManualClock, Store};
+use flakegen::{Clock, Generator, GeneratorBuilder, Layout, Lease, ManualClock, Store};
 
 use crate::support::{START, assert_fails, assert_rising, eventually, millis, race, take};
 
@@ -14,7 +14,7 @@ fn lease() -> (Store, Lease) {
 }
 
 /// A host of its own, whose clock reads `unix_millis`.
-fn host(unix_millis: u64, lease: &Lease) -> (ManualClock, Builder) {
+fn host(unix_millis: u64, lease: &Lease) -> (ManualClock, GeneratorBuilder) {
     let time = ManualClock::at_millis(unix_millis);
     let builder = Generator::builder().clock(Clock::manual(&time)).lease(lease.clone());
     (time, builder)
