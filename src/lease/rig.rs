@@ -1,7 +1,13 @@
 //! A real holder and generator with no thread between them, for the simulation and the loom models.
 
 use std::ops::Range;
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
+#[cfg(not(flakegen_loom))]
+use std::sync::Mutex;
+
+// So that loom can switch threads between a write to the store and what surrounds it.
+#[cfg(flakegen_loom)]
+use loom::sync::Mutex;
 
 use super::choice::Blocks;
 use super::holder::Holder;
@@ -13,7 +19,6 @@ use crate::generator::grant::{Grant, Grantor};
 use crate::generator::issuer::Issuer;
 use crate::generator::lane::Lane;
 use crate::sync::atomic::AtomicBool;
-use crate::sync::lock;
 use crate::{Clock, Generator, Layout, ManualClock};
 
 pub(crate) struct Rig {
@@ -79,11 +84,17 @@ impl Ledger for PlainLedger {
     }
 
     fn read(&self, workers: Range<u64>) -> Result<Records> {
-        Ok(lock(&self.0).range(workers).map(|(worker, record)| (*worker, record.clone())).collect())
+        Ok(self
+            .0
+            .lock()
+            .unwrap()
+            .range(workers)
+            .map(|(worker, record)| (*worker, record.clone()))
+            .collect())
     }
 
     fn swap(&self, expected: &[(u64, Option<&Record>)], new: &Record) -> Result<bool> {
-        let mut records = lock(&self.0);
+        let mut records = self.0.lock().unwrap();
         let matching: Vec<_> =
             expected.iter().filter(|(worker, old)| records.get(worker) == *old).collect();
         records.extend(matching.iter().map(|(worker, _)| (*worker, new.clone())));

@@ -61,7 +61,7 @@ fn a_short_outage_is_no_error_and_a_long_one_ends_at_the_ceiling(site: &Site) {
 
 fn a_lease_write_whose_reply_is_lost_repeats_nothing(site: &Site) {
     let (proxy, store) = behind_proxy(site);
-    let lease = Lease::new(&store, "orders").worker(0).ttl(millis(400));
+    let lease = Lease::new(&store, "orders").worker(0).ttl(millis(400)).max_wait(millis(50));
     let lose_next_write = || proxy.faults().lose_reply_to = Some("ceiling=");
     let mut issued = take(1, || leased(lease.clone())?.next_id());
 
