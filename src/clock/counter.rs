@@ -8,6 +8,9 @@ use std::sync::OnceLock;
 pub(crate) struct Counter {
     source: quanta::Clock,
     counts_per_milli: u64,
+    /// Whether quanta chose the TSC, and not the system's clock.
+    #[cfg(target_arch = "x86_64")]
+    is_tsc: bool,
 }
 
 impl Counter {
@@ -20,11 +23,23 @@ impl Counter {
     pub(super) fn new(source: quanta::Clock) -> Self {
         const SAMPLE: u64 = 1 << 32;
         let counts_per_milli = SAMPLE * 1_000_000 / source.delta_as_nanos(0, SAMPLE).max(1);
-        Self { source, counts_per_milli }
+        Self {
+            #[cfg(target_arch = "x86_64")]
+            is_tsc: [tsc(), source.raw(), tsc()].is_sorted(),
+            source,
+            counts_per_milli,
+        }
     }
 
     #[inline(always)]
     pub(super) fn read(&self) -> u64 {
+        // quanta's read is not inlined, and the call costs two busy shards about 7%.
+        #[cfg(target_arch = "x86_64")]
+        if self.is_tsc {
+            return tsc();
+        } else {
+            crate::sync::unlikely();
+        }
         self.source.raw()
     }
 
@@ -37,4 +52,11 @@ impl Counter {
     pub(super) fn is_before(&self, deadline: u64) -> bool {
         deadline.wrapping_sub(self.read()) < self.counts_per_milli
     }
+}
+
+#[cfg(target_arch = "x86_64")]
+#[inline(always)]
+fn tsc() -> u64 {
+    // SAFETY: every x86-64 CPU has the instruction, and it touches no memory.
+    unsafe { std::arch::x86_64::_rdtsc() }
 }

@@ -138,3 +138,10 @@ fn the_wall_clock_is_not_read_again_before_the_deadline() {
         machine.lag_millis() == 5
     }));
 }
+
+#[test]
+fn the_real_counter_reads_in_the_unit_that_quanta_calibrated() {
+    let (source, counter) = (quanta::Clock::new(), Counter::calibrated());
+    // A move to another core may spoil one try.
+    assert!((0..10).any(|_| [source.raw(), counter.read(), source.raw()].is_sorted()));
+}
