@@ -87,3 +87,34 @@ fn pause(time: Duration) {
         std::hint::spin_loop();
     }
 }
+
+#[cfg(test)]
+#[cfg(not(flakegen_loom))]
+mod tests {
+    use super::*;
+    use crate::{Clock, Generator, GeneratorBuilder, ManualClock};
+
+    /// How long a call waits for a renewal that never comes, after two seconds for a tick.
+    fn wait_for_renewal(builder: GeneratorBuilder) -> Duration {
+        let time = ManualClock::at_millis(1_800_000_000_000);
+        let ids = builder.worker(1).clock(Clock::manual(&time)).build().unwrap();
+        let mut patience = Patience::new(&ids.issuer);
+        patience.time_to_wait(Reason::TickUsedUp { wait_micros: 2_000_000 }.error()).unwrap();
+
+        let overdue = || Reason::LeaseExpired { renewal_is_near: true }.error();
+        let mut waited = Duration::ZERO;
+        while let Ok(Some(time)) = patience.time_to_wait(overdue()) {
+            patience.spent += time;
+            waited += time;
+            assert!(waited.as_secs() < 10, "the call never gives up");
+        }
+        waited
+    }
+
+    #[test]
+    fn a_renewal_has_a_second_of_its_own_unless_max_wait_covers_the_whole_call() {
+        assert_eq!(wait_for_renewal(Generator::builder()), Duration::from_secs(1));
+        let bounded = Generator::builder().max_wait(Duration::from_secs(5));
+        assert_eq!(wait_for_renewal(bounded), Duration::from_secs(3));
+    }
+}
