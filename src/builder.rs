@@ -4,21 +4,19 @@ use std::ops::{Range, RangeInclusive};
 use std::sync::Arc;
 use std::time::Duration;
 
-use crate::claims::Claim;
 use crate::clock::Clock;
+use crate::clock::anchor::Anchor;
 use crate::date::Date;
 use crate::error::{Error, Reason, Result};
-use crate::fork::Origin;
+use crate::fork::Process;
 use crate::generator::Generator;
-use crate::generator::grant::Grantor;
-use crate::generator::issuer::Issuer;
-use crate::generator::lane::Lane;
-use crate::generator::quiet::QuietStart;
+use crate::generator::fixed::Fixed;
+use crate::generator::permit::{NO_CEILING, Permit, WorkerSource};
+use crate::generator::slow_path::Shared;
+use crate::generator::word::Word;
 use crate::layout::Layout;
 use crate::lease::Lease;
-use crate::sharded::ShardedGenerator;
-use crate::sharded::pool::{self, Pool};
-use crate::sync::atomic::AtomicBool;
+use crate::sharded::{self, ShardedGenerator};
 
 /// Builds a [`Generator`] or a [`ShardedGenerator`]. Only the worker ids have no default.
 ///
@@ -136,7 +134,7 @@ impl GeneratorBuilder {
     ///   [`StoreData`](crate::ErrorKind::StoreData), and
     ///   [`ClockSkew`](crate::ErrorKind::ClockSkew) if this host is over a minute ahead of the store.
     pub fn build(self) -> Result<Generator> {
-        Ok(self.assemble(None)?.0)
+        Ok(self.assemble(None)?.overflow)
     }
 
     /// Builds a generator that splits the worker ids among `shards` shards, and keeps at least
@@ -147,49 +145,54 @@ impl GeneratorBuilder {
     /// As for [`build`](Self::build), and `InvalidConfig` unless there are 1 to 4,096 shards and
     /// more worker ids than shards.
     pub fn build_sharded(self, shards: usize) -> Result<ShardedGenerator> {
-        let (overflow, pool) = self.assemble(Some(shards))?;
-        Ok(ShardedGenerator::new(pool, overflow))
+        self.assemble(Some(shards))
     }
 
-    /// The generator that threads share, and the shards.
-    fn assemble(self, shards: Option<usize>) -> Result<(Generator, Arc<Pool>)> {
+    fn assemble(self, shards: Option<usize>) -> Result<ShardedGenerator> {
         let Self { layout, clock, workers, max_wait, quiet_start } = self;
-        let origin = Origin::here()?;
-        let clock = clock.start(origin)?;
+        let process = Process::current()?;
+        let clock = clock.start(process, matches!(workers, Some(Workers::Leased(_))))?;
         let now_millis = clock.now().millis();
         check_dates(&layout, now_millis)?;
 
         let split = |count: u64| match shards {
-            Some(shards) => pool::slices(count, shards),
+            Some(shards) => sharded::slices(count, shards),
             None => Ok(std::iter::once(0..count).collect()),
         };
-        let claim = |workers: RangeInclusive<u64>| {
+        let fixed = |workers: RangeInclusive<u64>| {
             layout.check_worker(*workers.end())?;
             let workers = *workers.start()..workers.end() + 1;
             let slices = split(workers.end - workers.start)?;
-            let (claim, pool) = Claim::new(&layout, workers, &slices, &clock, origin)?;
-            Ok((Box::new(claim) as Box<dyn Grantor>, pool))
+            let permit = Permit::new(&layout, workers.clone(), NO_CEILING);
+            let (fixed, words) = Fixed::claim(&layout, workers, &slices, &clock, process)?;
+            Ok((fixed.generation, Box::new(fixed) as Box<dyn WorkerSource>, permit, words))
         };
-        let (grantor, pool) = match workers {
-            Some(Workers::One(worker)) => claim(worker..=worker),
+        let (generation, workers, permit, words) = match workers {
+            Some(Workers::One(worker)) => fixed(worker..=worker),
             Some(Workers::Run(run)) if run.is_empty() => {
                 Err(Error::config(format!("workers {run:?} is empty: the end is exclusive")))
             }
-            Some(Workers::Run(run)) => claim(run.start..=run.end - 1),
+            Some(Workers::Run(run)) => fixed(run.start..=run.end - 1),
             Some(Workers::Leased(lease)) => {
                 let count =
                     lease.worker_count.unwrap_or((shards.unwrap_or(0) as u64).saturating_add(1));
-                let lanes = Lane::each(&layout, &split(count)?);
-                let keeper = lease.start(&layout, count, &lanes, &clock, origin)?;
-                Ok((Box::new(keeper) as Box<dyn Grantor>, Pool::new(&lanes)))
+                let words = Word::each(&layout, &split(count)?, now_millis);
+                let (keeper, permit) = lease.start(&layout, count, &words, &clock, process)?;
+                Ok((1, Box::new(keeper) as Box<dyn WorkerSource>, permit, words))
             }
             None => Err(Error::config("no worker id: call worker(), workers() or lease()")),
         }?;
 
-        let quiet_start = QuietStart::new(&layout, now_millis).filter(|_| quiet_start);
-        let closed = AtomicBool::new(false);
-        let issuer = Issuer { layout, clock, grantor, origin, max_wait, quiet_start, closed };
-        Ok((Generator::on_lane(Arc::new(issuer), Arc::clone(&pool.shared)), pool))
+        // Only where the sequence is the lowest field does it decide `id % n`.
+        let varies = quiet_start && layout.sequence_shift() == 0;
+        let quiet_mask = if varies { ((1 << layout.sequence_bits()) - 1) / 16 } else { 0 };
+        let anchor = Anchor::new(&layout, &clock);
+        process.stop_in_child(Arc::<Anchor>::downgrade(&anchor));
+        let shared = Arc::new(Shared { clock, permit, layout, workers, process, max_wait });
+        Ok(ShardedGenerator {
+            overflow: Generator { words, anchor, shared, quiet_mask },
+            generation,
+        })
     }
 }
 

@@ -2,22 +2,30 @@
 
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::{Mutex, MutexGuard};
+use std::sync::{Mutex, MutexGuard, Weak};
 
 use crate::error::{Reason, Result};
 use crate::sync::lock;
 
 // Relaxed: it is written only in a new child, while that has a single thread.
 static FORKS: AtomicU64 = AtomicU64::new(0);
-static FORK_GATE: Mutex<()> = Mutex::new(());
+static FORK_GATE: Mutex<Stoppable> = Mutex::new(Vec::new());
+
+type Stoppable = Vec<Weak<dyn StopInChild>>;
+
+/// For a fast path that cannot afford to ask `is_inherited`.
+pub(crate) trait StopInChild: Send + Sync {
+    /// Runs in a new child, so it may only write to atomics.
+    fn stop(&self);
+}
 
 /// The process that made a handle.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) struct Origin(u64);
+pub(crate) struct Process(u64);
 
-impl Origin {
+impl Process {
     /// This process. Installs the fork hook on first use.
-    pub(crate) fn here() -> Result<Self> {
+    pub(crate) fn current() -> Result<Self> {
         #[cfg(unix)]
         hook::install()?;
         Ok(Self(FORKS.load(Relaxed)))
@@ -34,8 +42,14 @@ impl Origin {
 
     /// Makes `fork` wait. Hold this around every process-wide lock or lazy initialisation: a child
     /// that inherited one half done would wait for ever on a thread that it does not have.
-    pub(crate) fn hold_off_forks(self) -> MutexGuard<'static, ()> {
+    pub(crate) fn hold_off_forks(self) -> MutexGuard<'static, Stoppable> {
         lock(&FORK_GATE)
+    }
+
+    pub(crate) fn stop_in_child(self, state: Weak<dyn StopInChild>) {
+        let mut all = self.hold_off_forks();
+        all.retain(|state| state.strong_count() > 0);
+        all.push(state);
     }
 }
 
@@ -46,12 +60,12 @@ mod hook {
     use std::sync::atomic::AtomicBool;
     use std::sync::atomic::Ordering::{Acquire, Release};
 
-    use super::{FORK_GATE, FORKS, MutexGuard, Relaxed, Result, lock};
+    use super::{FORK_GATE, FORKS, MutexGuard, Relaxed, Result, Stoppable, Weak, lock};
     use crate::error::{Error, ErrorKind};
 
     thread_local! {
         // ManuallyDrop spares it a destructor, so it can be reached at any point of a thread's life.
-        static GATE: Cell<Option<ManuallyDrop<MutexGuard<'static, ()>>>> = const { Cell::new(None) };
+        static GATE: Cell<Option<ManuallyDrop<MutexGuard<'static, Stoppable>>>> = const { Cell::new(None) };
     }
 
     extern "C" fn close_gate() {
@@ -64,8 +78,9 @@ mod hook {
 
     extern "C" fn start_child() {
         FORKS.fetch_add(1, Relaxed);
-        crate::beat::bump();
-        open_gate();
+        if let Some(all) = GATE.take().map(ManuallyDrop::into_inner) {
+            all.iter().filter_map(Weak::upgrade).for_each(|state| state.stop());
+        }
     }
 
     /// Not a `Once`, which a child could inherit half done. Threads that race here each add the

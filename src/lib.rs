@@ -43,9 +43,7 @@
 //! | `tracing` | events from the background threads |
 //! | `cli` | the `flakegen` command |
 
-mod beat;
 mod builder;
-mod claims;
 mod clock;
 mod date;
 mod error;
@@ -62,6 +60,7 @@ mod sharded;
 mod store;
 mod sync;
 mod text;
+mod threads;
 mod worker;
 
 pub use builder::GeneratorBuilder;
@@ -81,7 +80,11 @@ pub use segment::{CounterRecord, Segments, SegmentsBuilder, SegmentsStatus};
 pub use sharded::{Shard, ShardedGenerator};
 pub use store::Store;
 pub use text::{Format, IdText};
+pub use threads::on_thread_start;
 pub use worker::{worker_from_env, worker_from_pod_name};
+
+#[cfg(test)]
+mod testing;
 
 #[cfg(test)]
 #[cfg(flakegen_loom)]

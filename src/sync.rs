@@ -5,28 +5,16 @@ pub(crate) use loom::{sync::atomic, thread};
 #[cfg(not(flakegen_loom))]
 pub(crate) use std::{sync::atomic, thread};
 
-use crate::error::{Error, ErrorKind, Result};
-
-/// Steps aside after a lost compare-and-swap, for one to two microseconds.
+/// Called before each retry of a compare-and-swap, with how many this call has lost.
 ///
-/// The winner then keeps the cache line for hundreds of IDs, instead of both threads paying for a
-/// transfer with each one. `docs/performance.md` has the throughput and the tail this gives.
+/// One loss is chance, and an immediate retry wins. A second shows a rival that runs flat out. One
+/// pause of a few microseconds then lets it keep the cache line for hundreds of IDs, instead of
+/// both threads paying for a transfer with each. `docs/performance.md` has what this gives.
 #[inline]
-pub(crate) fn back_off() {
-    #[cfg(not(flakegen_loom))]
-    for _ in 0..64 {
-        std::hint::spin_loop();
+pub(crate) fn back_off(losses: u32) {
+    if losses == 2 && !cfg!(flakegen_loom) {
+        (0..64).for_each(|_| std::hint::spin_loop());
     }
-}
-
-/// Starts a named background thread.
-pub(crate) fn spawn(
-    name: &str,
-    work: impl FnOnce() + Send + 'static,
-) -> Result<thread::JoinHandle<()>> {
-    thread::Builder::new().name(name.to_owned()).spawn(work).map_err(|error| {
-        Error::new(ErrorKind::System, format!("cannot start the thread {name}: {error}"))
-    })
 }
 
 /// Locks a mutex that guards data which stays valid even if a holder panicked.
@@ -38,3 +26,16 @@ pub(crate) fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, 
 #[cold]
 #[inline(always)]
 pub(crate) fn unlikely() {}
+
+/// Starts to load `len` bytes at once, whose lines would otherwise miss one after the other.
+#[inline(always)]
+pub(crate) fn prefetch(start: *const u8, len: usize) {
+    #[cfg(target_arch = "x86_64")]
+    for line in (0..=len / 64).map(|line| start.wrapping_add(64 * std::hint::black_box(line))) {
+        // SAFETY: every x86-64 CPU has the instruction, and it is a hint that never faults.
+        unsafe {
+            std::arch::x86_64::_mm_prefetch::<{ std::arch::x86_64::_MM_HINT_T1 }>(line.cast())
+        };
+    }
+    let _ = (start, len);
+}

@@ -1,14 +1,17 @@
 use std::sync::Arc;
 
-use loom::sync::atomic::{AtomicBool, Ordering};
+use loom::sync::atomic::AtomicBool;
+use loom::sync::atomic::Ordering::Relaxed;
 
 use super::{LAYOUT, START, TICK, both, check, manual};
+use crate::clock::Counter;
+use crate::clock::anchor::{Anchor, Window};
 use crate::clock::ticker::Ticker;
-use crate::fork::Origin;
-use crate::{Clock, ManualClock, beat};
+use crate::fork::Process;
+use crate::{Clock, ErrorKind, ManualClock};
 
 #[test]
-fn a_clock_change_is_never_hidden_by_a_racing_check() {
+fn a_clock_change_is_never_hidden_by_a_racing_anchor() {
     check(|| {
         let (time, builder) = manual();
         let ids = builder.build().unwrap();
@@ -21,7 +24,7 @@ fn a_clock_change_is_never_hidden_by_a_racing_check() {
 fn id_time_never_goes_back_across_a_step() {
     check(|| {
         let time = ManualClock::at_millis(START);
-        let clock = Clock::manual(&time).start(Origin::here().unwrap()).unwrap();
+        let clock = Clock::manual(&time).start(Process::current().unwrap(), false).unwrap();
         let other = clock.clone();
         let (a, b) = both(
             move || other.now().millis(),
@@ -36,29 +39,80 @@ fn id_time_never_goes_back_across_a_step() {
     });
 }
 
-/// If a request were lost, the wait for the beat would never end and loom would say so.
+/// The counter is in nanoseconds, and a window is 90 ms. A mix of the two windows' fields would name
+/// a tick 200 ms off.
 #[test]
-fn a_parking_ticker_never_misses_a_caller() {
+fn an_anchor_is_never_read_half_written() {
     check(|| {
-        let ticker = Arc::new(Ticker::new());
+        let time = ManualClock::new(START, false);
+        let run = |millis: u32| {
+            time.advance(TICK * millis);
+            time.0.count.fetch_add(u64::from(millis) * 1_000_000, Relaxed);
+        };
+        let ids = manual().1.clock(Clock::manual(&time)).build().unwrap();
+        ids.try_next_id().unwrap();
+        run(200);
+        let anchor = Arc::clone(&ids.anchor);
+        let clock = ids.shared.clock.clone();
+        let (tick, id) = both(move || anchor.tick_on(&clock), || ids.try_next_id().unwrap());
+        assert!(tick.is_none_or(|tick| LAYOUT.tick_of(tick) == LAYOUT.tick_of(id.bits())));
+    });
+}
+
+/// A coarse clock on manual time, whose ticker the model runs by hand.
+fn coarse() -> (&'static Ticker, crate::clock::RunningClock, Arc<Anchor>) {
+    let ticker = &*Box::leak(Box::new(Ticker::default()));
+    let clock = Clock::manual(&ManualClock::at_millis(START));
+    let mut clock = clock.start(Process::current().unwrap(), false).unwrap();
+    clock.counter = Counter::Ticker(ticker);
+    let anchor = Anchor::new(&LAYOUT, &clock);
+    (ticker, clock, anchor)
+}
+
+fn set(anchor: &Anchor, clock: &crate::clock::RunningClock) {
+    let (version, now) = (anchor.version(), clock.now());
+    anchor.set(clock, Window { version, count: 0, now, tick: 64, micros_left: 1000, permitted: 9 });
+}
+
+#[test]
+fn a_racing_anchor_never_undoes_a_close() {
+    check(|| {
+        let (_, clock, anchor) = coarse();
+        let other = Arc::clone(&anchor);
+        both(move || set(&other, &clock), || anchor.close());
+        assert!(anchor.is_closed() && anchor.tick().is_none());
+    });
+    check(|| {
+        let ids = manual().1.build().unwrap();
+        let other = ids.clone();
+        both(move || other.try_next_id().ok(), || ids.close().unwrap());
+        assert_eq!(ids.try_next_id().unwrap_err().kind(), ErrorKind::Closed);
+    });
+}
+
+/// A caller publishes a tick as the ticker runs down. If the wake-up were lost, that tick would
+/// stand for ever, and loom would say that the wait below never ends.
+#[test]
+fn a_parking_ticker_never_leaves_a_tick_standing() {
+    check(|| {
+        let (ticker, clock, anchor) = coarse();
         let done = Arc::new(AtomicBool::new(false));
-        let (own, is_done) = (Arc::clone(&ticker), Arc::clone(&done));
+        let is_done = Arc::clone(&done);
         let thread = loom::thread::spawn(move || {
-            while !is_done.load(Ordering::Relaxed) {
-                own.beat_once(|| ());
+            while !is_done.load(Relaxed) {
+                ticker.round(|| 0);
             }
         });
-        ticker.served_by(thread.thread());
-        ticker.request_beat();
+        ticker.thread.get_or_init(|| thread.thread().clone());
+        ticker.keep_running();
 
-        let noted = beat::current();
-        ticker.request_beat();
-        while beat::current() == noted {
+        set(&anchor, &clock);
+        while anchor.tick().is_some() {
             loom::thread::yield_now();
         }
 
-        done.store(true, Ordering::Relaxed);
-        ticker.request_beat();
+        done.store(true, Relaxed);
+        ticker.keep_running();
         thread.join().unwrap();
     });
 }

@@ -5,7 +5,7 @@ use loom::sync::atomic::{AtomicU64, Ordering};
 use super::{LAYOUT, START, TICK, attempts, both, check, manual, merged};
 use crate::{Generator, Id, ManualClock};
 
-/// One handle for both threads, so that they race on its cached limit too, with `used` IDs gone.
+/// One handle for both threads, with `used` IDs gone.
 fn shared(used: usize) -> (ManualClock, Arc<Generator>, Vec<Id>) {
     let (time, builder) = manual();
     let ids = Arc::new(builder.build().unwrap());

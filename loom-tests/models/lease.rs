@@ -1,8 +1,7 @@
 use std::sync::Arc;
 
 use super::{LAYOUT, START, TICK, attempts, both, check, merged};
-use crate::lease::rig::{PlainLedger, Rig};
-use crate::sharded::pool::Pool;
+use crate::testing::rig::{PlainLedger, Rig};
 use crate::{Id, ManualClock, ShardedGenerator};
 
 const TTL: u64 = 3;
@@ -36,7 +35,7 @@ fn no_id_is_issued_at_the_ceiling_before_the_renewal_is_stored() {
 }
 
 #[test]
-fn a_new_grant_never_mixes_with_the_old() {
+fn a_new_permit_never_mixes_with_the_old() {
     check(|| {
         let (store, time) = (PlainLedger::default(), ManualClock::at_millis(START));
         let mut rig = holder("a", &store, &time);
@@ -60,12 +59,8 @@ fn no_id_is_issued_past_a_released_ceiling() {
             let (store, time) = (PlainLedger::default(), ManualClock::at_millis(START));
             let mut rig = holder("a", &store, &time);
             let ids = rig.ids.clone();
-            let mut shard = ShardedGenerator::new(
-                Pool::new(&[&rig.lanes[..], &rig.lanes].concat()),
-                ids.clone(),
-            )
-            .take_shard()
-            .unwrap();
+            let mut shard =
+                ShardedGenerator { overflow: ids.clone(), generation: 1 }.take_shard().unwrap();
             let caller = move || {
                 attempts(2, || {
                     time.advance(TICK);

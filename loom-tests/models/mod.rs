@@ -22,11 +22,7 @@ const LAYOUT: Layout = Layout::builder().sequence_bits(2).build_const().unwrap()
 fn check(model: impl Fn() + Send + Sync + 'static) {
     let mut builder = loom::model::Builder::new();
     builder.preemption_bound.get_or_insert(PREEMPTIONS);
-    builder.check(move || {
-        // loom orders a lazy static's first use before all later ones, which would hide races.
-        crate::beat::current();
-        model();
-    });
+    builder.check(model);
 }
 
 fn manual() -> (ManualClock, GeneratorBuilder) {

@@ -4,11 +4,10 @@ use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::Counter;
-use super::id_time::{IdTime, micros};
-use crate::beat;
+use super::id_time::IdTime;
+use super::micros;
 use crate::sync::atomic::AtomicU64;
-use crate::sync::atomic::Ordering::Relaxed;
+use crate::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
 /// The time behind [`Clock::manual`](super::Clock::manual). Clones share it.
 ///
@@ -26,16 +25,19 @@ use crate::sync::atomic::Ordering::Relaxed;
 /// # Ok::<(), flakegen::Error>(())
 /// ```
 #[derive(Clone)]
-pub struct ManualClock(Arc<State>);
+pub struct ManualClock(pub(crate) Arc<State>);
 
-// Relaxed: each change is one write to one word, and the beat that follows publishes it.
-struct State {
+// A change is made first and `count` released second, and an anchor acquires `count` before it
+// reads the time. So it sees the change, or has a count that is about to pass.
+// Model: `a_clock_change_is_never_hidden_by_a_racing_anchor`.
+pub(crate) struct State {
     elapsed_micros: AtomicU64,
     /// The wall clock less `elapsed_micros`, wrapping.
     wall_offset: AtomicU64,
-    id_time: IdTime,
-    /// Set by the tests of the precise clock, which simulate a faulty counter.
-    counter: Option<&'static Counter>,
+    pub id_time: IdTime,
+    pub count: AtomicU64,
+    /// False only in this crate's tests, which move `count` as a faulty CPU would.
+    pub counts_changes: bool,
 }
 
 /// About 146,000 years, so that no sum of times overflows.
@@ -44,15 +46,16 @@ const MAX_MICROS: u64 = u64::MAX / 4;
 impl ManualClock {
     /// A clock that reads `unix_millis`.
     pub fn at_millis(unix_millis: u64) -> Self {
-        Self::with_counter(unix_millis, None)
+        Self::new(unix_millis, true)
     }
 
-    pub(super) fn with_counter(unix_millis: u64, counter: Option<&'static Counter>) -> Self {
+    pub(crate) fn new(unix_millis: u64, counts_changes: bool) -> Self {
         Self(Arc::new(State {
             elapsed_micros: AtomicU64::new(0),
             wall_offset: AtomicU64::new(unix_millis.saturating_mul(1000).min(MAX_MICROS)),
-            id_time: IdTime::new(),
-            counter,
+            id_time: IdTime::new(true),
+            count: AtomicU64::new(0),
+            counts_changes,
         }))
     }
 
@@ -76,25 +79,19 @@ impl ManualClock {
     }
 
     fn announce(&self) {
-        if self.0.counter.is_none() {
-            beat::bump();
-        }
+        self.0.count.fetch_add(self.0.counts_changes.into(), Release);
     }
 
-    pub(super) fn wall_micros(&self) -> u64 {
+    pub(crate) fn wall_micros(&self) -> u64 {
         self.0.wall_offset.load(Relaxed).wrapping_add(self.elapsed_micros())
     }
 
-    pub(super) fn elapsed_micros(&self) -> u64 {
+    pub(crate) fn elapsed_micros(&self) -> u64 {
         self.0.elapsed_micros.load(Relaxed)
     }
 
-    pub(super) fn id_time(&self) -> &IdTime {
-        &self.0.id_time
-    }
-
-    pub(super) fn counter(&self) -> Option<&'static Counter> {
-        self.0.counter
+    pub(super) fn count(&self) -> u64 {
+        self.0.count.load(Acquire)
     }
 }
 

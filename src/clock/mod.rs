@@ -1,34 +1,37 @@
 //! What time it is. A clock decides which tick an ID shows, never whether it is unique.
 
+pub(crate) mod anchor;
 mod counter;
-mod freshness;
-mod id_time;
+pub(crate) mod id_time;
 mod manual;
+mod system;
 pub(crate) mod ticker;
 
-use std::sync::Arc;
+use std::sync::OnceLock;
 use std::time::Duration;
 
+use anchor::WINDOW_MICROS;
 pub(crate) use counter::Counter;
-pub(crate) use freshness::Freshness;
+use counter::Trust;
+use id_time::IdTime;
 pub(crate) use id_time::Reading;
-use id_time::Source;
 pub use manual::ManualClock;
+pub(crate) use system::wall_micros;
 use ticker::Ticker;
 
-use crate::beat;
 use crate::error::Result;
-use crate::fork::Origin;
+use crate::fork::Process;
+use crate::sync::{prefetch, unlikely};
 
 /// How a generator tells the time.
 ///
-/// The real clocks share one *ID time* per process. It follows the wall clock forward and never
-/// goes back: after a backward step it runs at half speed until the wall clock has caught up, so
-/// IDs keep flowing.
+/// IDs are stamped with *ID time*. It follows the wall clock forward and never goes back: after a
+/// backward step it runs at half speed until the wall clock has caught up, so IDs keep flowing.
 #[derive(Clone, Debug, Default)]
 pub struct Clock {
     kind: Kind,
     max_skew: Option<Duration>,
+    check_every_tick: bool,
 }
 
 #[derive(Clone, Debug, Default)]
@@ -40,18 +43,18 @@ enum Kind {
 }
 
 impl Clock {
-    /// The default: each call reads the CPU's counter to see whether the millisecond is over. It
-    /// needs no thread.
+    /// The default: the CPU's counter names the tick, and is set against the wall clock every
+    /// 90 ms. It needs no thread, and a call makes no system call.
     pub fn precise() -> Self {
         Self::default()
     }
 
-    /// For bursts: one thread per process announces each millisecond, and a call is one load.
+    /// For bursts: one thread per process publishes each millisecond, and a call only loads it.
     ///
     /// A timestamp can lag by that thread's scheduling delay. The thread parks when nobody
-    /// generates, and the first call after that pays for waking it.
+    /// generates, and the first call after that makes a system call to wake it.
     pub fn coarse() -> Self {
-        Self { kind: Kind::Coarse, max_skew: None }
+        Self { kind: Kind::Coarse, ..Self::default() }
     }
 
     /// For tests: time moves only when `clock` is moved, or when a call waits on it.
@@ -59,11 +62,20 @@ impl Clock {
     /// Generators on a manual clock share no state with any other, so two on one worker id do
     /// repeat each other's IDs.
     pub fn manual(clock: &ManualClock) -> Self {
-        Self { kind: Kind::Manual(clock.clone()), max_skew: None }
+        Self { kind: Kind::Manual(clock.clone()), ..Self::default() }
+    }
+
+    /// Whether the first call in every tick, and in every millisecond, reads the wall clock. A step
+    /// or a suspend is then followed within a millisecond, not 100, and that call is slower.
+    #[must_use]
+    pub fn check_every_tick(mut self, check: bool) -> Self {
+        self.check_every_tick = check;
+        self
     }
 
     /// Fails with [`ErrorKind::ClockSkew`](crate::ErrorKind::ClockSkew) for as long as ID time is
-    /// more than `limit` ahead of the wall clock, counted in whole milliseconds.
+    /// more than `limit` ahead of the wall clock, counted in whole milliseconds. This
+    /// [checks every tick](Self::check_every_tick).
     ///
     /// Zero is Twitter's rule and 5 ms is Leaf's. Uniqueness does not need a limit.
     #[must_use]
@@ -73,15 +85,29 @@ impl Clock {
     }
 
     /// Pays for calibration or the ticker thread now, so that no generating call has to.
-    pub(crate) fn start(&self, origin: Origin) -> Result<RunningClock> {
-        let _no_fork = origin.hold_off_forks();
-        let (source, counter, ticker) = match &self.kind {
-            Kind::Precise => (Source::system(), Some(Counter::calibrated()), None),
-            Kind::Coarse => (Source::system(), None, Some(Ticker::running(origin)?)),
-            Kind::Manual(clock) => (Source::Manual(clock.clone()), clock.counter(), None),
+    pub(crate) fn start(&self, process: Process, is_leased: bool) -> Result<RunningClock> {
+        // Leases have an ID time apart, which no generator without a ceiling can carry into a leap.
+        static ID_TIMES: OnceLock<[IdTime; 2]> = OnceLock::new();
+        let system = || {
+            let both = ID_TIMES.get_or_init(|| [true, false].map(IdTime::new));
+            Source::System(&both[usize::from(is_leased)])
+        };
+        // Counting 0.5% too many absorbs calibration error and slewing: ID time lags, by under 1 ms.
+        let slow = |(counter, per_milli): (Counter, u64)| (counter, per_milli + per_milli / 200);
+        let _no_fork = process.hold_off_forks();
+        let (source, (counter, counts_per_milli)) = match &self.kind {
+            Kind::Precise => (system(), slow(counter::calibrated())),
+            Kind::Coarse => (system(), (Counter::Ticker(Ticker::running(process)?), 1000)),
+            Kind::Manual(time) => (Source::Manual(time.clone()), slow((Counter::Other, 1_000_000))),
         };
         let millis = |limit: Duration| limit.as_millis().try_into().unwrap_or(u32::MAX);
-        Ok(RunningClock { source, counter, ticker, max_skew_millis: self.max_skew.map(millis) })
+        Ok(RunningClock {
+            source,
+            counter,
+            counts_per_milli,
+            checks_every_tick: self.check_every_tick || self.max_skew.is_some(),
+            max_skew_millis: self.max_skew.map(millis),
+        })
     }
 }
 
@@ -89,49 +115,58 @@ impl Clock {
 #[derive(Clone)]
 pub(crate) struct RunningClock {
     source: Source,
-    pub counter: Option<&'static Counter>,
-    ticker: Option<Arc<Ticker>>,
+    pub counter: Counter,
+    counts_per_milli: u64,
+    checks_every_tick: bool,
     pub max_skew_millis: Option<u32>,
 }
 
+#[derive(Clone)]
+enum Source {
+    System(&'static IdTime),
+    Manual(ManualClock),
+}
+
 impl RunningClock {
+    #[inline(always)]
     pub(crate) fn now(&self) -> Reading {
-        self.source.now()
+        match self.source {
+            Source::System(id_time) => {
+                prefetch(std::ptr::from_ref(id_time).cast(), 0);
+                id_time.read(wall_micros(), system::monotonic_micros())
+            }
+            Source::Manual(_) => self.read_at(self.wall_micros()),
+        }
     }
 
-    /// Reads the time, and arranges for the reading to go stale when its millisecond is over.
-    pub(crate) fn now_with_freshness(&self) -> (Reading, Freshness) {
-        // The beat and the counter are read before the time, so a delay can only expire it early.
-        let beat = beat::current();
-        let count = self.counter.map(|counter| (counter, counter.read()));
-        if let Some(ticker) = &self.ticker {
-            ticker.request_beat();
+    /// Raises ID time to a tick that an anchor reached before the wall clock stepped back.
+    pub(crate) fn catch_up(&self, unix_millis: u64) -> Reading {
+        self.read_at(unix_millis.saturating_mul(1000));
+        self.now()
+    }
+
+    /// Lets ID time follow the wall clock to `reading`, and a minute further.
+    pub(crate) fn accept(&self, reading: Reading) {
+        if let Source::System(id_time) = self.source {
+            id_time.accept(reading);
         }
-        let now = self.now();
-        let left = now.micros_left_in_milli();
-        (now, Freshness::new(beat, count.map(|(counter, count)| counter.deadline(count, left))))
     }
 
     /// How far `reading` is ahead of the wall clock, in whole milliseconds.
     pub(crate) fn lead_millis(&self, reading: Reading) -> u64 {
         // The wall clock is read afresh, after `reading`: a thread that was preempted while it
         // took that reading would otherwise mistake its own delay for a step back.
-        reading.millis().saturating_sub(self.source.wall_micros() / 1000)
+        reading.millis().saturating_sub(self.wall_micros() / 1000)
     }
 
+    #[inline]
     pub(crate) fn manual(&self) -> Option<&ManualClock> {
-        match &self.source {
-            Source::System(_) => None,
-            Source::Manual(clock) => Some(clock),
-        }
+        if let Source::Manual(clock) = &self.source { Some(clock) } else { None }
     }
 
     /// Sleeps, or moves a manual clock instead.
     pub(crate) fn sleep(&self, time: Duration) {
-        match self.manual() {
-            Some(clock) => clock.advance(time),
-            None => std::thread::sleep(time),
-        }
+        self.manual().map_or_else(|| std::thread::sleep(time), |clock| clock.advance(time));
     }
 
     /// Returns once ID time has reached `unix_millis`.
@@ -140,8 +175,83 @@ impl RunningClock {
             self.sleep(Duration::from_micros(wait));
         }
     }
+
+    #[inline(always)]
+    pub(crate) fn count(&self) -> u64 {
+        match self.counter {
+            Counter::Cpu => counter::read_cpu(),
+            _ => self.other_count(),
+        }
+    }
+
+    #[cold]
+    fn other_count(&self) -> u64 {
+        match (self.counter, self.manual()) {
+            (Counter::Ticker(_), _) => 0,
+            (_, Some(manual)) => manual.count(),
+            (_, None) => counter::quanta().raw(),
+        }
+    }
+
+    /// The count that goes with `now`, and how far it is from the count `before` that reading.
+    #[inline(always)]
+    fn count_after(&self, now: Reading, before: u64) -> (u64, u64) {
+        if !matches!(self.counter, Counter::Cpu) {
+            unlikely();
+            if let Counter::Ticker(_) = self.counter {
+                return (now.wall, 0);
+            } else if self.counts_changes() {
+                return (before, 0);
+            }
+        }
+        let after = self.count();
+        (after, after.wrapping_sub(before))
+    }
+
+    /// For how many counts an anchor at `count` may stand in for the wall clock.
+    #[inline(always)]
+    fn window(&self, trust: &Trust, count: u64, now: Reading) -> u64 {
+        let is_trusted = match self.counter {
+            Counter::Other if self.counts_changes() => return 1,
+            Counter::Ticker(_) => Some(true),
+            _ => trust.check(count, now, self.counts_per_milli),
+        };
+        // With a lead, ID time runs at half speed, which the counter cannot follow.
+        if is_trusted == Some(true) && !self.checks_every_tick && now.lead() == 0 {
+            return self.counts(WINDOW_MICROS);
+        }
+        unlikely();
+        is_trusted
+            .map_or(0, |_| self.counts(now.micros_until(now.millis() + 1).min(1000) * 99 / 100))
+    }
+
+    /// The counts in `micros`, up to a window's worth.
+    #[inline]
+    fn counts(&self, micros: u64) -> u64 {
+        (micros.min(WINDOW_MICROS) * self.counts_per_milli + 999) / 1000
+    }
+
+    /// A manual clock counts its changes, not time.
+    #[inline]
+    fn counts_changes(&self) -> bool {
+        self.manual().is_some_and(|clock| clock.0.counts_changes)
+    }
+
+    #[cold]
+    fn wall_micros(&self) -> u64 {
+        self.manual().map_or_else(wall_micros, ManualClock::wall_micros)
+    }
+
+    #[cold]
+    fn read_at(&self, wall: u64) -> Reading {
+        match &self.source {
+            Source::System(id_time) => id_time.read(wall, system::monotonic_micros()),
+            Source::Manual(clock) => clock.0.id_time.read(wall, clock.elapsed_micros()),
+        }
+    }
 }
 
-#[cfg(test)]
-#[cfg(not(flakegen_loom))]
-mod tests;
+#[inline]
+fn micros(time: Duration) -> u64 {
+    time.as_micros().try_into().unwrap_or(u64::MAX)
+}

@@ -1,94 +1,71 @@
-//! The coarse clock's thread, which bumps the beat each millisecond while anyone generates.
+//! The coarse clock's thread, which publishes each generator's tick every millisecond.
 
-use std::sync::{Arc, Mutex, OnceLock};
+use std::sync::{Arc, Mutex, OnceLock, Weak};
 use std::time::Duration;
 
-use super::id_time::Source;
-use crate::beat;
+use super::anchor::{Anchor, WINDOW_MICROS};
 use crate::error::Result;
-use crate::fork::Origin;
-use crate::sync::atomic::AtomicU32;
+use crate::fork::Process;
+use crate::sync::atomic::AtomicU64;
 use crate::sync::atomic::Ordering::{Acquire, Relaxed, Release};
-use crate::sync::{self, lock, thread};
+use crate::sync::{lock, thread};
 
-/// How many beats follow a request. Waking the thread costs its caller a system call, so the
-/// thread bridges short lulls.
-const BEATS_PER_REQUEST: u32 = if cfg!(flakegen_loom) { 1 } else { 20 };
+/// How many milliseconds the thread runs on after an anchor. Waking it costs a caller a system
+/// call, so it outlasts the window and bridges a short lull too.
+const ROUNDS: u64 = if cfg!(flakegen_loom) { 1 } else { WINDOW_MICROS / 1000 + 20 };
 
-/// A caller that has noted a beat and then called `request_beat` will see that beat pass.
+/// A tick that a caller has published is always replaced, and the last round leaves none.
 ///
-/// Its swap leaves `beats_owed` above zero, so a `fetch_sub` comes later and acquires from it; the
-/// bump after that one therefore follows the caller's look at the beat. The thread parks only at
-/// zero, and whoever swaps out a zero unparks it. Model: `a_parking_ticker_never_misses_a_caller`.
+/// The caller's swap leaves `rounds_owed` above zero, so a `fetch_sub` comes later and acquires
+/// from it, and that round sees the tick. The thread parks only at zero, and whoever swaps out a
+/// zero unparks it. Model: `a_parking_ticker_never_leaves_a_tick_standing`.
+#[derive(Default)]
 pub(crate) struct Ticker {
-    beats_owed: AtomicU32,
-    thread: OnceLock<thread::Thread>,
+    rounds_owed: AtomicU64,
+    anchors: Mutex<Vec<Weak<Anchor>>>,
+    pub thread: OnceLock<thread::Thread>,
 }
 
 impl Ticker {
-    pub(crate) fn new() -> Self {
-        Self { beats_owed: AtomicU32::new(0), thread: OnceLock::new() }
-    }
-
     /// This process's ticker. A forked child has no thread behind its parent's, and starts its own.
-    pub(super) fn running(origin: Origin) -> Result<Arc<Self>> {
-        static RUNNING: Mutex<Option<(Origin, Arc<Ticker>)>> = Mutex::new(None);
+    pub(super) fn running(process: Process) -> Result<&'static Self> {
+        static RUNNING: Mutex<Option<(Process, &Ticker)>> = Mutex::new(None);
         let mut running = lock(&RUNNING);
-        if let Some((_, ticker)) = running.as_ref().filter(|running| running.0 == origin) {
-            return Ok(Arc::clone(ticker));
+        if let Some((_, ticker)) = running.filter(|running| running.0 == process) {
+            return Ok(ticker);
         }
-        let ticker = Arc::new(Self::new());
-        let (own, source) = (Arc::clone(&ticker), Source::system());
-        let sleep = move || Duration::from_micros(source.now().micros_left_in_milli());
-        let handle = sync::spawn("flakegen-ticker", move || {
+        let ticker = &*Box::leak(Box::new(Self::default()));
+        let next_milli = || {
+            std::thread::sleep(Duration::from_micros(1000 - super::wall_micros() % 1000));
+            super::wall_micros()
+        };
+        let handle = crate::threads::spawn("flakegen-ticker", move || {
             loop {
-                own.beat_once(|| std::thread::sleep(sleep()));
+                ticker.round(next_milli);
             }
         })?;
-        ticker.served_by(handle.thread());
-        *running = Some((origin, Arc::clone(&ticker)));
-        Ok(ticker)
+        ticker.thread.get_or_init(|| handle.thread().clone());
+        Ok(running.insert((process, ticker)).1)
     }
 
-    pub(crate) fn served_by(&self, thread: &thread::Thread) {
-        self.thread.get_or_init(|| thread.clone());
+    pub(super) fn serve(&self, anchor: &Arc<Anchor>) {
+        let mut anchors = lock(&self.anchors);
+        anchors.retain(|anchor| anchor.strong_count() > 0);
+        anchors.push(Arc::downgrade(anchor));
     }
 
-    pub(crate) fn request_beat(&self) {
-        if self.beats_owed.swap(BEATS_PER_REQUEST, Release) == 0
-            && let Some(thread) = self.thread.get()
-        {
-            thread.unpark();
+    #[cold]
+    pub(crate) fn keep_running(&self) {
+        if self.rounds_owed.swap(ROUNDS, Release) == 0 {
+            self.thread.get().map(thread::Thread::unpark);
         }
     }
 
-    pub(crate) fn beat_once(&self, sleep_to_next_milli: impl Fn()) {
-        while self.beats_owed.load(Relaxed) == 0 {
+    pub(crate) fn round(&self, next_milli: impl Fn() -> u64) {
+        while self.rounds_owed.load(Relaxed) == 0 {
             thread::park();
         }
-        sleep_to_next_milli();
-        self.beats_owed.fetch_sub(1, Acquire);
-        beat::bump();
-    }
-}
-
-#[cfg(test)]
-#[cfg(not(flakegen_loom))]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn the_coarse_clocks_thread_runs_down_and_is_woken_again() {
-        let ticker = crate::Clock::coarse().start(Origin::here().unwrap()).unwrap().ticker.unwrap();
-        let started = std::time::Instant::now();
-        for _ in 0..3 {
-            ticker.request_beat();
-            while ticker.beats_owed.load(Relaxed) > 0 {
-                assert!(started.elapsed().as_secs() < 5, "the thread stayed parked");
-                std::thread::yield_now();
-            }
-            // Lets it reach `park`.
-            std::thread::sleep(Duration::from_millis(2));
-        }
+        let now = Some(next_milli()).filter(|_| self.rounds_owed.fetch_sub(1, Acquire) > 1);
+        lock(&self.anchors).iter().filter_map(Weak::upgrade).for_each(|anchor| anchor.publish(now));
     }
 }

@@ -1,4 +1,4 @@
-//! Where the IDs of one tick lie, for a run of worker ids.
+//! Where the IDs of one tick lie, for a slice of worker ids.
 
 use std::ops::Range;
 
@@ -6,15 +6,18 @@ use crate::id::Id;
 use crate::layout::Layout;
 use crate::series;
 
-/// Numbers a tick's IDs in rising order, from its *origin*: the lowest ID of the first worker.
+/// Numbers a tick's IDs in rising order, from `first`: the lowest ID of the first worker.
 ///
-/// A *row* is a stretch of IDs that are a constant `step` apart, which is what a fast path can
-/// walk. A tick is a single row, unless several workers lie below the sequence field: then each
-/// sequence number is a row of workers.
-#[derive(Clone, Copy)]
+/// A *row* is a stretch of IDs that are one `step` apart. A tick is a single row, unless several
+/// workers lie below the sequence field: then each sequence number is a row of workers.
+#[repr(C)]
 pub(crate) struct Grid {
-    pub capacity: u64,
     pub step: u64,
+    /// From the first ID of a row to its last.
+    span: u64,
+    /// Clears the bits that tell one row of a tick from another.
+    row_mask: u64,
+    pub capacity: u64,
     row_len: u64,
     row_stride: u64,
 }
@@ -22,51 +25,55 @@ pub(crate) struct Grid {
 impl Grid {
     pub(super) fn new(layout: &Layout, worker_count: u64) -> Self {
         let capacity = worker_count << layout.sequence_bits();
-        let sequence_unit = 1 << layout.sequence_shift();
-        if worker_count > 1 && sequence_unit > 1 {
-            Self { capacity, step: 1, row_len: worker_count, row_stride: sequence_unit }
-        } else {
-            Self {
-                capacity,
-                step: sequence_unit,
-                row_len: capacity,
-                row_stride: 1 << layout.time_shift(),
-            }
-        }
+        let (unit, tick_size) = (1 << layout.sequence_shift(), 1 << layout.time_shift());
+        let (step, row_len, row_stride) = match worker_count > 1 && unit > 1 {
+            true => (1, worker_count, unit),
+            false => (unit, capacity, tick_size),
+        };
+        let (span, row_mask) = ((row_len - 1) * step, !(tick_size - row_stride));
+        Self { step, span, row_mask, capacity, row_len, row_stride }
     }
 
-    pub(super) fn id_at(&self, origin: u64, index: u64) -> u64 {
+    /// The ID after `last`, if both are in one row of the tick at `first`.
+    #[inline(always)]
+    pub(super) fn step_on(&self, first: u64, last: u64) -> Option<u64> {
+        ((last & self.row_mask).wrapping_sub(first) < self.span).then(|| last + self.step)
+    }
+
+    #[inline]
+    pub(crate) fn id_at(&self, first: u64, index: u64) -> u64 {
         let (row, column) = self.split(index);
-        origin + row * self.row_stride + column * self.step
+        first + row * self.row_stride + column * self.step
     }
 
     /// How many of the tick's IDs are at or below `last`.
-    pub(super) fn used(&self, origin: u64, last: u64) -> u64 {
-        let Some(offset) = last.checked_sub(origin) else { return 0 };
+    #[inline]
+    pub(crate) fn used(&self, first: u64, last: u64) -> u64 {
+        let Some(offset) = last.checked_sub(first) else { return 0 };
         let in_row = (offset % self.row_stride / self.step + 1).min(self.row_len);
-        (offset / self.row_stride * self.row_len + in_row).min(self.capacity)
+        ((offset / self.row_stride).saturating_mul(self.row_len) + in_row).min(self.capacity)
     }
 
     /// The index just past the row that holds `index`.
-    pub(super) fn row_end(&self, index: u64) -> u64 {
+    pub(crate) fn row_end(&self, index: u64) -> u64 {
         (self.split(index).0 + 1) * self.row_len
     }
 
     /// Most ticks are one row, which needs no division.
+    #[inline]
     fn split(&self, index: u64) -> (u64, u64) {
-        if self.row_len == self.capacity {
-            (0, index)
-        } else {
-            (index / self.row_len, index % self.row_len)
+        match self.row_len == self.capacity {
+            true => (0, index),
+            false => (index / self.row_len, index % self.row_len),
         }
     }
 
     /// Writes the IDs at `indices` to the front of `out`.
-    pub(super) fn write(&self, origin: u64, mut indices: Range<u64>, mut out: &mut [Id]) {
+    pub(super) fn write(&self, first: u64, mut indices: Range<u64>, mut out: &mut [Id]) {
         while !indices.is_empty() {
             let end = self.row_end(indices.start).min(indices.end);
             let (row, rest) = out.split_at_mut((end - indices.start) as usize);
-            series::write(row, self.id_at(origin, indices.start), self.step);
+            series::write(row, self.id_at(first, indices.start), self.step);
             (indices.start, out) = (end, rest);
         }
     }

@@ -1,28 +1,28 @@
-//! The shared generator and its fast path: one load, one comparison, one compare-and-swap.
+//! The generator. One `next_id` reads from top to bottom here, its change of tick included.
 
-pub(crate) mod grant;
+pub(crate) mod fixed;
 mod grid;
-pub(crate) mod issuer;
-pub(crate) mod lane;
-pub(crate) mod quiet;
+pub(crate) mod permit;
+pub(crate) mod slow_path;
 mod status;
 pub(crate) mod wait;
+pub(crate) mod word;
 
 use std::fmt;
 use std::sync::Arc;
 
-use issuer::{Issuer, Want};
-use lane::Lane;
+use slow_path::Shared;
 pub use status::Status;
-use wait::Patience;
+use wait::Filling;
+use word::Word;
 
-use crate::clock::{Counter, Freshness};
+use crate::clock::Counter;
+use crate::clock::anchor::Anchor;
 use crate::error::Result;
 use crate::id::Id;
 use crate::layout::Layout;
-use crate::sync::atomic::AtomicU64;
-use crate::sync::atomic::Ordering::{Acquire, Relaxed, Release};
-use crate::sync::back_off;
+use crate::sync::atomic::Ordering::Relaxed;
+use crate::sync::{back_off, prefetch};
 
 /// Issues unique, rising IDs to any number of threads, without a lock.
 ///
@@ -36,36 +36,26 @@ use crate::sync::back_off;
 /// assert_eq!(ids.layout().decode(first).worker(), 7);
 /// # Ok::<(), flakegen::Error>(())
 /// ```
+#[derive(Clone)]
 pub struct Generator {
-    lane: Arc<Lane>,
-    step: u64,
-    counter: Option<&'static Counter>,
-    /// The last ID of the row that this handle's cold path was last in.
-    ///
-    /// It is released after the lane's word has entered that row, and acquired before the word is
-    /// swapped. A swap that succeeds below it is therefore inside the row, whose tick has passed
-    /// every check. A stale limit only leads to the cold path.
-    /// Models: `a_tick_change_during_a_race_repeats_nothing`, `a_used_up_tick_never_spills_over`.
-    limit: AtomicU64,
-    /// A [`Freshness`]. Relaxed: it bears on how recent a timestamp is, not on uniqueness.
-    beat: AtomicU64,
-    deadline: AtomicU64,
-    pub(crate) issuer: Arc<Issuer>,
+    /// This generator's own word, and after it one for each shard.
+    pub(crate) words: Arc<[Word]>,
+    pub(crate) anchor: Arc<Anchor>,
+    pub(crate) shared: Arc<Shared>,
+    /// A tick after a quiet one starts at most this far in: under a sixteenth of a sequence.
+    pub(crate) quiet_mask: u64,
+}
+
+/// Why the fast path gave no ID.
+#[derive(Clone, Copy)]
+enum Miss {
+    NoTick,
+    /// The word has no ID that is one step on.
+    NoRoom,
+    LostRace,
 }
 
 impl Generator {
-    pub(crate) fn on_lane(issuer: Arc<Issuer>, lane: Arc<Lane>) -> Self {
-        Self {
-            step: lane.grid.step,
-            lane,
-            counter: issuer.clock.counter,
-            limit: AtomicU64::new(0),
-            beat: AtomicU64::new(Freshness::STALE.beat),
-            deadline: AtomicU64::new(Freshness::STALE.deadline),
-            issuer,
-        }
-    }
-
     /// Returns the next ID, waiting for the next tick if this one is used up.
     ///
     /// # Errors
@@ -74,10 +64,7 @@ impl Generator {
     /// [`max_wait`](crate::GeneratorBuilder::max_wait).
     #[inline(always)]
     pub fn next_id(&self) -> Result<Id> {
-        match self.next_in_row() {
-            Ok(id) => Ok(id),
-            Err(miss) => self.wait_after(miss),
-        }
+        self.fast_path().or_else(|miss| self.next_after::<true>(miss))
     }
 
     /// Returns the next ID, and never waits.
@@ -92,9 +79,75 @@ impl Generator {
     ///   [`Closed`](crate::ErrorKind::Closed), which are final.
     #[inline(always)]
     pub fn try_next_id(&self) -> Result<Id> {
-        match self.next_in_row() {
-            Ok(id) => Ok(id),
-            Err(miss) => self.try_after(miss),
+        self.fast_path().or_else(|miss| self.next_after::<false>(miss))
+    }
+
+    /// Below 1,000 IDs a second every call starts a tick, and its cost is cache misses. So this is
+    /// short, and touches two lines of data: the anchor and the word.
+    #[inline(always)]
+    fn fast_path(&self) -> std::result::Result<Id, Miss> {
+        self.step(self.anchor.tick().ok_or(Miss::NoTick)?)
+    }
+
+    #[inline(always)]
+    fn step(&self, tick: u64) -> std::result::Result<Id, Miss> {
+        let word = self.words.first().ok_or(Miss::NoRoom)?;
+        let (first, last) = (tick + word.offset, word.last());
+        let next = if last < first {
+            first + self.quiet_start(word, first - last)
+        } else {
+            word.grid.step_on(first, last).ok_or(Miss::NoRoom)?
+        };
+        word.advance(last, next).map(|_| Id::from_bits(next)).map_err(|_| Miss::LostRace)
+    }
+
+    /// Where in its sequence a tick starts, `gap` after the last ID. At low traffic every ID would
+    /// otherwise have sequence 0, and `id % n` would be uneven.
+    #[inline(always)]
+    pub(crate) fn quiet_start(&self, word: &Word, gap: u64) -> u64 {
+        // Found by search: in its multiples, and in every second, third or fourth of them as each
+        // of several tables gets, the bits from 16 up are more even than random numbers.
+        const STRIDE: u64 = 0x7a9b_4997;
+        // Only evenness depends on the turn, so a racing thread may overwrite it.
+        let turn = word.turn.load(Relaxed).wrapping_add(STRIDE);
+        word.turn.store(turn, Relaxed);
+        if gap > word.busy_gap { (turn >> 16) & self.quiet_mask } else { 0 }
+    }
+
+    /// Below ten IDs a second every call comes here for a new anchor, so that runs straight through.
+    /// Being generic puts this code beside its caller's.
+    #[inline(never)]
+    fn next_after<const WAITS: bool>(&self, mut miss: Miss) -> Result<Id> {
+        if let Miss::NoTick = miss {
+            prefetch(Arc::as_ptr(&self.shared).cast(), size_of::<Shared>());
+            prefetch(Self::next_after::<WAITS> as *const u8, 1_700);
+            prefetch(Arc::as_ptr(&self.anchor).cast(), size_of::<Anchor>());
+            if let (Counter::Cpu, Some(word)) = (self.shared.clock.counter, self.words.first())
+                && let Ok(tick) = self.tick_by_wall_clock(word, word.last())
+            {
+                match self.step(tick) {
+                    Ok(id) => return Ok(id),
+                    Err(again) => miss = again,
+                }
+            }
+        }
+        self.retry(miss, WAITS)
+    }
+
+    #[cold]
+    fn retry(&self, miss: Miss, waits: bool) -> Result<Id> {
+        let mut losses = u32::from(matches!(miss, Miss::LostRace));
+        while let Some(tick) = self.anchor.tick_on(&self.shared.clock) {
+            match self.step(tick) {
+                Ok(id) => return Ok(id),
+                Err(Miss::LostRace) => losses = losses.saturating_add(1),
+                Err(_) => break,
+            }
+            back_off(losses);
+        }
+        match self.take_one(&self.words[0]) {
+            Err(_) if waits => wait::for_one(&self.shared, || self.take_one(&self.words[0])),
+            outcome => outcome,
         }
     }
 
@@ -104,7 +157,7 @@ impl Generator {
     ///
     /// As for [`next_id`](Self::next_id). Discard the slice then: only part of it is new.
     pub fn fill(&self, ids: &mut [Id]) -> Result<()> {
-        Patience::new(&self.issuer).fill(ids, |rest| self.try_fill(rest))
+        Filling::new(&self.shared, ids, |rest| self.try_fill(rest)).block()
     }
 
     /// Fills the front of `ids` with what this tick has left, and returns how many that is. Never
@@ -114,17 +167,17 @@ impl Generator {
     ///
     /// As for [`try_next_id`](Self::try_next_id), when not even one ID can be had.
     pub fn try_fill(&self, ids: &mut [Id]) -> Result<usize> {
-        self.issuer.take_into(&self.lane, ids)
+        self.take_into(&self.words[0], ids)
     }
 
     /// The layout of the IDs.
     pub fn layout(&self) -> Layout {
-        self.issuer.layout
+        self.shared.layout
     }
 
     /// A cheap snapshot for a health check or metrics.
     pub fn status(&self) -> Status {
-        Status::of(&self.issuer)
+        Status::of(self)
     }
 
     /// Stops this generator and its clones, and gives up their worker ids.
@@ -136,62 +189,9 @@ impl Generator {
     /// [`Store`](crate::ErrorKind::Store) if a lease could not be released, and is left to expire.
     /// [`Forked`](crate::ErrorKind::Forked) in a child, where nothing is released.
     pub fn close(&self) -> Result<()> {
-        self.issuer.close()
-    }
-
-    #[inline(always)]
-    fn next_in_row(&self) -> std::result::Result<Id, Miss> {
-        if !Freshness::holds(self.beat.load(Relaxed), || {
-            (self.deadline.load(Relaxed), self.counter)
-        }) {
-            return Err(Miss::Cold);
-        }
-        let limit = self.limit.load(Acquire);
-        let last = self.lane.last();
-        if last >= limit {
-            return Err(Miss::Cold);
-        }
-        let next = last + self.step;
-        self.lane.advance(last, next).map(|_| Id::from_bits(next)).map_err(|_| Miss::LostRace)
-    }
-
-    #[cold]
-    fn try_after(&self, mut miss: Miss) -> Result<Id> {
-        if let Miss::LostRace = miss {
-            back_off();
-        }
-        // One pause per call: from here on it presses until it wins, which bounds its latency.
-        while let Miss::LostRace = miss {
-            match self.next_in_row() {
-                Ok(id) => return Ok(id),
-                Err(again) => miss = again,
-            }
-        }
-        let taken = self.issuer.take(&self.lane, Want::One)?;
-        self.limit.store(taken.row_last, Release);
-        self.deadline.store(taken.freshness.deadline, Relaxed);
-        self.beat.store(taken.freshness.beat, Relaxed);
-        Ok(Id::from_bits(taken.first))
-    }
-
-    #[cold]
-    fn wait_after(&self, mut miss: Miss) -> Result<Id> {
-        Patience::new(&self.issuer)
-            .retry(|| self.try_after(std::mem::replace(&mut miss, Miss::Cold)))
-    }
-}
-
-/// Why the fast path gave no ID.
-#[derive(Clone, Copy)]
-enum Miss {
-    /// The time needs checking, or the row is used up.
-    Cold,
-    LostRace,
-}
-
-impl Clone for Generator {
-    fn clone(&self) -> Self {
-        Self::on_lane(Arc::clone(&self.issuer), Arc::clone(&self.lane))
+        self.shared.process.check()?;
+        self.anchor.close();
+        self.shared.workers.release()
     }
 }
 

@@ -3,8 +3,9 @@
 use std::ops::Range;
 use std::time::Duration;
 
-use super::grant::NO_CEILING;
-use super::issuer::Issuer;
+use super::Generator;
+use super::permit::NO_CEILING;
+use super::slow_path::Shared;
 use crate::error::Error;
 
 /// The state of a generator at one moment. Taking it does no I/O and uses up no ID.
@@ -18,19 +19,22 @@ pub struct Status {
 }
 
 impl Status {
-    pub(crate) fn of(issuer: &Issuer) -> Self {
-        let now = issuer.clock.now();
-        let grant = issuer.grantor.grant();
-        let (first_worker, ticks) = grant.get();
-        let remaining = issuer.layout.tick_start(ticks.end).saturating_sub(now.millis());
-        let is_own = !issuer.origin.is_inherited();
+    pub(super) fn of(ids: &Generator) -> Self {
+        let shared = &*ids.shared;
+        let Shared { clock, permit, layout, .. } = shared;
+        let (now, (first_worker, ticks)) = (clock.now(), permit.get());
+        let remaining = layout.tick_start(ticks.end).saturating_sub(now.millis());
         Self {
-            is_ready: is_own && issuer.check(now).is_ok() && remaining > 0,
-            workers: first_worker..first_worker + grant.worker_count,
+            is_ready: ids.check_time(now).is_ok() && !now.is_leap && remaining > 0,
+            workers: first_worker..first_worker + permit.worker_count,
             lease_remaining: (ticks.end != NO_CEILING).then_some(Duration::from_millis(remaining)),
-            clock_lead: Duration::from_millis(issuer.clock.lead_millis(now)),
+            clock_lead: Duration::from_millis(clock.lead_millis(now)),
             // In a child, the lock around the error may be held by a thread that is not there.
-            last_store_error: if is_own { issuer.grantor.last_error() } else { None },
+            last_store_error: shared
+                .process
+                .check()
+                .ok()
+                .and_then(|()| shared.workers.last_error()),
         }
     }
 

@@ -5,34 +5,25 @@
 
 use std::time::Duration;
 
-use tokio::time::{Instant, sleep};
+use tokio::time::sleep;
 
 use crate::error::Result;
-use crate::generator::issuer::Issuer;
-use crate::generator::wait::Patience;
-use crate::segment::wait::Filling;
+use crate::generator::slow_path::Shared;
+use crate::generator::wait::Filling;
+use crate::segment;
 use crate::{Generator, Id, Segments, Shard, ShardedGenerator};
 
 /// The resolution of tokio's timer.
 const POLL: Duration = Duration::from_millis(1);
 
 async fn fill(
-    issuer: &Issuer,
-    mut ids: &mut [Id],
-    mut try_fill: impl FnMut(&mut [Id]) -> Result<usize>,
+    shared: &Shared,
+    ids: &mut [Id],
+    try_fill: impl FnMut(&mut [Id]) -> Result<usize>,
 ) -> Result<()> {
-    let mut patience = Patience::new(issuer);
-    while !ids.is_empty() {
-        match try_fill(ids) {
-            Ok(filled) => ids = &mut ids[filled..],
-            Err(error) => {
-                if let Some(time) = patience.time_to_wait(error)? {
-                    let started = Instant::now();
-                    sleep(time).await;
-                    patience.spent += started.elapsed();
-                }
-            }
-        }
+    let mut filling = Filling::new(shared, ids, try_fill);
+    while let Some(time) = filling.advance()? {
+        sleep(time).await;
     }
     Ok(())
 }
@@ -60,7 +51,7 @@ impl Generator {
     ///
     /// As for `fill`.
     pub async fn fill_async(&self, ids: &mut [Id]) -> Result<()> {
-        fill(&self.issuer, ids, |rest| self.try_fill(rest)).await
+        fill(&self.shared, ids, |rest| self.try_fill(rest)).await
     }
 }
 
@@ -81,7 +72,7 @@ impl ShardedGenerator {
     ///
     /// As for [`fill`](Self::fill).
     pub async fn fill_async(&self, ids: &mut [Id]) -> Result<()> {
-        fill(self.issuer(), ids, |rest| self.try_fill(rest)).await
+        fill(&self.overflow.shared, ids, |rest| self.try_fill(rest)).await
     }
 }
 
@@ -101,7 +92,7 @@ impl Shard {
     ///
     /// As for [`fill`](Self::fill).
     pub async fn fill_async(&mut self, ids: &mut [Id]) -> Result<()> {
-        fill(&self.issuer.clone(), ids, |rest| self.try_fill(rest)).await
+        fill(&self.ids.shared.clone(), ids, |rest| self.try_fill(rest)).await
     }
 }
 
@@ -126,7 +117,7 @@ impl Segments {
     ///
     /// As for `fill`.
     pub async fn fill_async(&self, ids: &mut [Id]) -> Result<()> {
-        let mut filling = Filling::new(self, ids);
+        let mut filling = segment::wait::Filling::new(self, ids);
         while let Some(left) = filling.advance()? {
             sleep(left.min(POLL)).await;
         }

@@ -24,7 +24,7 @@ use uuid::Builder;
 pub use uuid::Uuid;
 
 use crate::error::{Error, ErrorKind, Result};
-use crate::fork::Origin;
+use crate::fork::Process;
 use crate::sync::lock;
 use crate::text::IdText;
 use crate::{Generator, Layout};
@@ -130,7 +130,7 @@ pub fn short(uuid: &Uuid) -> IdText {
 /// What tells this process's version 1 UUIDs from those of others.
 #[derive(Clone, Copy)]
 struct Identity {
-    origin: Origin,
+    process: Process,
     node: [u8; 6],
     clock_sequence: u16,
 }
@@ -146,17 +146,18 @@ struct Local {
 impl Local {
     fn new() -> Result<Self> {
         static IDENTITY: Mutex<Option<Identity>> = Mutex::new(None);
-        let origin = Origin::here()?;
+        let process = Process::current()?;
         let refused =
             |error| Error::new(ErrorKind::System, format!("cannot get random bytes: {error}"));
         let mut random = StdRng::try_from_rng(&mut SysRng).map_err(refused)?;
-        let mut fresh = Identity { origin, node: random.random(), clock_sequence: random.random() };
+        let mut fresh =
+            Identity { process, node: random.random(), clock_sequence: random.random() };
         // The multicast bit marks a node that is no MAC address.
         fresh.node[0] |= 1;
         let identity = {
-            let _no_fork = origin.hold_off_forks();
+            let _no_fork = process.hold_off_forks();
             let mut identity = lock(&IDENTITY);
-            identity.take_if(|identity| identity.origin != origin);
+            identity.take_if(|identity| identity.process != process);
             *identity.get_or_insert(fresh)
         };
         let on = |layout| Generator::builder().layout(layout).worker(0).build();
@@ -176,7 +177,11 @@ thread_local!(static LOCAL: RefCell<Option<Local>> = const { RefCell::new(None) 
 #[inline(always)]
 fn with_local<T>(make: impl Fn(&mut Local) -> Result<T>) -> Result<T> {
     let if_ready = |local: &RefCell<Option<Local>>| {
-        local.borrow_mut().as_mut().filter(|local| !local.identity.origin.is_inherited()).map(&make)
+        local
+            .borrow_mut()
+            .as_mut()
+            .filter(|local| !local.identity.process.is_inherited())
+            .map(&make)
     };
     LOCAL.try_with(if_ready).ok().flatten().unwrap_or_else(|| with_new_local(&make))
 }

@@ -160,6 +160,10 @@ impl Layout {
         if self.sequence_above_worker { self.worker_bits } else { 0 }
     }
 
+    pub(crate) const fn tick_millis(&self) -> u64 {
+        self.tick_millis
+    }
+
     pub(crate) const fn tick_count(&self) -> u64 {
         1 << self.time_bits
     }

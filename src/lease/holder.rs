@@ -18,7 +18,7 @@ use super::ledger::{Ledger, Records};
 use super::record::Record;
 use crate::date::Date;
 use crate::error::{Error, ErrorKind, Result};
-use crate::generator::grant::Grant;
+use crate::generator::permit::Permit;
 use crate::layout::Layout;
 
 pub(crate) struct Holder {
@@ -26,7 +26,7 @@ pub(crate) struct Holder {
     layout: Layout,
     pub(super) blocks: Blocks,
     ttl_millis: u64,
-    pub(crate) grant: Arc<Grant>,
+    pub(crate) permit: Arc<Permit>,
     /// The block, and the record that the store last acknowledged for all of it.
     held: Option<(Range<u64>, Record)>,
     /// Attempts since the last success.
@@ -44,9 +44,8 @@ pub(crate) enum Step {
 
 impl Holder {
     pub(crate) fn new(name: String, layout: Layout, blocks: Blocks, ttl_millis: u64) -> Self {
-        let grant =
-            Arc::new(Grant::new(&layout, blocks.pool.start..blocks.pool.start + blocks.count, 0));
-        Self { name, layout, blocks, ttl_millis, grant, held: None, attempts: 0 }
+        let permit = Permit::new(&layout, blocks.pool.start..blocks.pool.start + blocks.count, 0);
+        Self { name, layout, blocks, ttl_millis, permit, held: None, attempts: 0 }
     }
 
     /// Tries once to hold a block until a ttl from now.
@@ -61,7 +60,7 @@ impl Holder {
         let records = ledger.read(self.blocks.pool.clone())?;
         let choice = self.blocks.choose(&records, &self.name, now_millis, self.dice());
         // What is left of a partial or half-lost block goes back, down to what callers may use.
-        let in_use = self.grant.get().1.end;
+        let in_use = self.permit.get().1.end;
         self.held = None;
         self.give_back(ledger, &records, choice.clone().unwrap_or_default(), in_use)?;
         match choice {
@@ -102,16 +101,16 @@ impl Holder {
 
     /// Lets callers use what the store has acknowledged.
     ///
-    /// A grant for other workers starts above the old ceiling, so it is kept back until then:
+    /// A permit for other workers starts above the old ceiling, so it is kept back until then:
     /// the old one is good for that long. Returns when to call again for that, in Unix milliseconds.
     pub(crate) fn publish(&self, now_millis: u64) -> Option<u64> {
         let (block, record) = self.held.as_ref()?;
-        let (first_worker, old) = self.grant.get();
+        let (first_worker, old) = self.permit.get();
         let new = self.layout.tick_from(record.floor)..self.layout.tick_at(record.ceiling);
         if block.start == first_worker && new.start <= old.end {
-            self.grant.raise(new.end);
+            self.permit.raise(new.end);
         } else if self.layout.tick_at(now_millis) >= old.end {
-            self.grant.replace(block.start, new);
+            self.permit.replace(block.start, new);
         } else {
             return Some(self.layout.tick_start(old.end));
         }
@@ -125,7 +124,7 @@ impl Holder {
         self.held.as_ref().map_or(0, |held| held.1.ceiling.saturating_sub(margin))
     }
 
-    /// Frees every record from `first_unused_tick` on. The lanes must have been closed before.
+    /// Frees every record from `first_unused_tick` on. The words must have been closed before.
     pub(crate) fn release(&mut self, ledger: &impl Ledger, first_unused_tick: u64) -> Result<()> {
         if self.held.take().is_none() && self.attempts == 0 {
             return Ok(());

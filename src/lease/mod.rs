@@ -1,12 +1,12 @@
 //! Which process owns which cells: worker ids leased from a store.
 
 mod admin;
-mod choice;
-mod holder;
+pub(crate) mod choice;
+pub(crate) mod holder;
 mod java;
 mod keeper;
-mod ledger;
-mod record;
+pub(crate) mod ledger;
+pub(crate) mod record;
 mod tenancy;
 
 use std::net::SocketAddrV4;
@@ -24,8 +24,9 @@ use tenancy::Tenancy;
 
 use crate::clock::RunningClock;
 use crate::error::{Error, Result};
-use crate::fork::Origin;
-use crate::generator::lane::Lane;
+use crate::fork::Process;
+use crate::generator::permit::Permit;
+use crate::generator::word::Word;
 use crate::layout::Layout;
 use crate::store::Store;
 
@@ -137,15 +138,15 @@ impl Lease {
         self
     }
 
-    /// Acquires a block for `lanes`, and starts renewing it.
+    /// Acquires a block for `words`, and starts renewing it.
     pub(crate) fn start(
         self,
         layout: &Layout,
         count: u64,
-        lanes: &[Arc<Lane>],
+        words: &Arc<[Word]>,
         clock: &RunningClock,
-        origin: Origin,
-    ) -> Result<Keeper> {
+        process: Process,
+    ) -> Result<(Keeper, Arc<Permit>)> {
         self.check(layout, count, clock)?;
         let max_wait = self.max_wait.unwrap_or(self.ttl * 3 / 2);
         let namespace = Namespace::new(&self.store, &self.namespace)?;
@@ -174,17 +175,18 @@ impl Lease {
             leaf_node,
         };
         if let Err(error) = tenancy.acquire(max_wait) {
-            tenancy.release(lanes).ok();
+            tenancy.release(words).ok();
             return Err(error);
         }
         #[cfg(feature = "tracing")]
         tracing::info!(
             namespace = self.namespace,
-            first_worker = tenancy.holder.grant.get().0,
+            first_worker = tenancy.holder.permit.get().0,
             count,
             "acquired a lease"
         );
-        Keeper::start(tenancy, lanes.to_vec(), origin)
+        let permit = Arc::clone(&tenancy.holder.permit);
+        Ok((Keeper::start(tenancy, Arc::clone(words), process)?, permit))
     }
 
     /// All that can be checked before the store is written to.
@@ -217,9 +219,3 @@ impl Lease {
         Ok(())
     }
 }
-
-#[cfg(test)]
-pub(crate) mod rig;
-#[cfg(test)]
-#[cfg(not(flakegen_loom))]
-mod simulation;

@@ -22,7 +22,7 @@ pub(crate) struct Record {
 }
 
 impl Record {
-    pub(super) fn free(version: u64, ceiling: u64) -> Self {
+    pub(crate) fn free(version: u64, ceiling: u64) -> Self {
         Self { version, floor: ceiling, ceiling, holder: None }
     }
 

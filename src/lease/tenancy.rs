@@ -1,19 +1,21 @@
 //! A holder joined to a real store and clock, from acquisition to release.
 
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
-use super::holder::{Holder, Step};
+use super::holder::{Holder, Step, check_clock};
 use super::java::LeafNode;
-use super::ledger::Namespace;
+use super::ledger::{Ledger, Namespace};
 use crate::clock::RunningClock;
 use crate::date::Date;
 use crate::error::{Error, ErrorKind, Result};
-use crate::generator::lane::Lane;
+use crate::generator::word::Word;
 use crate::layout::Layout;
 
 /// How often a full pool is read again, in case a worker id is released early.
 const POLL: Duration = Duration::from_millis(200);
+/// Shorter than a call waits for a renewal.
+const LEAP_PATIENCE: Duration = Duration::from_millis(750);
 /// Each conflict means that a rival got a block, so a real crowd needs far fewer than this.
 const MAX_CONFLICTS: u32 = 300;
 
@@ -56,9 +58,13 @@ impl Tenancy {
     }
 
     fn step(&mut self) -> Result<Step> {
-        let now_millis = self.clock.now().millis();
+        let now = self.clock.now();
+        let now_millis = now.millis();
         let step = self.holder.extend(&self.namespace, now_millis)?;
         if step == Step::Extended {
+            self.clock.accept(now);
+            // From here on, ID time stays at or above what the permit starts from.
+            self.clock.now();
             self.holder.publish(now_millis);
             if let Some(node) = &self.leaf_node {
                 // Only a courtesy to Java Leaf: our own ceiling is what fences the worker id.
@@ -67,15 +73,33 @@ impl Tenancy {
         }
         #[cfg(feature = "tracing")]
         {
-            let (first_worker, ticks) = self.holder.grant.get();
+            let (first_worker, ticks) = self.holder.permit.get();
             let ceiling = Date(self.layout.tick_start(ticks.end));
             tracing::debug!(namespace = self.namespace.name, ?step, first_worker, %ceiling, "lease step");
         }
         Ok(step)
     }
 
-    pub(super) fn release(&mut self, lanes: &[Arc<Lane>]) -> Result<()> {
-        let first_unused_tick = Lane::close_all(lanes, &self.layout);
+    /// Follows a leap of the wall clock if the store's clock agrees. Without a word from that, it
+    /// waits to see whether the leap lasts. Until then no ID is issued, so a glitch leaves no trace.
+    pub(super) fn confirm_leap(&self) -> Result<()> {
+        let started = Instant::now();
+        let store_millis = self.namespace.clock_millis().ok().flatten();
+        while let now = self.clock.now()
+            && now.is_leap
+        {
+            if store_millis.is_some() || started.elapsed() >= LEAP_PATIENCE {
+                check_clock(now.millis(), store_millis)?;
+                self.clock.accept(now);
+            } else {
+                std::thread::sleep(LEAP_PATIENCE / 30);
+            }
+        }
+        Ok(())
+    }
+
+    pub(super) fn release(&mut self, words: &Arc<[Word]>) -> Result<()> {
+        let first_unused_tick = Word::close_all(words, &self.layout);
         let outcome = self.holder.release(&self.namespace, first_unused_tick);
         #[cfg(feature = "tracing")]
         match &outcome {

@@ -37,13 +37,16 @@ impl Buffer {
     #[inline(always)]
     pub(crate) fn take_one(&self) -> Option<u64> {
         let limit = self.limit.load(Acquire);
-        let next = self.next.load(Relaxed);
-        if next < limit {
+        let mut losses = 0_u32;
+        while let next = self.next.load(Relaxed)
+            && next < limit
+        {
             if self.next.compare_exchange(next, next + 1, Relaxed, Relaxed).is_ok() {
                 return Some(next);
             }
             crate::sync::unlikely();
-            back_off();
+            losses = losses.saturating_add(1);
+            back_off(losses);
         }
         None
     }

@@ -9,7 +9,7 @@ use super::pace::Pace;
 use super::stock::Stock;
 use super::supply::{Series, Supply};
 use crate::error::{Error, ErrorKind, Result};
-use crate::fork::Origin;
+use crate::fork::Process;
 use crate::store::counter::CounterKey;
 use crate::store::{self, Store};
 
@@ -129,7 +129,7 @@ impl SegmentsBuilder {
     /// - [`ErrorKind::CounterEnded`] and [`ErrorKind::Store`].
     pub fn build(self) -> Result<Segments> {
         self.check()?;
-        let origin = Origin::here()?;
+        let process = Process::current()?;
         let cap = |step: u64| step.min(self.max_step.unwrap_or(MAX_STEP));
         let mut supply = Supply::new(self.store.clone(), self.key.clone(), self.series);
         let (next, stored_step) = match supply.inspect() {
@@ -149,10 +149,10 @@ impl SegmentsBuilder {
             stock.load_first()?;
         }
         Ok(Segments {
-            loader: Loader::serving(&stock, &self.store, origin)?,
+            loader: Loader::serving(&stock, &self.store, process)?,
             stock,
             series: self.series,
-            origin,
+            process,
             max_wait: self.max_wait,
             is_ordered: !self.prefetch && max_step == 1,
         })

@@ -7,9 +7,9 @@ use std::time::Duration;
 
 use super::stock::Stock;
 use crate::error::Result;
-use crate::fork::Origin;
+use crate::fork::Process;
 use crate::store::Store;
-use crate::sync::{self, lock, thread};
+use crate::sync::{lock, thread};
 
 /// The thread ends when the last counter drops this.
 pub(super) struct Loader {
@@ -27,9 +27,13 @@ struct Rota {
 
 impl Loader {
     /// Adds `stock` to the loader of `store`, starting one if there is none.
-    pub(super) fn serving(stock: &Arc<Stock>, store: &Store, origin: Origin) -> Result<Arc<Self>> {
+    pub(super) fn serving(
+        stock: &Arc<Stock>,
+        store: &Store,
+        process: Process,
+    ) -> Result<Arc<Self>> {
         static LOADERS: Mutex<Vec<Weak<Loader>>> = Mutex::new(Vec::new());
-        let _no_fork = origin.hold_off_forks();
+        let _no_fork = process.hold_off_forks();
         let mut loaders = lock(&LOADERS);
         loaders.retain(|loader| loader.strong_count() > 0);
         let loader =
@@ -38,8 +42,9 @@ impl Loader {
                 None => {
                     let rota = Arc::<Rota>::default();
                     let own = Arc::clone(&rota);
-                    let thread =
-                        sync::spawn("flakegen-loader", move || own.work())?.thread().clone();
+                    let thread = crate::threads::spawn("flakegen-loader", move || own.work())?
+                        .thread()
+                        .clone();
                     let loader = Arc::new(Self {
                         store: store.clone(),
                         rota,

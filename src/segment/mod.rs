@@ -21,7 +21,7 @@ use supply::Series;
 use wait::Filling;
 
 use crate::error::{Reason, Result};
-use crate::fork::Origin;
+use crate::fork::Process;
 use crate::id::Id;
 
 /// Small consecutive numbers from a named counter in a [`Store`](crate::Store).
@@ -43,7 +43,7 @@ use crate::id::Id;
 pub struct Segments {
     stock: Arc<Stock>,
     series: Series,
-    origin: Origin,
+    process: Process,
     loader: Arc<Loader>,
     max_wait: Duration,
     /// Plain auto-increment, where a waiting call bypasses the buffer.
@@ -93,7 +93,7 @@ impl Segments {
     ///
     /// As for [`try_next_id`](Self::try_next_id), when not even one number can be had.
     pub fn try_fill(&self, ids: &mut [Id]) -> Result<usize> {
-        self.origin.check()?;
+        self.process.check()?;
         let filled = self.drain_into(ids);
         if filled > 0 || ids.is_empty() {
             return Ok(filled);
@@ -111,7 +111,7 @@ impl Segments {
     /// An ordered handle has ranges of one, which always leave the fast path nothing.
     #[inline(always)]
     pub(crate) fn next_in_range(&self) -> Option<Id> {
-        if self.origin.is_inherited() {
+        if self.process.is_inherited() {
             return None;
         }
         self.stock.buffer.take_one().map(|position| self.series.id(position))

@@ -19,8 +19,8 @@ pub struct SegmentsStatus {
 }
 
 impl SegmentsStatus {
-    pub(super) fn of(Segments { stock, origin, .. }: &Segments) -> Self {
-        let is_own = !origin.is_inherited();
+    pub(super) fn of(Segments { stock, process, .. }: &Segments) -> Self {
+        let is_own = !process.is_inherited();
         let buffered = stock.buffer.len();
         // In a child, the lock may be held by a thread that is not there.
         let last_store_error = if is_own { lock(&stock.desk).last_error.clone() } else { None };

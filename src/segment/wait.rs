@@ -28,8 +28,8 @@ impl<'a> Filling<'a> {
 
     /// Takes what is there. Returns how much longer the call may wait, or `None` once it is done.
     pub(crate) fn advance(&mut self) -> Result<Option<Duration>> {
-        let Segments { stock, origin, max_wait, .. } = self.segments;
-        origin.check()?;
+        let Segments { stock, process, max_wait, .. } = self.segments;
+        process.check()?;
         self.take_ready();
         if self.rest.is_empty() {
             return Ok(None);

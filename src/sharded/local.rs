@@ -3,154 +3,103 @@
 use std::cell::{Cell, RefCell};
 use std::sync::{Arc, Weak};
 
-use super::pool::Seat;
-use super::row::{Bounds, Row};
-use super::{Owner, Shared};
-use crate::generator::lane::Lane;
+use super::shard::{Hold, Run, start_tick};
+use crate::clock::anchor::Anchor;
+use crate::generator::Generator;
 use crate::id::Id;
 
-/// The row of the generator that this thread used last. It has no destructor, so reaching it is a
-/// plain load with no check that it is still there.
-struct Hot {
-    owner: Cell<Owner>,
-    last: Cell<u64>,
-    bounds: Cell<Bounds>,
+/// The shard that this thread used last. It has no destructor, so reaching it needs no check.
+struct Current {
+    /// The address of its generator's anchor, or 0.
+    generator: Cell<usize>,
+    index: Cell<usize>,
+    run: Run,
 }
 
-/// This thread's place with one generator.
-struct Binding {
+struct Held {
     /// Also keeps the address, which identifies the generator, from being reused.
-    generator: Weak<Shared>,
+    generator: Weak<Anchor>,
     /// `None` if no shard was free. The thread then overflows for life, so that its IDs keep rising.
-    seat: Option<Seat>,
-    /// Empty while the row is in `Hot`.
-    row: Row,
+    hold: Option<Hold>,
 }
 
-/// The first binding is inline, so a thread that uses one generator never allocates.
-struct Bindings {
-    first: Option<Binding>,
-    more: Vec<Binding>,
+/// The first is inline, so a thread that uses one generator never allocates.
+struct AllHeld(Option<Held>, Vec<Held>);
+
+impl Current {
+    const fn new() -> Self {
+        Self { generator: Cell::new(0), index: Cell::new(0), run: Run::new() }
+    }
 }
 
 #[cfg(not(flakegen_loom))]
 thread_local! {
-    static HOT: Hot = const { Hot::new() };
-    static BINDINGS: RefCell<Bindings> = const { Bindings::new() };
+    static CURRENT: Current = const { Current::new() };
+    static HELD: RefCell<AllHeld> = const { RefCell::new(AllHeld(None, Vec::new())) };
 }
 #[cfg(flakegen_loom)]
 loom::thread_local! {
-    static HOT: Hot = Hot::new();
-    static BINDINGS: RefCell<Bindings> = Bindings::new();
+    static CURRENT: Current = Current::new();
+    static HELD: RefCell<AllHeld> = RefCell::new(AllHeld(None, Vec::new()));
 }
 
+/// Each use of `CURRENT` is kept tiny, or the compiler does not inline it.
 #[inline(always)]
-pub(super) fn next_in_row(owner: Owner) -> Option<Id> {
-    let next = |hot: &Hot| {
-        if hot.owner.get() != owner {
-            return None;
-        }
-        let next = hot.bounds.get().after(hot.last.get())?;
-        hot.last.set(next);
-        Some(Id::from_bits(next))
-    };
-    HOT.try_with(next).ok().flatten()
+pub(super) fn next(ids: &Generator) -> Option<Id> {
+    let tick = ids.anchor.tick()?;
+    if CURRENT.try_with(|current| current.generator.get()).ok()? != Arc::as_ptr(&ids.anchor).addr()
+    {
+        return None;
+    }
+    if let Some(id) = CURRENT.with(|current| current.run.next_in(tick)) {
+        return Some(id);
+    }
+    let id = start_tick(ids, CURRENT.with(|current| current.index.get()), tick)?;
+    CURRENT.with(|current| current.run.clear());
+    Some(id)
 }
 
-/// Runs `work` on this thread's shard, claiming one on first use. `None` if the thread has none,
-/// or is so far into its exit that it has given its shards back.
+/// Runs `work` on this thread's run and the index of its word, which is 0 if it has no shard. The
+/// first use takes one. `None` if the thread is so far into its exit that it has given them back.
 pub(super) fn with_shard<T>(
-    generator: &Arc<Shared>,
-    work: impl FnOnce(&mut Row, &Lane) -> T,
+    ids: &Generator,
+    generation: u64,
+    work: impl FnOnce(&Run, usize) -> T,
 ) -> Option<T> {
-    let borrowed = |bindings: &RefCell<Bindings>| {
-        let mut bindings = bindings.try_borrow_mut().ok()?;
-        bindings.recall_hot_row();
-        let binding = bindings.find_or_bind(generator)?;
-        let result = work(&mut binding.row, binding.seat.as_ref()?.lane());
-        HOT.with(|hot| {
-            let row = std::mem::replace(&mut binding.row, Row::EMPTY);
-            hot.owner.set(binding.generator.as_ptr().addr());
-            hot.last.set(row.last);
-            hot.bounds.set(row.bounds);
-        });
-        Some(result)
-    };
-    BINDINGS.try_with(borrowed).ok().flatten()
-}
-
-impl Hot {
-    const fn new() -> Self {
-        Self { owner: Cell::new(0), last: Cell::new(0), bounds: Cell::new(Row::EMPTY.bounds) }
-    }
-}
-
-impl Bindings {
-    const fn new() -> RefCell<Self> {
-        RefCell::new(Self { first: None, more: Vec::new() })
-    }
-
-    fn find(&mut self, owner: Owner) -> Option<&mut Binding> {
-        let mut all = self.first.iter_mut().chain(&mut self.more);
-        all.find(|binding| binding.generator.as_ptr().addr() == owner)
-    }
-
-    fn find_or_bind(&mut self, generator: &Arc<Shared>) -> Option<&mut Binding> {
-        let owner = Arc::as_ptr(generator).addr();
-        if self.find(owner).is_none() {
-            self.drop_orphans();
-            let seat = generator.pool.take_seat();
-            let binding = Binding { generator: Arc::downgrade(generator), seat, row: Row::EMPTY };
-            self.more.extend(self.first.replace(binding));
-        }
-        self.find(owner)
-    }
-
-    /// Gives back the shards of generators that are gone.
-    fn drop_orphans(&mut self) {
-        self.first.take_if(|binding| binding.generator.strong_count() == 0);
-        self.more.retain(|binding| binding.generator.strong_count() > 0);
-    }
-
-    fn recall_hot_row(&mut self) {
-        let recall = |hot: &Hot| {
-            if let Some(binding) = self.find(hot.owner.replace(0)) {
-                binding.row = Row { last: hot.last.get(), bounds: hot.bounds.get() };
+    let generator = Arc::as_ptr(&ids.anchor).addr();
+    let borrowed = |all: &RefCell<AllHeld>, current: &Current| {
+        let mut all = all.try_borrow_mut().ok()?;
+        if current.generator.get() != generator {
+            all.give_back(current);
+            if all.find(generator).is_none() {
+                all.0.take_if(|held| held.generator.strong_count() == 0);
+                all.1.retain(|held| held.generator.strong_count() > 0);
+                let hold = Hold::take(&ids.words, generation);
+                let older = all.0.replace(Held { generator: Arc::downgrade(&ids.anchor), hold });
+                all.1.extend(older);
             }
-        };
-        HOT.try_with(recall).ok();
-    }
+            current.index.set(all.find(generator)?.hold.as_ref().map_or(0, |hold| hold.index));
+            current.generator.set(generator);
+        }
+        Some(work(&current.run, current.index.get()))
+    };
+    HELD.try_with(|all| CURRENT.with(|current| borrowed(all, current))).ok().flatten()
 }
 
-impl Drop for Bindings {
-    fn drop(&mut self) {
-        self.recall_hot_row();
+impl AllHeld {
+    fn find(&self, generator: usize) -> Option<&Held> {
+        self.0.iter().chain(&self.1).find(|held| held.generator.as_ptr().addr() == generator)
     }
-}
 
-impl Drop for Binding {
-    fn drop(&mut self) {
-        if let Some(seat) = &self.seat {
-            self.row.give_back(seat.lane());
+    fn give_back(&self, current: &Current) {
+        if let Some(Held { hold: Some(hold), .. }) = self.find(current.generator.replace(0)) {
+            current.run.give_back(hold.word());
         }
     }
 }
 
-#[cfg(test)]
-#[cfg(not(flakegen_loom))]
-mod tests {
-    use super::*;
-    use crate::{Clock, Generator, ManualClock};
-
-    #[test]
-    fn the_call_after_a_cold_one_takes_the_fast_path() {
-        let clock = Clock::manual(&ManualClock::at_millis(1_800_000_000_000));
-        let ids = Generator::builder().clock(clock).workers(0..2).build_sharded(1).unwrap();
-        // Another test's beat can make a row stale, but not every time.
-        let after_a_call = |check: &dyn Fn() -> Option<Id>| {
-            (0..100).any(|_| ids.next_id().is_ok() && check().is_some())
-        };
-        assert!(after_a_call(&|| next_in_row(Arc::as_ptr(&ids.0).addr())));
-        assert!(after_a_call(&|| with_shard(&ids.0, |row, _| row.next())?));
+impl Drop for AllHeld {
+    fn drop(&mut self) {
+        CURRENT.try_with(|current| self.give_back(current)).ok();
     }
 }

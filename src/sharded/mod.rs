@@ -1,22 +1,22 @@
 //! Which thread owns which cells: each shard has a slice of the worker ids.
 
 mod local;
-pub(crate) mod pool;
-mod row;
 mod shard;
 
 use std::fmt;
-use std::sync::Arc;
+use std::ops::Range;
 
-use pool::Pool;
+use shard::Hold;
 pub use shard::Shard;
 
 use crate::error::{Error, ErrorKind, Result};
-use crate::generator::issuer::Issuer;
-use crate::generator::wait::Patience;
+use crate::generator::wait::{self, Filling};
+use crate::generator::word::Word;
 use crate::generator::{Generator, Status};
 use crate::id::Id;
 use crate::layout::Layout;
+
+const MAX_SHARDS: usize = 4096;
 
 /// Issues IDs from one shard per thread, so that threads do not contend.
 ///
@@ -34,21 +34,12 @@ use crate::layout::Layout;
 /// # Ok::<(), flakegen::Error>(())
 /// ```
 #[derive(Clone)]
-pub struct ShardedGenerator(Arc<Shared>);
-
-struct Shared {
-    pool: Arc<Pool>,
-    overflow: Generator,
+pub struct ShardedGenerator {
+    pub(crate) overflow: Generator,
+    pub(crate) generation: u64,
 }
 
-/// The address of a `Shared`, by which a thread finds its shard.
-type Owner = usize;
-
 impl ShardedGenerator {
-    pub(crate) fn new(pool: Arc<Pool>, overflow: Generator) -> Self {
-        Self(Arc::new(Shared { pool, overflow }))
-    }
-
     /// Returns this thread's next ID, waiting for the next tick if this one is used up.
     ///
     /// # Errors
@@ -56,10 +47,7 @@ impl ShardedGenerator {
     /// As for [`Generator::next_id`].
     #[inline(always)]
     pub fn next_id(&self) -> Result<Id> {
-        match local::next_in_row(Arc::as_ptr(&self.0).addr()) {
-            Some(id) => Ok(id),
-            None => self.wait_off_row(),
-        }
+        local::next(&self.overflow).map_or_else(|| self.next_slowly(true), Ok)
     }
 
     /// Returns this thread's next ID, and never waits.
@@ -69,10 +57,7 @@ impl ShardedGenerator {
     /// As for [`Generator::try_next_id`].
     #[inline(always)]
     pub fn try_next_id(&self) -> Result<Id> {
-        match local::next_in_row(Arc::as_ptr(&self.0).addr()) {
-            Some(id) => Ok(id),
-            None => self.try_off_row(),
-        }
+        local::next(&self.overflow).map_or_else(|| self.next_slowly(false), Ok)
     }
 
     /// Fills `ids` with rising IDs.
@@ -81,7 +66,7 @@ impl ShardedGenerator {
     ///
     /// As for [`Generator::fill`].
     pub fn fill(&self, ids: &mut [Id]) -> Result<()> {
-        Patience::new(self.issuer()).fill(ids, |rest| self.try_fill(rest))
+        Filling::new(&self.overflow.shared, ids, |rest| self.try_fill(rest)).block()
     }
 
     /// Fills the front of `ids` with what this tick has left, and returns how many that is.
@@ -90,9 +75,12 @@ impl ShardedGenerator {
     ///
     /// As for [`Generator::try_fill`].
     pub fn try_fill(&self, ids: &mut [Id]) -> Result<usize> {
-        let overflow = &self.0.overflow;
-        local::with_shard(&self.0, |row, lane| row.try_fill(&overflow.issuer, lane, ids))
-            .unwrap_or_else(|| overflow.try_fill(ids))
+        let words = &self.overflow.words;
+        let filled = local::with_shard(&self.overflow, self.generation, |run, index| {
+            run.give_back(&words[index]);
+            self.overflow.take_into(&words[index], ids)
+        });
+        filled.unwrap_or_else(|| self.fill_while_exiting(ids))
     }
 
     /// Takes a free shard, until the handle is dropped.
@@ -102,23 +90,23 @@ impl ShardedGenerator {
     /// [`ErrorKind::NoFreeShard`] if threads and handles hold them all, and [`ErrorKind::Forked`]
     /// in a child.
     pub fn take_shard(&self) -> Result<Shard> {
-        let Shared { pool, overflow } = &*self.0;
-        overflow.issuer.origin.check()?;
-        let seat = pool.take_seat().ok_or_else(|| {
-            let message = format!("all {} shards are held by threads or handles", pool.len());
+        let Generator { shared, words, .. } = &self.overflow;
+        shared.process.check()?;
+        let hold = Hold::take(words, self.generation).ok_or_else(|| {
+            let message = format!("all {} shards are held by threads or handles", words.len() - 1);
             Error::new(ErrorKind::NoFreeShard, message)
         })?;
-        Ok(Shard::new(Arc::clone(&overflow.issuer), seat))
+        Ok(Shard::new(self.overflow.clone(), hold))
     }
 
     /// The layout of the IDs.
     pub fn layout(&self) -> Layout {
-        self.0.overflow.layout()
+        self.overflow.layout()
     }
 
     /// A cheap snapshot for a health check or metrics.
     pub fn status(&self) -> Status {
-        self.0.overflow.status()
+        self.overflow.status()
     }
 
     /// Stops this generator, its clones and its shards, and gives up their worker ids.
@@ -127,30 +115,62 @@ impl ShardedGenerator {
     ///
     /// As for [`Generator::close`].
     pub fn close(&self) -> Result<()> {
-        self.0.overflow.close()
-    }
-
-    pub(crate) fn issuer(&self) -> &Issuer {
-        &self.0.overflow.issuer
+        self.overflow.close()
     }
 
     #[cold]
-    fn try_off_row(&self) -> Result<Id> {
-        let overflow = &self.0.overflow;
-        local::with_shard(&self.0, |row, lane| row.next_or_renew(&overflow.issuer, lane))
-            .unwrap_or_else(|| overflow.try_next_id())
+    #[inline(never)]
+    fn next_slowly(&self, waits: bool) -> Result<Id> {
+        let ids = &self.overflow;
+        let attempt = || {
+            let id = local::with_shard(ids, self.generation, |run, index| match index {
+                0 => ids.try_next_id(),
+                _ => run.next_slowly(ids, &ids.words[index]),
+            });
+            let mut one = [Id::MIN];
+            id.unwrap_or_else(|| self.fill_while_exiting(&mut one).map(|_| one[0]))
+        };
+        attempt().or_else(|e| if waits { wait::for_one(&ids.shared, attempt) } else { Err(e) })
     }
 
-    #[cold]
-    fn wait_off_row(&self) -> Result<Id> {
-        Patience::new(self.issuer()).retry(|| self.try_off_row())
+    /// An exiting thread no longer knows its shard, so it goes on above all of them.
+    fn fill_while_exiting(&self, ids: &mut [Id]) -> Result<usize> {
+        let words = &self.overflow.words;
+        loop {
+            let lasts = words.iter().map(|word| (word, word.last()));
+            let (highest, last): (&Word, _) = lasts.max_by_key(|w| w.1).unwrap_or((&words[0], 0));
+            let filled = self.overflow.take_into(highest, ids)?;
+            // Its owner may have given IDs back meanwhile.
+            if ids.first().is_none_or(|id| id.bits() > last) {
+                return Ok(filled);
+            }
+        }
     }
+}
+
+/// Splits `worker_count` ids into the overflow generator's slice, which is the top, and one per shard.
+pub(crate) fn slices(worker_count: u64, shards: usize) -> Result<Vec<Range<u64>>> {
+    if !(1..=MAX_SHARDS).contains(&shards) {
+        let message = format!("cannot build {shards} shards: expected 1..={MAX_SHARDS}");
+        return Err(Error::config(message));
+    }
+    let shards = shards as u64;
+    if worker_count <= shards {
+        return Err(Error::config(format!(
+            "{shards} shards need at least {} worker ids, one each and one for threads that find no \
+             free shard, but there are {worker_count}",
+            shards + 1
+        )));
+    }
+    let each = (worker_count - 1) / shards;
+    let owned = (0..shards).map(|shard| shard * each..(shard + 1) * each);
+    Ok(std::iter::once(shards * each..worker_count).chain(owned).collect())
 }
 
 impl fmt::Debug for ShardedGenerator {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("ShardedGenerator")
-            .field("shards", &self.0.pool.len())
+            .field("shards", &(self.overflow.words.len() - 1))
             .field("layout", &self.layout())
             .field("status", &self.status())
             .finish()

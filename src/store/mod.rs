@@ -29,8 +29,7 @@ use backend::Backend;
 use session::Session;
 
 use crate::error::{Error, ErrorKind, Quoted, Result};
-use crate::fork::Origin;
-use crate::sync;
+use crate::fork::Process;
 
 const MAX_NAME: usize = 128;
 
@@ -48,7 +47,7 @@ struct Handle {
     jobs: Option<Sender<Job>>,
     kind: &'static str,
     timeout: Duration,
-    origin: Origin,
+    process: Process,
 }
 
 impl Store {
@@ -71,15 +70,15 @@ impl Store {
     /// Redis that does not persist. [`ErrorKind::Store`] if the store cannot be reached or refuses
     /// the login.
     pub fn open(url: &str) -> Result<Self> {
-        let origin = Origin::here()?;
+        let process = Process::current()?;
         let target = url::parse(url)?;
         let (kind, timeout) = (target.kind, target.timeout);
         let (jobs, queue) = mpsc::channel::<Job>();
-        sync::spawn("flakegen-store", move || {
+        crate::threads::spawn("flakegen-store", move || {
             let mut session = Session::new(target);
             queue.into_iter().for_each(|job| job(&mut session));
         })?;
-        let store = Self(Arc::new(Handle { jobs: Some(jobs), kind, timeout, origin }));
+        let store = Self(Arc::new(Handle { jobs: Some(jobs), kind, timeout, process }));
         store.call(|_| Ok(()))?;
         Ok(store)
     }
@@ -90,8 +89,8 @@ impl Store {
         &self,
         request: impl Fn(&mut dyn Backend) -> Result<T> + Send + 'static,
     ) -> Result<T> {
-        let Handle { jobs, kind, timeout, origin } = &*self.0;
-        origin.check()?;
+        let Handle { jobs, kind, timeout, process } = &*self.0;
+        process.check()?;
         // Time to connect and to run the request, even if a backend misses its own deadline.
         let patience = 2 * *timeout;
         let give_up = Instant::now() + patience;
@@ -122,7 +121,7 @@ impl Store {
 
 impl Drop for Handle {
     fn drop(&mut self) {
-        if self.origin.is_inherited() {
+        if self.process.is_inherited() {
             // Closing the channel takes a lock, which the parent's thread may have held.
             std::mem::forget(self.jobs.take());
         }

@@ -6,6 +6,7 @@ use tokio::runtime::{Builder, Runtime};
 
 use super::backend::failure;
 use crate::error::{Error, ErrorKind, Result};
+use crate::threads::run_hook;
 
 pub(super) struct Reactor {
     /// `None` only while it drops.
@@ -15,8 +16,9 @@ pub(super) struct Reactor {
 
 impl Reactor {
     pub(super) fn new(builder: &mut Builder, timeout: Duration) -> Result<Self> {
+        let runtime = builder.thread_name("flakegen-driver").enable_all();
         let runtime =
-            builder.thread_name("flakegen-driver").enable_all().build().map_err(failure)?;
+            runtime.on_thread_start(|| run_hook("flakegen-driver")).build().map_err(failure)?;
         Ok(Self { runtime: Some(runtime), timeout })
     }
 

@@ -9,6 +9,7 @@ mod proxy;
 mod server;
 mod soak;
 mod stores;
+#[path = "../../../tests/support/wall_clock.rs"]
 mod wall_clock;
 
 use std::process::{Command, ExitCode};

@@ -9,7 +9,7 @@ pub const BURST_ROUNDS: usize = 2_001;
 pub const SUSTAINED_ROUNDS: usize = 11;
 
 pub struct Row {
-    pub work: &'static str,
+    pub work: String,
     pub peer: &'static str,
     /// Nanoseconds an item, ours and the peer's.
     pub nanos: (f64, f64),
@@ -27,15 +27,19 @@ impl Table {
         Self { filter, rows: Vec::new() }
     }
 
+    pub fn wants(&self, work: &str) -> bool {
+        work.contains(&self.filter)
+    }
+
     /// Prints the row, with the medians that `measure` returns.
     pub fn row(
         &mut self,
-        work: &'static str,
+        work: &str,
         peer: &'static str,
         goal: Option<f64>,
         measure: impl FnOnce() -> (f64, f64),
     ) {
-        if !work.contains(&self.filter) {
+        if !self.wants(work) {
             return;
         }
         let (ours, theirs) = measure();
@@ -44,7 +48,7 @@ impl Table {
             format!("{goal}{}", if ratio < goal { ", missed" } else { "" })
         });
         println!("| {work} | {peer} | {ours:.2} | {theirs:.2} | {ratio:.2} | {goal} |");
-        self.rows.push(Row { work, peer, nanos: (ours, theirs) });
+        self.rows.push(Row { work: work.to_owned(), peer, nanos: (ours, theirs) });
     }
 }
 

@@ -1,5 +1,6 @@
 //! flakegen against its peers. `docs/performance.md` has the method and the current figures.
 
+mod calls;
 mod chart;
 mod forms;
 mod generators;
@@ -39,6 +40,7 @@ fn main() {
     match Cli::parse().command {
         Command::Speed { filter, svg } => {
             let mut table = harness::Table::new(filter);
+            calls::rows(&mut table);
             generators::bursts(&mut table);
             generators::sustained_runs(&mut table);
             forms::rows(&mut table);

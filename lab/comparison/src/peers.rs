@@ -19,7 +19,7 @@ pub fn ferroid<I: SnowflakeId<Ty = u64>>(
     AtomicSnowflakeGenerator::new(machine, ferroid_clock())
 }
 
-/// ferroid's fastest retry strategy.
+/// ferroid's fastest way to retry when threads run flat out.
 pub fn yield_now(_millis: u64) {
     std::thread::yield_now();
 }
@@ -29,4 +29,9 @@ pub fn snowflake_me(machine: u16) -> Result<snowflake_me::Snowflake, snowflake_m
         .machine_id(&|| Ok(machine))
         .data_center_id(&|| Ok(0))
         .finalize()
+}
+
+/// Its fastest at ordinary rates.
+pub fn spin(_millis: u64) {
+    std::hint::spin_loop();
 }

@@ -9,31 +9,26 @@ use std::sync::Mutex;
 #[cfg(flakegen_loom)]
 use loom::sync::Mutex;
 
-use super::choice::Blocks;
-use super::holder::Holder;
-use super::ledger::{Ledger, Records};
-use super::record::Record;
+use crate::clock::anchor::Anchor;
 use crate::error::Result;
-use crate::fork::Origin;
-use crate::generator::grant::{Grant, Grantor};
-use crate::generator::issuer::Issuer;
-use crate::generator::lane::Lane;
-use crate::sync::atomic::AtomicBool;
+use crate::fork::Process;
+use crate::generator::permit::WorkerSource;
+use crate::generator::slow_path::Shared;
+use crate::generator::word::Word;
+use crate::lease::choice::Blocks;
+use crate::lease::holder::Holder;
+use crate::lease::ledger::{Ledger, Records};
+use crate::lease::record::Record;
 use crate::{Clock, Generator, Layout, ManualClock};
 
 pub(crate) struct Rig {
     pub holder: Holder,
     pub ids: Generator,
-    pub lanes: Vec<Arc<Lane>>,
 }
 
-struct Unattended(Arc<Grant>);
+struct Unattended;
 
-impl Grantor for Unattended {
-    fn grant(&self) -> &Grant {
-        &self.0
-    }
-
+impl WorkerSource for Unattended {
     fn release(&self) -> Result<()> {
         Ok(())
     }
@@ -49,28 +44,30 @@ impl Rig {
         time: &ManualClock,
     ) -> Self {
         let holder = Holder::new(name.to_owned(), layout, Blocks { pool, count }, ttl_millis);
-        let origin = Origin::here().unwrap();
-        let issuer = Issuer {
+        let process = Process::current().unwrap();
+        let clock = Clock::manual(time).start(process, true).unwrap();
+        let anchor = Anchor::new(&layout, &clock);
+        let shared = Shared {
+            clock,
+            permit: Arc::clone(&holder.permit),
             layout,
-            clock: Clock::manual(time).start(origin).unwrap(),
-            grantor: Box::new(Unattended(Arc::clone(&holder.grant))),
-            origin,
+            workers: Box::new(Unattended),
+            process,
             max_wait: None,
-            quiet_start: None,
-            closed: AtomicBool::new(false),
         };
-        let lanes = Lane::each(&layout, std::slice::from_ref(&(0..count)));
-        Self { holder, ids: Generator::on_lane(Arc::new(issuer), Arc::clone(&lanes[0])), lanes }
+        // The second is a shard on the same worker ids; a test uses one or the other.
+        let words = Word::each(&layout, &[0..count, 0..count], 0);
+        Self { holder, ids: Generator { words, anchor, shared: Arc::new(shared), quiet_mask: 0 } }
     }
 
     pub(crate) fn extend(&mut self, ledger: &impl Ledger) {
-        let clock = &self.ids.issuer.clock;
+        let clock = &self.ids.shared.clock;
         self.holder.extend(ledger, clock.now().millis()).ok();
         self.holder.publish(clock.now().millis());
     }
 
     pub(crate) fn release(&mut self, ledger: &impl Ledger) {
-        self.holder.release(ledger, Lane::close_all(&self.lanes, &self.ids.layout())).ok();
+        self.holder.release(ledger, Word::close_all(&self.ids.words, &self.ids.layout())).ok();
     }
 }
 

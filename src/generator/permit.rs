@@ -2,13 +2,14 @@
 
 use std::ops::Range;
 use std::panic::{RefUnwindSafe, UnwindSafe};
+use std::sync::Arc;
 
 use crate::error::{Error, Result};
 use crate::layout::Layout;
 use crate::sync::atomic::AtomicU64;
 use crate::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
-/// The ceiling of a grant that is not leased.
+/// The ceiling of worker ids that are not leased.
 pub(crate) const NO_CEILING: u64 = u64::MAX;
 
 /// The first worker id, and the ticks from a floor up to but not including a ceiling.
@@ -17,8 +18,8 @@ pub(crate) const NO_CEILING: u64 = u64::MAX;
 /// releases `ceiling`; a reader acquires `ceiling` and then loads `start`. So a new ceiling is never
 /// paired with the old worker. The old ceiling may be paired with the new start, but a new floor is
 /// never below the old ceiling, so that pair allows no tick at all.
-/// Model: `a_new_grant_never_mixes_with_the_old`.
-pub(crate) struct Grant {
+/// Model: `a_new_permit_never_mixes_with_the_old`.
+pub(crate) struct Permit {
     /// The floor, packed above the first worker id.
     start: AtomicU64,
     ceiling: AtomicU64,
@@ -26,17 +27,18 @@ pub(crate) struct Grant {
     pub worker_count: u64,
 }
 
-impl Grant {
-    pub(crate) fn new(layout: &Layout, workers: Range<u64>, ceiling: u64) -> Self {
-        Self {
+impl Permit {
+    pub(crate) fn new(layout: &Layout, workers: Range<u64>, ceiling: u64) -> Arc<Self> {
+        Arc::new(Self {
             start: AtomicU64::new(workers.start),
             ceiling: AtomicU64::new(ceiling),
             worker_bits: layout.worker_bits(),
             worker_count: workers.end - workers.start,
-        }
+        })
     }
 
     /// The first worker id and the ticks.
+    #[inline]
     pub(crate) fn get(&self) -> (u64, Range<u64>) {
         let ceiling = self.ceiling.load(Acquire);
         let start = self.start.load(Relaxed);
@@ -55,10 +57,8 @@ impl Grant {
     }
 }
 
-/// Whoever stands behind a grant: this process's table of claims, or a lease.
-pub(crate) trait Grantor: Send + Sync + UnwindSafe + RefUnwindSafe {
-    fn grant(&self) -> &Grant;
-
+/// Where worker ids come from: this process's table of fixed ones, or a lease.
+pub(crate) trait WorkerSource: Send + Sync + UnwindSafe + RefUnwindSafe {
     /// Says, without blocking, that a caller is at the ceiling. True if it may rise soon.
     fn hurry(&self) -> bool {
         false
@@ -70,19 +70,4 @@ pub(crate) trait Grantor: Send + Sync + UnwindSafe + RefUnwindSafe {
 
     /// Gives the worker ids up. Calling it again does nothing.
     fn release(&self) -> Result<()>;
-}
-
-#[cfg(test)]
-#[cfg(not(flakegen_loom))]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_new_grant_starts_above_the_old_ceiling_and_never_wraps() {
-        let grant = Grant::new(&Layout::DEFAULT, 3..4, 50);
-        grant.replace(1023, 40..60);
-        assert_eq!(grant.get(), (1023, 50..60));
-        grant.replace(7, Range { start: 1 << 60, end: 70 });
-        assert!(grant.get().0 == 7 && grant.get().1.is_empty());
-    }
 }

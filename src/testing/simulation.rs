@@ -6,10 +6,10 @@ use std::collections::HashMap;
 use std::ops::Range;
 use std::time::Duration;
 
-use super::ledger::{Ledger, Records};
-use super::record::Record;
 use super::rig::{PlainLedger, Rig};
 use crate::error::{Error, ErrorKind, Result};
+use crate::lease::ledger::{Ledger, Records};
+use crate::lease::record::Record;
 use crate::{Generator, Id, Layout, ManualClock};
 
 const START: u64 = 1_800_000_000_000;
@@ -182,7 +182,7 @@ fn worker_of_next_id(rig: &Rig) -> Result<u64> {
 }
 
 #[test]
-fn a_holder_that_is_robbed_early_uses_its_old_grant_up_and_then_moves_over() {
+fn a_holder_that_is_robbed_early_uses_its_old_permit_up_and_then_moves_over() {
     let store = PlainLedger::default();
     let (time, mut a) = rig("a", 2);
     a.extend(&store);

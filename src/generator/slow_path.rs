@@ -1,0 +1,148 @@
+//! The slow path: take any number of IDs, and where the anchor does not serve, read the wall
+//! clock, run every check and set a new one.
+
+use std::ops::Range;
+use std::sync::Arc;
+use std::time::Duration;
+
+use super::Generator;
+use super::permit::{Permit, WorkerSource};
+use super::word::{CLOSED, Word};
+use crate::clock::anchor::Window;
+use crate::clock::{Reading, RunningClock};
+use crate::error::{Error, Reason, Result};
+use crate::fork::Process;
+use crate::id::Id;
+use crate::layout::Layout;
+use crate::sync::prefetch;
+
+/// What the clones and shards of one built generator have in common, off the fast path.
+pub(crate) struct Shared {
+    pub clock: RunningClock,
+    pub permit: Arc<Permit>,
+    pub layout: Layout,
+    pub workers: Box<dyn WorkerSource>,
+    pub process: Process,
+    pub max_wait: Option<Duration>,
+}
+
+impl Generator {
+    pub(crate) fn take_one(&self, word: &Word) -> Result<Id> {
+        let (first, indices) = self.take(word, 1)?;
+        Ok(Id::from_bits(word.grid.id_at(first, indices.start)))
+    }
+
+    /// Fills the front of `ids` from one tick, and returns how many that took.
+    pub(crate) fn take_into(&self, word: &Word, ids: &mut [Id]) -> Result<usize> {
+        if ids.is_empty() {
+            return Ok(0);
+        }
+        let (first, indices) = self.take(word, ids.len() as u64)?;
+        let count = indices.end - indices.start;
+        word.grid.write(first, indices, ids);
+        Ok(count as usize)
+    }
+
+    /// Takes 1 to `count` IDs. Returns the word's first ID in their tick, and their indices in it.
+    fn take(&self, word: &Word, count: u64) -> Result<(u64, Range<u64>)> {
+        let (grid, mut tick) = (&word.grid, self.anchor.tick_on(&self.shared.clock));
+        let mut last = word.last();
+        loop {
+            let first =
+                match tick.filter(|tick| grid.used(tick + word.offset, last) < grid.capacity) {
+                    Some(tick) => tick + word.offset,
+                    None => *tick.insert(self.tick_by_wall_clock(word, last)?) + word.offset,
+                };
+            let start = match grid.used(first, last) {
+                0 => self.quiet_start(word, first - last),
+                used => used,
+            };
+            let end = start + count.min(grid.capacity - start);
+            match word.advance(last, grid.id_at(first, end - 1)) {
+                Ok(_) => return Ok((first, start..end)),
+                Err(newer) => last = newer,
+            }
+        }
+    }
+
+    /// Reads the wall clock, and returns a tick that passes every check and has room above `last`.
+    #[inline(always)]
+    pub(super) fn tick_by_wall_clock(&self, word: &Word, last: u64) -> Result<u64> {
+        let Shared { layout, clock, permit, .. } = &*self.shared;
+        let version = self.anchor.version();
+        prefetch(Arc::as_ptr(permit).cast(), 0);
+        let (count, now) = (clock.count(), clock.now());
+        let (worker, permitted) = permit.get();
+
+        let (number, end) = (layout.tick_at(now.millis()), permitted.end.min(layout.tick_count()));
+        let tick = (number << layout.time_shift()) + (worker << layout.worker_shift());
+        let is_usual = (permitted.start..end).contains(&number)
+            && last < tick
+            && !(now.is_leap || clock.max_skew_millis.is_some() || self.anchor.is_closed());
+        if !is_usual
+            && let later = self.check(word, last, now, (worker, permitted))?
+            && later > tick
+        {
+            return Ok(later);
+        }
+        let (micros_left, permitted) =
+            (now.micros_until(layout.tick_start(number + 1)), end - number);
+        self.anchor.set(clock, Window { version, count, now, tick, micros_left, permitted });
+        Ok(tick)
+    }
+
+    /// The tick to use at `now`, or why there is none.
+    #[cold]
+    fn check(
+        &self,
+        word: &Word,
+        last: u64,
+        now: Reading,
+        permit: (u64, Range<u64>),
+    ) -> Result<u64> {
+        let (Shared { layout, workers, .. }, (worker, permitted)) = (&*self.shared, permit);
+        if last == CLOSED {
+            return Err(Reason::Closed.error());
+        }
+        self.check_time(now)?;
+        // The word is ahead of `now` if it was stamped just before the wall clock stepped back.
+        let number = layout.tick_at(now.millis()).max(layout.tick_of(last));
+        if now.is_leap || number.max(permitted.start) >= permitted.end {
+            return Err(Reason::LeaseExpired { renewal_is_near: workers.hurry() }.error());
+        }
+        let tick = (number << layout.time_shift()) + (worker << layout.worker_shift());
+        if number < permitted.start
+            || word.grid.used(tick + word.offset, last) == word.grid.capacity
+        {
+            return Err(self.used_up(now, number, permitted.start.max(number + 1)));
+        }
+        Ok(tick)
+    }
+
+    /// The checks that depend on neither a word nor a lease.
+    pub(super) fn check_time(&self, now: Reading) -> Result<()> {
+        let Shared { layout, clock, process, .. } = &*self.shared;
+        process.check()?;
+        if self.anchor.is_closed() {
+            return Err(Reason::Closed.error());
+        }
+        if now.millis() >= layout.end_millis() && !now.is_leap {
+            return Err(Reason::LayoutEnded { end_millis: layout.end_millis() }.error());
+        }
+        if let Some(limit_millis) = clock.max_skew_millis
+            && let lead_millis = clock.lead_millis(now)
+            && lead_millis > limit_millis.into()
+        {
+            return Err(Reason::Skew { lead_millis, limit_millis }.error());
+        }
+        Ok(())
+    }
+
+    pub(crate) fn used_up(&self, mut now: Reading, number: u64, next_number: u64) -> Error {
+        let Shared { layout, clock, .. } = &*self.shared;
+        if now.millis() < layout.tick_start(number) {
+            now = clock.catch_up(layout.tick_start(number));
+        }
+        Reason::TickUsedUp { wait_micros: now.micros_until(layout.tick_start(next_number)) }.error()
+    }
+}

@@ -1,0 +1,53 @@
+//! The library's background threads.
+
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::{OnceLock, mpsc};
+
+use crate::error::{Error, ErrorKind, Result};
+use crate::sync::thread;
+
+type Hook = Box<dyn Fn(&str) + Send + Sync>;
+
+static HOOK: OnceLock<Hook> = OnceLock::new();
+
+/// Runs `hook` on each background thread as it starts, with the thread's name, so that you can pin
+/// it or set its priority. Otherwise it inherits both from the thread that caused it to start.
+///
+/// Call this before you build a generator or open a store. The names begin with `flakegen-`.
+/// Whoever starts a thread waits for the hook, which must not call flakegen or `fork`.
+///
+/// ```
+/// flakegen::on_thread_start(|name| println!("{name} could be moved to another core here"))?;
+/// # Ok::<(), flakegen::Error>(())
+/// ```
+///
+/// # Errors
+///
+/// [`ErrorKind::InvalidConfig`] if the process has a hook already.
+pub fn on_thread_start(hook: impl Fn(&str) + Send + Sync + 'static) -> Result<()> {
+    HOOK.set(Box::new(hook)).map_err(|_| Error::config("on_thread_start can be called only once"))
+}
+
+pub(crate) fn run_hook(name: &str) {
+    // The panic has been reported, and a thread that is badly placed beats one that is missing.
+    HOOK.get().map(|hook| catch_unwind(AssertUnwindSafe(|| hook(name))));
+}
+
+/// Starts a named background thread.
+pub(crate) fn spawn(
+    name: &'static str,
+    work: impl FnOnce() + Send + 'static,
+) -> Result<thread::JoinHandle<()>> {
+    let (placed, is_placed) = mpsc::channel::<()>();
+    let start = move || {
+        run_hook(name);
+        drop(placed);
+        work();
+    };
+    let handle = thread::Builder::new().name(name.to_owned()).spawn(start).map_err(|error| {
+        Error::new(ErrorKind::System, format!("cannot start the thread {name}: {error}"))
+    })?;
+    // A pinned caller that never blocks would keep the thread from ever reaching the hook.
+    HOOK.get().map(|_| is_placed.recv());
+    Ok(handle)
+}

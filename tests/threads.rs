@@ -1,0 +1,101 @@
+//! What the background threads and the calling thread ask of the system. One test, as the hook and
+//! the threads are the process's.
+#![cfg(target_os = "linux")]
+
+#[path = "support/checks.rs"]
+#[expect(dead_code, reason = "shared with the main suite")]
+mod support;
+
+use std::sync::Mutex;
+use std::time::Instant;
+
+use flakegen::{Clock, ErrorKind, Generator, Lease, Segments, Store};
+use support::{assert_fails, eventually, millis};
+
+static STARTED: Mutex<Vec<String>> = Mutex::new(Vec::new());
+
+#[test]
+fn threads_can_be_placed_and_a_call_leaves_them_alone() {
+    each_thread_runs_the_hook();
+    an_overdue_renewal_is_not_woken_by_each_call();
+    #[cfg(target_arch = "x86_64")]
+    try_next_id_makes_no_system_call();
+}
+
+fn each_thread_runs_the_hook() {
+    let hook = |name: &str| {
+        assert_eq!(std::thread::current().name(), Some(name));
+        STARTED.lock().unwrap().push(name.to_owned());
+    };
+    flakegen::on_thread_start(hook).unwrap();
+    assert_fails(flakegen::on_thread_start(hook), ErrorKind::InvalidConfig, &["once"]);
+
+    let store = Store::open("memory:").unwrap();
+    let builder = Generator::builder().clock(Clock::coarse()).lease(Lease::new(&store, "orders"));
+    let _both = (builder.build(), Segments::builder(&store, "invoice").create(true).build());
+    let mut started = STARTED.lock().unwrap().clone();
+    started.sort();
+    assert_eq!(started, ["flakegen-lease", "flakegen-loader", "flakegen-store", "flakegen-ticker"]);
+}
+
+/// How often the one lease thread has gone to sleep.
+fn sleeps_of_the_lease_thread() -> u64 {
+    let tasks = || std::fs::read_dir("/proc/self/task").unwrap().flatten();
+    let status = eventually(|| {
+        let all = tasks().flat_map(|task| std::fs::read_to_string(task.path().join("status")));
+        let leases: Vec<_> = all.filter(|status| status.contains("flakegen-lease")).collect();
+        <[_; 1]>::try_from(leases).ok()
+    });
+    let count = status[0].lines().find_map(|line| line.strip_prefix("voluntary_ctxt_switches:"));
+    count.unwrap().trim().parse().unwrap()
+}
+
+fn an_overdue_renewal_is_not_woken_by_each_call() {
+    let folder = tempfile::tempdir().unwrap();
+    let store = Store::open(&format!("file:{}", folder.path().display())).unwrap();
+    let lease = Lease::new(&store, "orders").ttl(millis(400));
+    let ids = Generator::builder().lease(lease).build().unwrap();
+    let lock = std::fs::File::open(folder.path().join("orders.workers.lock")).unwrap();
+    lock.lock().unwrap();
+    eventually(|| ids.try_next_id().err());
+
+    let (before, started) = (sleeps_of_the_lease_thread(), Instant::now());
+    while started.elapsed() < millis(200) {
+        assert_fails(ids.try_next_id(), ErrorKind::LeaseExpired, &[]);
+    }
+    assert!(sleeps_of_the_lease_thread() - before < 50, "only its own retries wake it");
+    lock.unlock().unwrap();
+}
+
+/// A child generates across several anchors, under a filter that kills it at any system call.
+#[cfg(target_arch = "x86_64")]
+fn try_next_id_makes_no_system_call() {
+    use libc::{BPF_ABS, BPF_JEQ, BPF_JMP, BPF_K, BPF_LD, BPF_RET, BPF_W, sock_filter};
+    let step = |code: u32, jt, k| sock_filter { code: code as u16, jt, jf: 0, k };
+    let mut filter = [
+        step(BPF_LD | BPF_W | BPF_ABS, 0, 0),
+        step(BPF_JMP | BPF_JEQ | BPF_K, 2, libc::SYS_exit_group as u32),
+        // Where the kernel's clock source has no fast path, the C library falls back on this.
+        step(BPF_JMP | BPF_JEQ | BPF_K, 1, libc::SYS_clock_gettime as u32),
+        step(BPF_RET | BPF_K, 0, libc::SECCOMP_RET_KILL_PROCESS),
+        step(BPF_RET | BPF_K, 0, libc::SECCOMP_RET_ALLOW),
+    ];
+    let program = libc::sock_fprog { len: filter.len() as u16, filter: filter.as_mut_ptr() };
+    let mut status = -1;
+    // SAFETY: plain system calls with valid arguments. The child ends in `_exit`.
+    unsafe {
+        let child = libc::fork();
+        if child == 0 {
+            let (ids, started) = (Generator::new(1).unwrap(), Instant::now());
+            libc::prctl(libc::PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0);
+            let refused = libc::prctl(libc::PR_SET_SECCOMP, libc::SECCOMP_MODE_FILTER, &program);
+            let mut issued = 0;
+            while started.elapsed() < millis(250) {
+                issued += u64::from(ids.try_next_id().is_ok());
+            }
+            libc::_exit(i32::from(refused != 0 || issued == 0));
+        }
+        libc::waitpid(child, &raw mut status, 0);
+    }
+    assert_eq!(status, 0);
+}
