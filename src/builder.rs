@@ -176,7 +176,9 @@ impl GeneratorBuilder {
             Some(Workers::Leased(lease)) => {
                 let count =
                     lease.worker_count.unwrap_or((shards.unwrap_or(0) as u64).saturating_add(1));
-                let words = Word::each(&layout, &split(count)?, now_millis);
+                let slices = split(count)?;
+                lease.check(&layout, count, &clock)?;
+                let words = Word::each(&layout, &slices, now_millis);
                 let (keeper, permit) = lease.start(&layout, count, &words, &clock, process)?;
                 Ok((1, Box::new(keeper) as Box<dyn WorkerSource>, permit, words))
             }

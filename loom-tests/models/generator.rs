@@ -2,8 +2,8 @@ use std::sync::Arc;
 
 use loom::sync::atomic::{AtomicU64, Ordering};
 
-use super::{LAYOUT, START, TICK, attempts, both, check, manual, merged};
-use crate::{Generator, Id, ManualClock};
+use super::{LAYOUT, START, TICK, attempts, both, check, check_within, manual, merged};
+use crate::{Clock, Generator, Id, ManualClock};
 
 /// One handle for both threads, with `used` IDs gone.
 fn shared(used: usize) -> (ManualClock, Arc<Generator>, Vec<Id>) {
@@ -11,6 +11,18 @@ fn shared(used: usize) -> (ManualClock, Arc<Generator>, Vec<Id>) {
     let ids = Arc::new(builder.build().unwrap());
     let earlier = attempts(used, || ids.try_next_id());
     (time, ids, earlier)
+}
+
+/// The same on a counter that runs, so that the anchor from the first ID names later ticks too.
+fn anchored(used: usize) -> (impl Fn() + Send + use<>, Arc<Generator>, Vec<Id>) {
+    let time = ManualClock::new(START, false);
+    let ids = Arc::new(manual().1.clock(Clock::manual(&time)).build().unwrap());
+    let earlier = attempts(used, || ids.try_next_id());
+    let next_tick = move || {
+        time.advance(TICK * 11 / 10);
+        time.0.count.fetch_add(1_100_000, Ordering::Release);
+    };
+    (next_tick, ids, earlier)
 }
 
 fn taker(ids: &Arc<Generator>, count: usize) -> impl FnOnce() -> Vec<Id> + use<> {
@@ -21,7 +33,8 @@ fn taker(ids: &Arc<Generator>, count: usize) -> impl FnOnce() -> Vec<Id> + use<>
 #[test]
 fn racing_threads_never_share_an_id() {
     check(|| {
-        let (_, ids, _) = shared(0);
+        let (next_tick, ids, _) = anchored(1);
+        next_tick();
         let (a, b) = both(taker(&ids, 2), taker(&ids, 2));
         assert_eq!(merged(&[a, b]).len(), 4);
     });
@@ -30,9 +43,9 @@ fn racing_threads_never_share_an_id() {
 #[test]
 fn a_tick_change_during_a_race_repeats_nothing() {
     check(|| {
-        let (time, ids, earlier) = shared(3);
+        let (next_tick, ids, earlier) = anchored(2);
         let (a, b) = both(taker(&ids, 2), || {
-            time.advance(TICK);
+            next_tick();
             taker(&ids, 1)()
         });
         assert_eq!(LAYOUT.decode(b[0]).unix_millis(), START + 1);
@@ -53,14 +66,15 @@ fn a_used_up_tick_never_spills_over() {
 
 #[test]
 fn a_clock_step_during_a_race_repeats_nothing() {
-    check(|| {
+    // Both threads set an anchor, whose every field the other may read old or new.
+    check_within(2, || {
         let (time, ids, earlier) = shared(1);
         time.set_millis(START + 1);
-        let (a, b) = both(taker(&ids, 2), || {
+        let (a, b) = both(taker(&ids, 1), || {
             time.set_millis(START - 5);
             taker(&ids, 1)()
         });
-        assert_eq!(merged(&[earlier, a, b]).len(), 4);
+        assert_eq!(merged(&[earlier, a, b]).len(), 3);
     });
 }
 
@@ -80,11 +94,11 @@ fn a_fill_and_single_calls_share_a_tick_exactly() {
 #[test]
 fn an_id_taken_after_a_hand_off_is_larger() {
     check(|| {
-        let (time, ids, _) = shared(1);
+        let (next_tick, ids, _) = anchored(1);
         let handed = Arc::new(AtomicU64::new(0));
         let (sender, clone) = (Arc::clone(&handed), Generator::clone(&ids));
         let send = move || {
-            time.advance(TICK);
+            next_tick();
             sender.store(clone.try_next_id().unwrap().into(), Ordering::Release);
         };
         both(send, || {

@@ -20,8 +20,12 @@ const TICK: Duration = Duration::from_millis(1);
 const LAYOUT: Layout = Layout::builder().sequence_bits(2).build_const().unwrap();
 
 fn check(model: impl Fn() + Send + Sync + 'static) {
+    check_within(PREEMPTIONS, model);
+}
+
+fn check_within(preemptions: usize, model: impl Fn() + Send + Sync + 'static) {
     let mut builder = loom::model::Builder::new();
-    builder.preemption_bound.get_or_insert(PREEMPTIONS);
+    builder.preemption_bound.get_or_insert(preemptions);
     builder.check(model);
 }
 

@@ -1,5 +1,7 @@
 //! ID time: the wall clock, made to never go back. All times are in microseconds.
 
+use std::time::Duration;
+
 use crate::sync::atomic::AtomicU64;
 use crate::sync::atomic::Ordering::Relaxed;
 
@@ -60,6 +62,13 @@ impl Reading {
     #[inline]
     pub(super) fn lead(self) -> u64 {
         self.micros.saturating_sub(self.wall)
+    }
+
+    /// The time since `earlier`, unless the wall clock has stepped in between.
+    pub(crate) fn steady_since(self, earlier: Self) -> Option<Duration> {
+        let passed = self.monotonic.saturating_sub(earlier.monotonic);
+        (self.wall.abs_diff(earlier.wall + passed) < 1_000_000)
+            .then(|| Duration::from_micros(passed))
     }
 
     /// The real time until ID time reaches `unix_millis`, allowing for any stretch at half speed.

@@ -147,7 +147,6 @@ impl Lease {
         clock: &RunningClock,
         process: Process,
     ) -> Result<(Keeper, Arc<Permit>)> {
-        self.check(layout, count, clock)?;
         let max_wait = self.max_wait.unwrap_or(self.ttl * 3 / 2);
         let namespace = Namespace::new(&self.store, &self.namespace)?;
         namespace.bind(layout)?;
@@ -190,7 +189,7 @@ impl Lease {
     }
 
     /// All that can be checked before the store is written to.
-    fn check(&self, layout: &Layout, count: u64, clock: &RunningClock) -> Result<()> {
+    pub(crate) fn check(&self, layout: &Layout, count: u64, clock: &RunningClock) -> Result<()> {
         if clock.manual().is_some() && self.store.kind() != "memory" {
             return Err(Error::config(
                 "a manual clock is for tests, and takes only a memory: store",

@@ -1,7 +1,7 @@
 //! A holder joined to a real store and clock, from acquisition to release.
 
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use super::holder::{Holder, Step, check_clock};
 use super::java::LeafNode;
@@ -83,12 +83,16 @@ impl Tenancy {
     /// Follows a leap of the wall clock if the store's clock agrees. Without a word from that, it
     /// waits to see whether the leap lasts. Until then no ID is issued, so a glitch leaves no trace.
     pub(super) fn confirm_leap(&self) -> Result<()> {
-        let started = Instant::now();
         let store_millis = self.namespace.clock_millis().ok().flatten();
+        let mut first = self.clock.now();
         while let now = self.clock.now()
             && now.is_leap
         {
-            if store_millis.is_some() || started.elapsed() >= LEAP_PATIENCE {
+            let lasted = now.steady_since(first).unwrap_or_else(|| {
+                first = now;
+                Duration::ZERO
+            });
+            if store_millis.is_some() || lasted >= LEAP_PATIENCE {
                 check_clock(now.millis(), store_millis)?;
                 self.clock.accept(now);
             } else {

@@ -155,3 +155,46 @@ fn a_thread_local_destructor_can_still_generate() {
     });
     assert!(receiver.recv().unwrap() > earlier[0]);
 }
+
+#[test]
+fn an_id_from_a_thread_local_destructor_still_rises_where_the_worker_is_the_lowest_field() {
+    struct OnExit(ShardedGenerator, mpsc::Sender<Id>);
+    impl Drop for OnExit {
+        fn drop(&mut self) {
+            self.1.send(self.0.next_id().unwrap()).unwrap();
+        }
+    }
+    thread_local!(static LAST: RefCell<Option<OnExit>> = const { RefCell::new(None) });
+
+    let ids = manual().1.layout(Layout::SONYFLAKE).workers(0..3).build_sharded(2).unwrap();
+    let (sender, issued) = mpsc::channel();
+    let thread = std::thread::spawn(move || {
+        // Set first, so that it is dropped after the thread's shard has gone back.
+        LAST.set(Some(OnExit(ids.clone(), sender.clone())));
+        take(20, || ids.next_id()).into_iter().for_each(|id| sender.send(id).unwrap());
+    });
+    thread.join().unwrap();
+    let issued: Vec<_> = issued.iter().collect();
+    assert_eq!(issued.len(), 21);
+    assert_rising(&issued);
+}
+
+#[test]
+fn a_rebuilt_generator_issues_while_an_idle_thread_holds_the_rest_of_a_long_tick() {
+    let layout = Layout::builder().epoch_millis(START / 2 + 9).tick(millis(1_000)).build().unwrap();
+    let build = || Generator::builder().layout(layout).workers(0..2).build_sharded(1).unwrap();
+    let ((sender, issued), (wake, idle)) = (mpsc::channel(), mpsc::channel::<()>());
+    let old = build();
+    let thread = std::thread::spawn(move || {
+        let ids = take(100, || old.next_id());
+        drop(old);
+        sender.send(ids).unwrap();
+        idle.recv().ok();
+    });
+    let mut issued = issued.recv().unwrap();
+    let mut shard = build().take_shard().unwrap();
+    issued.extend(take(100, || shard.try_next_id()));
+    assert_rising(&issued);
+    drop(wake);
+    thread.join().unwrap();
+}
