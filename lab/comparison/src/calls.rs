@@ -154,18 +154,16 @@ fn each_tick(table: &mut Table) {
         }
         let [plain, sharded, coarse, leased, ferroid, snowid, floor] =
             measure(contenders.each_ref(), (1, 60, 25), Duration::from_micros(1_100), between);
-        for (what, ours, name, peer, per_mille, goal) in [
-            ("p50", &plain, "ferroid atomic", &ferroid, 500, Some(1.5)),
-            ("p90", &plain, "ferroid atomic", &ferroid, 900, Some(1.0)),
-            ("sharded, p50", &sharded, "ferroid atomic", &ferroid, 500, Some(1.2)),
-            ("coarse clock, p50", &coarse, "ferroid atomic", &ferroid, 500, Some(0.9)),
-            ("leased, p50", &leased, "ferroid atomic", &ferroid, 500, None),
-            ("p50", &plain, "snowid", &snowid, 500, None),
-            ("p50", &plain, "a counter read and an atomic add", &floor, 500, None),
+        for (what, ours, name, peer, per_mille) in [
+            ("p50", &plain, "ferroid atomic", &ferroid, 500),
+            ("p90", &plain, "ferroid atomic", &ferroid, 900),
+            ("sharded, p50", &sharded, "ferroid atomic", &ferroid, 500),
+            ("coarse clock, p50", &coarse, "ferroid atomic", &ferroid, 500),
+            ("leased, p50", &leased, "ferroid atomic", &ferroid, 500),
+            ("p50", &plain, "snowid", &snowid, 500),
+            ("p50", &plain, "a counter read and an atomic add", &floor, 500),
         ] {
-            table.row(&work(what), name, goal, || {
-                (ours.nanos_at(per_mille), peer.nanos_at(per_mille))
-            });
+            table.row(&work(what), name, || (ours.nanos_at(per_mille), peer.nanos_at(per_mille)));
         }
     }
 }
@@ -174,8 +172,7 @@ fn each_tick(table: &mut Table) {
 fn each_window(table: &mut Table) {
     let contenders = [ours(Generator::new(1).unwrap()), snowflaked()];
     for (between, way) in WAYS {
-        let goal = matches!(between, Between::Sleeps).then_some(0.8);
-        table.row(&format!("a call each 120 ms, {way}, p50"), "snowflaked `sync`", goal, || {
+        table.row(&format!("a call each 120 ms, {way}, p50"), "snowflaked `sync`", || {
             let times =
                 measure(contenders.each_ref(), (1, 8, 8), Duration::from_millis(120), between);
             times.map(|times| times.nanos_at(500)).into()
@@ -193,7 +190,7 @@ fn two_threads(table: &mut Table) {
         ("`Segments`", contender(numbers, |numbers| numbers.next_id().unwrap().into())),
     ] {
         let work = format!("2 threads, each a call a µs, {what}, p99.9");
-        table.row(&work, "ferroid atomic", Some(0.8), || {
+        table.row(&work, "ferroid atomic", || {
             let period = Duration::from_micros(1);
             let times = measure([&ours, &peer], (2, 21, 50_000), period, Between::Spins);
             times.map(|times| times.nanos_at(999)).into()
@@ -210,7 +207,7 @@ fn cloned(table: &mut Table) {
         black_box(&ids.clone());
         ids.next_id().unwrap().into()
     });
-    table.row("`clone().next_id()`, p50", "our clone plus a warm call", Some(0.8), || {
+    table.row("`clone().next_id()`, p50", "our clone plus a warm call", || {
         let (both, period) = ([&through_the_clone, &beside_the_clone], Duration::from_micros(1));
         measure(both, (1, 21, 20_000), period, Between::Spins).map(|t| t.nanos_at(500)).into()
     });

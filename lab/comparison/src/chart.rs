@@ -12,8 +12,12 @@ const PITCH: usize = 24;
 pub fn svg(rows: &[Row]) -> String {
     let is_library =
         |row: &&Row| !["a ", "our ", "the "].iter().any(|word| row.peer.starts_with(word));
+    // The table has the other generators' single calls.
+    let is_default = |row: &&Row| {
+        !["sharded, p", "clock, p", "leased, p", "p90"].iter().any(|word| row.work.contains(word))
+    };
     let bars: Vec<_> =
-        rows.iter().filter(is_library).map(|row| (row, row.nanos.1 / row.nanos.0)).collect();
+        rows.iter().filter(is_library).filter(is_default).map(|row| (row, row.ratio())).collect();
     let unit = BARS / bars.iter().map(|bar| bar.1).fold(1.0, f64::max);
     let (bottom, even) = (TOP + PITCH * bars.len(), LABELS + unit);
 
@@ -35,7 +39,7 @@ pub fn svg(rows: &[Row]) -> String {
     format!(
         r##"<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 800 {height}" font-family="sans-serif" font-size="12" fill="#222">
 <rect width="100%" height="100%" fill="#fff"/>
-<text x="400" y="24" text-anchor="middle" font-size="15" font-weight="bold">flakegen's speed over the peer's, in one run</text>
+<text x="400" y="24" text-anchor="middle" font-size="15" font-weight="bold">flakegen's speed over the peer's, median of the runs</text>
 {body}<path d="M{even:.0} 50V{bottom}" stroke="#222" stroke-dasharray="3 3"/>
 <text x="{even:.0}" y="45" text-anchor="middle" fill="#667">equal</text>
 </svg>

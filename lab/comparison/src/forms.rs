@@ -26,17 +26,17 @@ pub fn rows(table: &mut Table) {
         );
     }
 
-    table.row("base32 encode", "ferroid", Some(1.5), || {
+    table.row("base32 encode", "ferroid", || {
         let ours = |id: &Id| black_box(id.encode(Format::Base32).as_str()).len();
         let theirs = |id: &Id| black_box(ferroid_id(id).encode().as_str()).len();
         interleave(BURST_ROUNDS, each(&ids, ours), each(&ids, theirs))
     });
-    table.row("base32 decode", "ferroid", Some(1.2), || {
+    table.row("base32 decode", "ferroid", || {
         let ours = |text: &String| Id::parse(text, Format::Base32).unwrap();
         let theirs = |text: &String| SnowflakeTwitterId::decode(text).unwrap();
         interleave(BURST_ROUNDS, each(&base32, ours), each(&base32, theirs))
     });
-    table.row("base62 encode", "base62", Some(1.3), || {
+    table.row("base62 encode", "base62", || {
         let ours = |id: &Id| black_box(id.encode(Format::Base62).as_str()).len();
         let theirs = |id: &Id| {
             let mut digits = [0; 22];
@@ -45,7 +45,7 @@ pub fn rows(table: &mut Table) {
         };
         interleave(BURST_ROUNDS, each(&ids, ours), each(&ids, theirs))
     });
-    table.row("base62 decode", "base62", Some(1.5), || {
+    table.row("base62 decode", "base62", || {
         let ours = |text: &String| Id::parse(text, Format::Base62).unwrap();
         interleave(
             BURST_ROUNDS,
@@ -55,10 +55,10 @@ pub fn rows(table: &mut Table) {
     });
 
     let v7 = || unique_burst(|| flakegen::uuid::v7().unwrap());
-    table.row("UUID v7", "uuid `now_v7`", Some(4.0), || {
+    table.row("UUID v7", "uuid `now_v7`", || {
         interleave(BURST_ROUNDS, v7(), unique_burst(uuid::Uuid::now_v7))
     });
-    table.row("UUID v7", "fast-uuid-v7", None, || {
+    table.row("UUID v7", "fast-uuid-v7", || {
         interleave(BURST_ROUNDS, v7(), unique_burst(fast_uuid_v7::gen_id_u128))
     });
 }

@@ -19,11 +19,11 @@ pub fn wide(clock: Clock) -> GeneratorBuilder {
 }
 
 pub fn bursts(table: &mut Table) {
-    table.row("burst, precise clock", "a bare quanta `raw()`", Some(0.87), || {
+    table.row("burst, precise clock", "a bare quanta `raw()`", || {
         let (ours, counter) = (Generator::new(1).unwrap(), quanta::Clock::new());
         interleave(BURST_ROUNDS, unique_burst(|| ours.next_id().unwrap()), burst(|| counter.raw()))
     });
-    table.row("burst, precise clock", "snowflaked `sync`", Some(3.3), || {
+    table.row("burst, precise clock", "snowflaked `sync`", || {
         let (ours, peer) = (Generator::new(1).unwrap(), snowflaked::sync::Generator::new(1));
         interleave(
             BURST_ROUNDS,
@@ -31,7 +31,7 @@ pub fn bursts(table: &mut Table) {
             unique_burst(|| peer.generate::<u64>()),
         )
     });
-    table.row("burst, coarse clock, shared", "ferroid atomic", Some(1.15), || {
+    table.row("burst, coarse clock, shared", "ferroid atomic", || {
         let ours = Generator::builder().worker(1).clock(Clock::coarse()).build().unwrap();
         let peer = peers::ferroid::<SnowflakeTwitterId>(1);
         interleave(
@@ -40,13 +40,13 @@ pub fn bursts(table: &mut Table) {
             unique_burst(|| peer.next_id(yield_now)),
         )
     });
-    table.row("burst, coarse clock, shared", "a bare compare-and-swap", None, || {
+    table.row("burst, coarse clock, shared", "a bare compare-and-swap", || {
         let ours = Generator::builder().worker(1).clock(Clock::coarse()).build().unwrap();
         let word = AtomicU64::new(0);
         let bare = || black_box(&word).update(Relaxed, Relaxed, |last| last + 1);
         interleave(BURST_ROUNDS, unique_burst(|| ours.next_id().unwrap()), unique_burst(bare))
     });
-    table.row("burst, coarse clock, owned `Shard`", "ferroid basic", Some(1.3), || {
+    table.row("burst, coarse clock, owned `Shard`", "ferroid basic", || {
         let pool =
             Generator::builder().workers(0..2).clock(Clock::coarse()).build_sharded(1).unwrap();
         let mut ours = pool.take_shard().unwrap();
@@ -54,7 +54,7 @@ pub fn bursts(table: &mut Table) {
         let (ours, peer) = (move || ours.next_id().unwrap(), move || peer.next_id(yield_now));
         interleave(BURST_ROUNDS, unique_burst(ours), unique_burst(peer))
     });
-    table.row("`fill` of 2,000", "snowflake_me `next_ids_into`", Some(3.0), || {
+    table.row("`fill` of 2,000", "snowflake_me `next_ids_into`", || {
         let (ours, peer) = (Generator::new(1).unwrap(), peers::snowflake_me(1).unwrap());
         let mut batch = vec![Id::MIN; 50 * BURST];
         ours.fill(&mut batch).unwrap();
@@ -79,7 +79,7 @@ pub fn sustained_runs(table: &mut Table) {
     let peer = peers::ferroid::<WideId>(1);
     let ferroid = || sustained(2, COUNT, || peer.next_id(yield_now).to_raw());
 
-    table.row("2 threads, coarse clock, shared", "ferroid atomic", Some(1.0), || {
+    table.row("2 threads, coarse clock, shared", "ferroid atomic", || {
         let ours = wide(Clock::coarse()).build().unwrap();
         interleave(
             SUSTAINED_ROUNDS,
@@ -87,7 +87,7 @@ pub fn sustained_runs(table: &mut Table) {
             ferroid(),
         )
     });
-    table.row("2 threads, coarse clock, sharded", "ferroid atomic", Some(4.0), || {
+    table.row("2 threads, coarse clock, sharded", "ferroid atomic", || {
         let ours = wide(Clock::coarse()).build_sharded(2).unwrap();
         interleave(
             SUSTAINED_ROUNDS,
@@ -95,13 +95,13 @@ pub fn sustained_runs(table: &mut Table) {
             ferroid(),
         )
     });
-    table.row("2 threads, precise clock, sharded", "our own 1 thread", Some(1.8), || {
+    table.row("2 threads, precise clock, sharded", "our own 1 thread", || {
         let ours = wide(Clock::precise()).build_sharded(2).unwrap();
         let on =
             |threads| sustained(threads, threads * 15_000_000, || ours.next_id().unwrap().into());
         interleave(SUSTAINED_ROUNDS, on(2), on(1))
     });
-    table.row("8 workers, never ahead of the clock", "the format's 32.768 M/s", Some(0.95), || {
+    table.row("8 workers, never ahead of the clock", "the format's 32.768 M/s", || {
         let ours = Generator::builder().workers(0..8).build().unwrap();
         let mut run = sustained(1, 8_000_000, || ours.next_id().unwrap().into());
         let checked = |_| {

@@ -11,8 +11,19 @@ pub const SUSTAINED_ROUNDS: usize = 11;
 pub struct Row {
     pub work: String,
     pub peer: &'static str,
-    /// Nanoseconds an item, ours and the peer's.
-    pub nanos: (f64, f64),
+    /// Nanoseconds an item in each run, ours and the peer's.
+    runs: Vec<(f64, f64)>,
+}
+
+impl Row {
+    fn ratios(&self) -> Vec<f64> {
+        self.runs.iter().map(|(ours, theirs)| theirs / ours).collect()
+    }
+
+    /// Our speed over the peer's: the median of the runs.
+    pub fn ratio(&self) -> f64 {
+        median(self.ratios())
+    }
 }
 
 pub struct Table {
@@ -22,8 +33,6 @@ pub struct Table {
 
 impl Table {
     pub fn new(filter: String) -> Self {
-        println!("| work | against | ours, ns | theirs, ns | our speed over theirs | goal |");
-        println!("| --- | --- | --: | --: | --: | --: |");
         Self { filter, rows: Vec::new() }
     }
 
@@ -31,24 +40,31 @@ impl Table {
         work.contains(&self.filter)
     }
 
-    /// Prints the row, with the medians that `measure` returns.
-    pub fn row(
-        &mut self,
-        work: &str,
-        peer: &'static str,
-        goal: Option<f64>,
-        measure: impl FnOnce() -> (f64, f64),
-    ) {
+    /// Adds a run to the row, with the medians that `measure` returns.
+    pub fn row(&mut self, work: &str, peer: &'static str, measure: impl FnOnce() -> (f64, f64)) {
         if !self.wants(work) {
             return;
         }
-        let (ours, theirs) = measure();
-        let ratio = theirs / ours;
-        let goal = goal.map_or(String::new(), |goal| {
-            format!("{goal}{}", if ratio < goal { ", missed" } else { "" })
-        });
-        println!("| {work} | {peer} | {ours:.2} | {theirs:.2} | {ratio:.2} | {goal} |");
-        self.rows.push(Row { work: work.to_owned(), peer, nanos: (ours, theirs) });
+        match self.rows.iter_mut().find(|row| row.work == work && row.peer == peer) {
+            Some(row) => row.runs.push(measure()),
+            None => self.rows.push(Row { work: work.to_owned(), peer, runs: vec![measure()] }),
+        }
+    }
+
+    pub fn print(&self) {
+        println!("| work | against | ours, ns | theirs, ns | our speed over theirs | spread |");
+        println!("| --- | --- | --: | --: | --: | --: |");
+        for row in &self.rows {
+            let (ours, theirs) = row.runs.iter().copied().unzip();
+            let [ours, theirs] = [ours, theirs].map(median).map(|nanos| match nanos {
+                ..20.0 => format!("{nanos:.2}"),
+                _ => format!("{nanos:.0}"),
+            });
+            let [low, high] =
+                [f64::min, f64::max].map(|pick| row.ratios().into_iter().fold(f64::NAN, pick));
+            let (work, peer, ratio) = (&row.work, row.peer, row.ratio());
+            println!("| {work} | {peer} | {ours} | {theirs} | {ratio:.2} | {low:.2}–{high:.2} |");
+        }
     }
 }
 

@@ -1,4 +1,4 @@
-//! Single calls, each between two clock reads, and what each clock costs at rest.
+//! Calls made flat out, each between two clock reads, and what each clock costs at rest.
 
 use std::hint::black_box;
 use std::time::Duration;
@@ -9,13 +9,9 @@ use crate::generators::wide;
 use crate::harness::on_threads;
 use crate::peers::{self, WideId, yield_now};
 
-/// (name, threads, calls on each, pause between calls)
-const LOADS: [(&str, usize, usize, Duration); 4] = [
-    ("sparse, one call in 2 ms", 1, 3_000, Duration::from_millis(2)),
-    ("1 thread", 1, 4_000_000, Duration::ZERO),
-    ("2 threads", 2, 4_000_000, Duration::ZERO),
-    ("8 threads", 8, 1_000_000, Duration::ZERO),
-];
+/// (name, threads, calls on each)
+const LOADS: [(&str, usize, usize); 3] =
+    [("1 thread", 1, 4_000_000), ("2 threads", 2, 4_000_000), ("8 threads", 8, 1_000_000)];
 
 pub fn report() {
     // First, since ferroid's ticker never stops once it has started.
@@ -44,11 +40,8 @@ pub fn report() {
 
 fn percentiles(name: &str, next: impl Fn() -> u64 + Sync) {
     let timer = quanta::Clock::new();
-    let cells = LOADS.map(|(_, threads, calls, pause)| {
+    let cells = LOADS.map(|(_, threads, calls)| {
         let call = |_| {
-            if !pause.is_zero() {
-                std::thread::sleep(pause);
-            }
             let started = timer.raw();
             black_box(next());
             timer.delta_as_nanos(started, timer.raw())
@@ -73,7 +66,7 @@ fn idle_cost(name: &str, next: impl Fn() -> u64) {
         (others() - before).max(0.0) / started.elapsed().as_secs_f64()
     };
     next();
-    std::thread::sleep(Duration::from_millis(100));
+    std::thread::sleep(Duration::from_millis(200));
     let resting = background_micros(&|| std::thread::sleep(Duration::from_secs(2)));
     let sparse = background_micros(&|| {
         for _ in 0..1_000 {

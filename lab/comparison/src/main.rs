@@ -26,6 +26,9 @@ enum Command {
         /// Only the rows whose name contains this
         #[arg(default_value = "")]
         filter: String,
+        /// How often to run each row; the table has the median and the spread
+        #[arg(long, default_value_t = 5)]
+        runs: usize,
         /// Also write the README's chart to this file
         #[arg(long)]
         svg: Option<std::path::PathBuf>,
@@ -38,13 +41,16 @@ enum Command {
 
 fn main() {
     match Cli::parse().command {
-        Command::Speed { filter, svg } => {
+        Command::Speed { filter, runs, svg } => {
             let mut table = harness::Table::new(filter);
-            calls::rows(&mut table);
-            generators::bursts(&mut table);
-            generators::sustained_runs(&mut table);
-            forms::rows(&mut table);
-            stored::rows(&mut table);
+            for _ in 0..runs {
+                calls::rows(&mut table);
+                generators::bursts(&mut table);
+                generators::sustained_runs(&mut table);
+                forms::rows(&mut table);
+                stored::rows(&mut table);
+            }
+            table.print();
             if let Some(path) = svg {
                 std::fs::write(path, chart::svg(&table.rows)).unwrap();
             }

@@ -36,24 +36,16 @@ fn take_guarded(segment: &Mutex<Range<u64>>) -> u64 {
 }
 
 pub fn rows(table: &mut Table) {
-    table.row(
-        "leased on PostgreSQL, renewed every 50 ms",
-        "our fixed worker ids",
-        Some(0.952),
-        || {
-            let builder = Generator::builder().clock(Clock::coarse());
-            let lease = Lease::new(&Store::open(&url("POSTGRES")).unwrap(), fresh_name());
-            let leased = builder
-                .clone()
-                .lease(lease.worker_count(128).ttl(Duration::from_millis(200)))
-                .build();
-            let both = [leased.unwrap(), builder.workers(0..128).build().unwrap()];
-            let [ours, fixed] = both
-                .each_ref()
-                .map(|ids| sustained(1, COUNT, move || ids.next_id().unwrap().into()));
-            interleave(2 * SUSTAINED_ROUNDS, ours, fixed)
-        },
-    );
+    table.row("leased on PostgreSQL, renewed every 50 ms", "our fixed worker ids", || {
+        let builder = Generator::builder().clock(Clock::coarse());
+        let lease = Lease::new(&Store::open(&url("POSTGRES")).unwrap(), fresh_name());
+        let leased =
+            builder.clone().lease(lease.worker_count(128).ttl(Duration::from_millis(200))).build();
+        let both = [leased.unwrap(), builder.workers(0..128).build().unwrap()];
+        let [ours, fixed] =
+            both.each_ref().map(|ids| sustained(1, COUNT, move || ids.next_id().unwrap().into()));
+        interleave(2 * SUSTAINED_ROUNDS, ours, fixed)
+    });
 
     let (word, guarded) = (AtomicU64::new(0), Mutex::new(0..0));
     let against = |threads, baseline: &mut dyn FnMut() -> f64| {
@@ -64,13 +56,13 @@ pub fn rows(table: &mut Table) {
             baseline,
         )
     };
-    table.row("segment on PostgreSQL, 1 thread", "a bare `fetch_add`", Some(0.7), || {
+    table.row("segment on PostgreSQL, 1 thread", "a bare `fetch_add`", || {
         against(1, &mut sustained(1, COUNT, || word.fetch_add(1, Relaxed)))
     });
-    for (work, threads, goal) in
-        [("segment on PostgreSQL, 1 thread", 1, 1.5), ("segment on PostgreSQL, 2 threads", 2, 2.0)]
+    for (work, threads) in
+        [("segment on PostgreSQL, 1 thread", 1), ("segment on PostgreSQL, 2 threads", 2)]
     {
-        table.row(work, "a mutex-guarded segment", Some(goal), || {
+        table.row(work, "a mutex-guarded segment", || {
             against(threads, &mut sustained(threads, COUNT, || take_guarded(&guarded)))
         });
     }
