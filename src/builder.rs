@@ -15,7 +15,7 @@ use crate::generator::permit::{NO_CEILING, Permit, WorkerSource};
 use crate::generator::slow_path::Shared;
 use crate::generator::word::Word;
 use crate::layout::Layout;
-use crate::lease::Lease;
+use crate::lease::{Lease, Served};
 use crate::sharded::{self, ShardedGenerator};
 
 /// Builds a [`Generator`] or a [`ShardedGenerator`]. Only the worker ids have no default.
@@ -134,7 +134,7 @@ impl GeneratorBuilder {
     ///   [`StoreData`](crate::ErrorKind::StoreData), and
     ///   [`ClockSkew`](crate::ErrorKind::ClockSkew) if this host is over a minute ahead of the store.
     pub fn build(self) -> Result<Generator> {
-        Ok(self.assemble(None)?.overflow)
+        Ok(self.assemble(None, None)?.overflow)
     }
 
     /// Builds a generator that splits the worker ids among `shards` shards, and keeps at least
@@ -145,15 +145,21 @@ impl GeneratorBuilder {
     /// As for [`build`](Self::build), and `InvalidConfig` unless there are 1 to 4,096 shards and
     /// more worker ids than shards.
     pub fn build_sharded(self, shards: usize) -> Result<ShardedGenerator> {
-        self.assemble(Some(shards))
+        self.assemble(Some(shards), None)
     }
 
-    fn assemble(self, shards: Option<usize>) -> Result<ShardedGenerator> {
+    /// Only an async caller can cancel.
+    pub(crate) fn assemble(
+        self,
+        shards: Option<usize>,
+        is_cancelled: Option<&dyn Fn() -> bool>,
+    ) -> Result<ShardedGenerator> {
         let Self { layout, clock, workers, max_wait, quiet_start } = self;
         let process = Process::current()?;
         let clock = clock.start(process, matches!(workers, Some(Workers::Leased(_))))?;
         let now_millis = clock.now().millis();
         check_dates(&layout, now_millis)?;
+        let anchor = Anchor::new(&layout, &clock);
 
         let split = |count: u64| match shards {
             Some(shards) => sharded::slices(count, shards),
@@ -179,8 +185,15 @@ impl GeneratorBuilder {
                 let slices = split(count)?;
                 lease.check(&layout, count, &clock)?;
                 let words = Word::each(&layout, &slices, now_millis);
-                let (keeper, permit) = lease.start(&layout, count, &words, &clock, process)?;
-                Ok((1, Box::new(keeper) as Box<dyn WorkerSource>, permit, words))
+                let served = Served {
+                    layout,
+                    clock: clock.clone(),
+                    words: Arc::clone(&words),
+                    anchor: Arc::clone(&anchor),
+                    process,
+                };
+                let (handle, permit) = lease.start(served, count, is_cancelled)?;
+                Ok((1, Box::new(handle) as Box<dyn WorkerSource>, permit, words))
             }
             None => Err(Error::config("no worker id: call worker(), workers() or lease()")),
         }?;
@@ -188,9 +201,9 @@ impl GeneratorBuilder {
         // Only where the sequence is the lowest field does it decide `id % n`.
         let varies = quiet_start && layout.sequence_shift() == 0;
         let quiet_mask = if varies { ((1 << layout.sequence_bits()) - 1) / 16 } else { 0 };
-        let anchor = Anchor::new(&layout, &clock);
         process.stop_in_child(Arc::<Anchor>::downgrade(&anchor));
-        let shared = Arc::new(Shared { clock, permit, layout, workers, process, max_wait });
+        let shared =
+            Arc::new(Shared { clock, permit, layout, workers, process, max_wait, waits: 0.into() });
         Ok(ShardedGenerator {
             overflow: Generator { words, anchor, shared, quiet_mask },
             generation,

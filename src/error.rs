@@ -30,7 +30,7 @@ pub enum ErrorKind {
     LayoutEnded,
     /// ID time is too far ahead of the wall clock, or of the store's clock.
     ClockSkew,
-    /// The worker ids asked for are held by someone else.
+    /// The worker ids asked for are held by someone else, or may be after a fail-over.
     WorkerInUse,
     /// Every shard has an owner.
     NoFreeShard,
@@ -74,8 +74,26 @@ pub(crate) enum Reason {
     LeaseExpired { renewal_is_near: bool },
     #[error("no number is in hand; the next range is loading")]
     RangeUsedUp,
-    #[error("{}", .0.1)]
-    Described(Arc<(ErrorKind, String)>),
+    #[error("{}", .0.message)]
+    Described(Arc<Described>),
+}
+
+pub(crate) struct Described {
+    kind: ErrorKind,
+    /// Set for `ErrorKind::Store`.
+    fault: Option<Fault>,
+    message: String,
+}
+
+/// How a store failed.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Fault {
+    /// It may pass, on a new connection.
+    Unreachable,
+    /// It may pass, on the same connection.
+    Busy,
+    /// It lasts until someone mends it, as a wrong password does.
+    Refused,
 }
 
 impl fmt::Debug for Reason {
@@ -99,7 +117,7 @@ impl Error {
             Reason::Forked => ErrorKind::Forked,
             Reason::Closed => ErrorKind::Closed,
             Reason::LeaseExpired { .. } => ErrorKind::LeaseExpired,
-            Reason::Described(described) => described.0,
+            Reason::Described(described) => described.kind,
         }
     }
 
@@ -119,9 +137,51 @@ impl Error {
         }
     }
 
-    #[cold]
+    /// The failure of a [`Backend`](crate::backend::Backend), from its driver's error or a text. Its
+    /// kind is [`ErrorKind::Store`].
+    ///
+    /// The message, and those of its sources, reach logs: they must hold no password.
+    pub fn store(cause: impl Into<Box<dyn std::error::Error + Send + Sync>>) -> Self {
+        let cause = cause.into();
+        let mut message = cause.to_string();
+        // Most drivers keep the useful part in the sources.
+        for source in std::iter::successors(cause.source(), |source| source.source()) {
+            let source = source.to_string();
+            if !message.contains(&source) {
+                message = format!("{message}: {source}");
+            }
+        }
+        Self::described(ErrorKind::Store, Some(Fault::Unreachable), message)
+    }
+
     pub(crate) fn new(kind: ErrorKind, message: impl Into<String>) -> Self {
-        Self(Reason::Described(Arc::new((kind, message.into()))))
+        Self::described(
+            kind,
+            (kind == ErrorKind::Store).then_some(Fault::Unreachable),
+            message.into(),
+        )
+    }
+
+    #[cold]
+    fn described(kind: ErrorKind, fault: Option<Fault>, message: String) -> Self {
+        Self(Reason::Described(Arc::new(Described { kind, fault, message })))
+    }
+
+    pub(crate) fn fault(&self) -> Option<Fault> {
+        if let Reason::Described(described) = &self.0 { described.fault } else { None }
+    }
+
+    pub(crate) fn with_fault(self, fault: Fault) -> Self {
+        Self::described(ErrorKind::Store, Some(fault), self.to_string())
+    }
+
+    /// Whether the store may work again with nobody's help.
+    pub(crate) fn is_transient(&self) -> bool {
+        matches!(self.fault(), Some(Fault::Unreachable | Fault::Busy))
+    }
+
+    pub(crate) fn reworded(&self, message: &str) -> Self {
+        Self::described(self.kind(), self.fault(), message.to_owned())
     }
 
     pub(crate) fn config(message: impl Into<String>) -> Self {
@@ -134,7 +194,7 @@ impl Error {
 
     /// The same error, with where it happened put first.
     pub(crate) fn within(self, place: impl fmt::Display) -> Self {
-        Self::new(self.kind(), format!("{place}: {self}"))
+        self.reworded(&format!("{place}: {self}"))
     }
 
     pub(crate) fn reason(&self) -> &Reason {
@@ -159,6 +219,9 @@ pub(crate) struct Quoted<'a>(pub &'a str);
 
 impl fmt::Display for Quoted<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        if crate::pasted::holds_password(self.0) {
+            return f.write_str("(a URL with a password)");
+        }
         let shown = &self.0[..self.0.floor_char_boundary(64)];
         write!(f, "{shown:?}{}", if shown.len() < self.0.len() { "..." } else { "" })
     }

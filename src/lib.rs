@@ -33,18 +33,20 @@
 //!
 //! | feature | adds |
 //! | --- | --- |
-//! | `postgres`, `mysql`, `redis`, `zookeeper` | that kind of [`Store`] |
+//! | `postgres`, `mysql`, `redis`, `zookeeper`, `etcd` | that kind of [`Store`] |
 //! | `serde` | `Id` in serde, and the module `serde` |
 //! | `sqlx`, `sqlx-postgres` | `Id` as a BIGINT in sqlx; the latter also in PostgreSQL arrays |
 //! | `postgres-types` | `Id` as a BIGINT in `postgres` and `tokio-postgres`; part of `postgres` |
-//! | `tokio` | `next_id_async` and `fill_async` |
+//! | `tokio` | `_async` forms of the calls that can wait |
 //! | `opaque` | `Opaque`, for public IDs that show no order, time or volume |
 //! | `uuid` | the module `uuid` |
 //! | `tracing` | events from the background threads |
 //! | `cli` | the `flakegen` command |
 
+mod backoff;
 mod builder;
 mod clock;
+mod conformance;
 mod date;
 mod error;
 mod fork;
@@ -82,6 +84,13 @@ pub use store::Store;
 pub use text::{Format, IdText};
 pub use threads::on_thread_start;
 pub use worker::{worker_from_env, worker_from_pod_name};
+
+/// For a store of your own: implement [`Backend`](backend::Backend), open it with
+/// [`Store::with_backend`], and test it with [`check`](backend::check).
+pub mod backend {
+    pub use crate::conformance::check;
+    pub use crate::store::backend::{Backend, Server};
+}
 
 #[cfg(test)]
 mod testing;

@@ -7,3 +7,10 @@ pub(crate) fn trim(text: &str) -> &str {
     const INVISIBLE: [char; 4] = ['\u{feff}', '\u{200b}', '\u{200e}', '\u{200f}'];
     text.trim_matches(|c: char| c.is_whitespace() || QUOTES.contains(&c) || INVISIBLE.contains(&c))
 }
+
+/// Whether `text` looks like a URL or a connection string with a password, which must not be shown.
+pub(crate) fn holds_password(text: &str) -> bool {
+    let login = text.split_once("://").and_then(|url| url.1.rsplit_once('@'));
+    login.is_some_and(|login| login.0.contains(':'))
+        || text.to_ascii_lowercase().contains("password=")
+}

@@ -1,13 +1,15 @@
 use std::sync::Arc;
 
 use super::{LAYOUT, START, TICK, attempts, both, check, merged};
-use crate::testing::rig::{PlainLedger, Rig};
+use crate::lease::protocol::Step;
+use crate::lease::records::Record;
+use crate::testing::rig::{PlainStore, Rig};
 use crate::{Id, ManualClock, ShardedGenerator};
 
 const TTL: u64 = 3;
 
 /// A holder of one of the workers 0 and 1.
-fn holder(name: &str, store: &PlainLedger, time: &ManualClock) -> Rig {
+fn holder(name: &str, store: &PlainStore, time: &ManualClock) -> Rig {
     let mut rig = Rig::new(name, LAYOUT, 0..2, 1, TTL, time);
     rig.extend(store);
     rig
@@ -17,14 +19,14 @@ fn cell(id: Id) -> (u64, u64) {
     (LAYOUT.decode(id).worker(), LAYOUT.decode(id).unix_millis() - START)
 }
 
-fn ceiling(store: &PlainLedger) -> u64 {
-    store.0.lock().unwrap()[&0].ceiling - START
+fn ceiling(store: &PlainStore) -> u64 {
+    store.record(0).unwrap().ceiling - START
 }
 
 #[test]
 fn no_id_is_issued_at_the_ceiling_before_the_renewal_is_stored() {
     check(|| {
-        let (store, time) = (Arc::new(PlainLedger::default()), ManualClock::at_millis(START));
+        let (store, time) = (Arc::new(PlainStore::default()), ManualClock::at_millis(START));
         let mut rig = holder("a", &store, &time);
         let (ids, seen) = (rig.ids.clone(), Arc::clone(&store));
         time.advance(TICK * TTL as u32);
@@ -37,13 +39,13 @@ fn no_id_is_issued_at_the_ceiling_before_the_renewal_is_stored() {
 #[test]
 fn a_new_permit_never_mixes_with_the_old() {
     check(|| {
-        let (store, time) = (PlainLedger::default(), ManualClock::at_millis(START));
+        let (store, time) = (PlainStore::default(), ManualClock::at_millis(START));
         let mut rig = holder("a", &store, &time);
         time.advance(TICK * TTL as u32);
         Rig::new("b", LAYOUT, 0..1, 1, TTL, &time).extend(&store);
 
         let ids = rig.ids.clone();
-        let (issued, ()) = both(move || attempts(2, || ids.try_next_id()), || rig.extend(&store));
+        let (issued, _) = both(move || attempts(2, || ids.try_next_id()), || rig.extend(&store));
         let after = vec![rig.ids.try_next_id().unwrap()];
         assert!(
             merged(&[issued, after]).into_iter().all(|id| cell(id) == (1, TTL)),
@@ -56,7 +58,7 @@ fn a_new_permit_never_mixes_with_the_old() {
 fn no_id_is_issued_past_a_released_ceiling() {
     for is_shard in [false, true] {
         check(move || {
-            let (store, time) = (PlainLedger::default(), ManualClock::at_millis(START));
+            let (store, time) = (PlainStore::default(), ManualClock::at_millis(START));
             let mut rig = holder("a", &store, &time);
             let ids = rig.ids.clone();
             let mut shard =
@@ -71,4 +73,20 @@ fn no_id_is_issued_past_a_released_ceiling() {
             assert!(issued.into_iter().all(|id| cell(id).1 < ceiling(&store)));
         });
     }
+}
+
+#[test]
+fn no_anchor_outlasts_a_revoked_permit() {
+    check(|| {
+        let (store, time) = (PlainStore::default(), ManualClock::at_millis(START));
+        let mut rig = holder("a", &store, &time);
+        store
+            .set(0, &Record { version: 1, floor: 0, ceiling: START + 9, holder: Some("b".into()) });
+        assert_eq!(rig.extend(&store), Some(Step::Conflict));
+
+        let ids = rig.ids.clone();
+        let (_, step) = both(move || ids.try_next_id().ok(), || rig.extend(&store));
+        assert_eq!(step, Some(Step::Rival(0)));
+        assert!(rig.ids.try_next_id().is_err());
+    });
 }

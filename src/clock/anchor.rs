@@ -158,6 +158,24 @@ impl Anchor {
         self.state.fetch_update(Relaxed, Relaxed, new).ok();
     }
 
+    /// Ends the window, so that the next call looks at the permit.
+    ///
+    /// A writer took its version before it read the permit. So one that read the old permit has
+    /// written before this does, or writes nothing. Model: `no_anchor_outlasts_a_revoked_permit`.
+    pub(crate) fn expire(&self, clock: &RunningClock) {
+        let mut version = self.version();
+        while self.version.compare_exchange(version, version + 1, Acquire, Relaxed).is_err() {
+            crate::sync::thread::yield_now();
+            version = self.version();
+        }
+        fence(Release);
+        self.len.store(0, Relaxed);
+        self.version.store(version + 2, Release);
+        if let Counter::Ticker(_) = clock.counter {
+            self.publish(None);
+        }
+    }
+
     pub(crate) fn close(&self) {
         self.state.swap(CLOSED, Relaxed);
     }

@@ -22,6 +22,20 @@ struct Entry {
     start_millis: u64,
     users: Weak<()>,
     generation: u64,
+    /// A lease of this process has had some of these ids since the last claim.
+    was_leased: bool,
+}
+
+impl Entry {
+    fn overlaps(&self, layout: &Layout, workers: &Range<u64>) -> bool {
+        self.layout == *layout
+            && self.workers.start < workers.end
+            && workers.start < self.workers.end
+    }
+
+    fn is_live(&self) -> bool {
+        self.users.strong_count() > 0
+    }
 }
 
 static ENTRIES: Mutex<Vec<Entry>> = Mutex::new(Vec::new());
@@ -65,11 +79,15 @@ impl Fixed {
                     start_millis: layout.tick_start(start),
                     users: Weak::new(),
                     generation: 0,
+                    was_leased: false,
                 });
                 entries.len() - 1
             }
         };
         let entry = &mut entries[index];
+        if std::mem::take(&mut entry.was_leased) {
+            entry.start_millis = layout.tick_start(layout.tick_at(clock.now().millis()) + 1);
+        }
         let user = entry.users.upgrade().unwrap_or_else(|| {
             entry.generation += 1;
             Arc::new(())
@@ -83,16 +101,35 @@ impl Fixed {
     }
 }
 
+/// The worker ids that live generators of this process have fixed.
+pub(crate) fn in_use(layout: &Layout, process: Process) -> Vec<Range<u64>> {
+    let _no_fork = process.hold_off_forks();
+    let is_in_use =
+        |entry: &&Entry| entry.process == process && entry.layout == *layout && entry.is_live();
+    lock(&ENTRIES).iter().filter(is_in_use).map(|entry| entry.workers.clone()).collect()
+}
+
+/// Notes that a lease has `workers`, and returns the first tick that no fixed generator has used.
+pub(crate) fn hand_over(layout: &Layout, workers: &Range<u64>, process: Process) -> u64 {
+    let _no_fork = process.hold_off_forks();
+    let mut first_unused = 0;
+    for entry in
+        lock(&ENTRIES).iter_mut().filter(|e| e.process == process && e.overlaps(layout, workers))
+    {
+        entry.was_leased = true;
+        first_unused = first_unused.max(Word::first_unused_tick(&entry.words, layout));
+    }
+    first_unused
+}
+
 /// Removes the entries that overlap `workers`, and returns the first tick that none of them used.
 fn retire_overlapping(
     entries: &mut Vec<Entry>,
     layout: &Layout,
     workers: &Range<u64>,
 ) -> Result<u64> {
-    let overlaps = |e: &Entry| {
-        e.layout == *layout && e.workers.start < workers.end && workers.start < e.workers.end
-    };
-    if let Some(live) = entries.iter().find(|e| overlaps(e) && e.users.strong_count() > 0) {
+    let overlaps = |entry: &Entry| entry.overlaps(layout, workers);
+    if let Some(live) = entries.iter().find(|e| overlaps(e) && e.is_live()) {
         let message = format!(
             "workers {workers:?} overlap a live generator of this process on workers {:?} with {} \
              shards; clone that one, build the same, or close it first",

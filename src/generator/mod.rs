@@ -182,7 +182,8 @@ impl Generator {
 
     /// Stops this generator and its clones, and gives up their worker ids.
     ///
-    /// Dropping the last clone does the same. Call this for one in a `static`, which never drops.
+    /// Dropping the last clone does the same, though inside tokio it waits only a second for the
+    /// store. Call this for one in a `static`, which never drops.
     ///
     /// # Errors
     ///

@@ -49,6 +49,12 @@ impl Permit {
         self.ceiling.fetch_max(ceiling, Release);
     }
 
+    /// Allows no tick until it is replaced. The anchor has to be expired afterwards.
+    pub(crate) fn revoke(&self) {
+        let (first_worker, ticks) = self.get();
+        self.replace(first_worker, ticks);
+    }
+
     /// Moves to another first worker or past a gap, starting no lower than the old ceiling.
     pub(crate) fn replace(&self, first_worker: u64, ticks: Range<u64>) {
         let floor = ticks.start.max(self.ceiling.load(Relaxed)).min(u64::MAX >> self.worker_bits);
@@ -57,15 +63,25 @@ impl Permit {
     }
 }
 
+/// A lease's part of a [`Status`](super::Status).
+#[derive(Clone, Debug, Default)]
+pub(crate) struct LeaseReport {
+    pub last_error: Option<Error>,
+    pub renewals: u64,
+    pub failed_renewals: u64,
+    pub worker_changes: u64,
+    pub damaged_records: u64,
+}
+
 /// Where worker ids come from: this process's table of fixed ones, or a lease.
 pub(crate) trait WorkerSource: Send + Sync + UnwindSafe + RefUnwindSafe {
     /// Says, without blocking, that a caller is at the ceiling. True if it may rise soon.
-    fn hurry(&self) -> bool {
+    fn hurry(&self, _now_millis: u64) -> bool {
         false
     }
 
-    fn last_error(&self) -> Option<Error> {
-        None
+    fn report(&self) -> LeaseReport {
+        LeaseReport::default()
     }
 
     /// Gives the worker ids up. Calling it again does nothing.

@@ -3,6 +3,7 @@
 
 use std::ops::Range;
 use std::sync::Arc;
+use std::sync::atomic::AtomicU64;
 use std::time::Duration;
 
 use super::Generator;
@@ -24,6 +25,8 @@ pub(crate) struct Shared {
     pub workers: Box<dyn WorkerSource>,
     pub process: Process,
     pub max_wait: Option<Duration>,
+    /// Relaxed: a statistic.
+    pub waits: AtomicU64,
 }
 
 impl Generator {
@@ -108,7 +111,9 @@ impl Generator {
         // The word is ahead of `now` if it was stamped just before the wall clock stepped back.
         let number = layout.tick_at(now.millis()).max(layout.tick_of(last));
         if now.is_leap || number.max(permitted.start) >= permitted.end {
-            return Err(Reason::LeaseExpired { renewal_is_near: workers.hurry() }.error());
+            return Err(
+                Reason::LeaseExpired { renewal_is_near: workers.hurry(now.millis()) }.error()
+            );
         }
         let tick = (number << layout.time_shift()) + (worker << layout.worker_shift());
         if number < permitted.start

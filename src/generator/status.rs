@@ -1,21 +1,25 @@
 //! A snapshot for health checks and metrics.
 
 use std::ops::Range;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use super::Generator;
-use super::permit::NO_CEILING;
+use super::permit::{LeaseReport, NO_CEILING};
 use super::slow_path::Shared;
 use crate::error::Error;
 
 /// The state of a generator at one moment. Taking it does no I/O and uses up no ID.
+///
+/// Its counts only rise, so a blip between two looks leaves a trace.
 #[derive(Clone, Debug)]
 pub struct Status {
     is_ready: bool,
     workers: Range<u64>,
     lease_remaining: Option<Duration>,
     clock_lead: Duration,
-    last_store_error: Option<Error>,
+    waits: u64,
+    lease: LeaseReport,
 }
 
 impl Status {
@@ -23,18 +27,16 @@ impl Status {
         let shared = &*ids.shared;
         let Shared { clock, permit, layout, .. } = shared;
         let (now, (first_worker, ticks)) = (clock.now(), permit.get());
-        let remaining = layout.tick_start(ticks.end).saturating_sub(now.millis());
+        let end = if ticks.is_empty() { 0 } else { layout.tick_start(ticks.end) };
+        let remaining = end.saturating_sub(now.millis());
         Self {
             is_ready: ids.check_time(now).is_ok() && !now.is_leap && remaining > 0,
             workers: first_worker..first_worker + permit.worker_count,
             lease_remaining: (ticks.end != NO_CEILING).then_some(Duration::from_millis(remaining)),
             clock_lead: Duration::from_millis(clock.lead_millis(now)),
-            // In a child, the lock around the error may be held by a thread that is not there.
-            last_store_error: shared
-                .process
-                .check()
-                .ok()
-                .and_then(|()| shared.workers.last_error()),
+            waits: shared.waits.load(Relaxed),
+            // In a child, the lock around the report may be held by a thread that is not there.
+            lease: shared.process.check().map(|()| shared.workers.report()).unwrap_or_default(),
         }
     }
 
@@ -58,8 +60,35 @@ impl Status {
         self.clock_lead
     }
 
-    /// Why the latest attempt to renew the lease failed. `None` again once one succeeds.
+    /// Why the latest attempt to renew the lease failed, or that a rival has taken its worker ids.
+    /// `None` again once it is renewed and in use.
     pub fn last_store_error(&self) -> Option<&Error> {
-        self.last_store_error.as_ref()
+        self.lease.last_error.as_ref()
+    }
+
+    /// How many times the lease was renewed.
+    pub fn renewals(&self) -> u64 {
+        self.lease.renewals
+    }
+
+    /// How many attempts to renew it have failed.
+    pub fn failed_renewals(&self) -> u64 {
+        self.lease.failed_renewals
+    }
+
+    /// How many calls have had to wait for a tick or a renewal.
+    pub fn waits(&self) -> u64 {
+        self.waits
+    }
+
+    /// How many times the lease has moved to other worker ids.
+    pub fn worker_changes(&self) -> u64 {
+        self.lease.worker_changes
+    }
+
+    /// How many worker ids of the pool had a damaged record when it was last read. They count as
+    /// taken until they are [reset](crate::Store::reset_worker). Unlike the others, this can fall.
+    pub fn damaged_records(&self) -> u64 {
+        self.lease.damaged_records
     }
 }

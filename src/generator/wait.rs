@@ -1,5 +1,6 @@
 //! How a call waits for a tick or a renewal, and when it gives up.
 
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
 use super::slow_path::Shared;
@@ -20,6 +21,7 @@ pub(crate) struct Filling<'a, F> {
     try_fill: F,
     pub spent: Duration,
     waiting_since: Option<Instant>,
+    has_waited: bool,
     /// Without `max_wait`, each kind of wait has its own allowance.
     default_limit: Duration,
 }
@@ -27,7 +29,15 @@ pub(crate) struct Filling<'a, F> {
 impl<'a, F: FnMut(&mut [Id]) -> Result<usize>> Filling<'a, F> {
     pub(crate) fn new(shared: &'a Shared, rest: &'a mut [Id], try_fill: F) -> Self {
         let (spent, default_limit) = (Duration::ZERO, Duration::MAX);
-        Self { shared, rest, try_fill, spent, waiting_since: None, default_limit }
+        Self {
+            shared,
+            rest,
+            try_fill,
+            spent,
+            waiting_since: None,
+            has_waited: false,
+            default_limit,
+        }
     }
 
     /// Takes what there is. Returns how long to wait for more, or `None` once it is done.
@@ -61,7 +71,7 @@ impl<'a, F: FnMut(&mut [Id]) -> Result<usize>> Filling<'a, F> {
 
     /// The real time to wait after `error`, or `None` if a manual clock was advanced instead.
     pub(crate) fn time_to_wait(&mut self, error: Error) -> Result<Option<Duration>> {
-        let Shared { clock, max_wait, .. } = self.shared;
+        let Shared { clock, max_wait, waits, .. } = self.shared;
         let (default_limit, manual) = match error.reason() {
             Reason::TickUsedUp { .. } => (Duration::MAX, clock.manual()),
             Reason::LeaseExpired { renewal_is_near: true } => (RENEWAL_WAIT, None),
@@ -75,6 +85,9 @@ impl<'a, F: FnMut(&mut [Id]) -> Result<usize>> Filling<'a, F> {
         let time = error.retry_after().unwrap_or_default();
         if self.spent.saturating_add(time) > max_wait.unwrap_or(default_limit) {
             return Err(error);
+        }
+        if !std::mem::replace(&mut self.has_waited, true) {
+            waits.fetch_add(1, Relaxed);
         }
         let Some(clock) = manual else { return Ok(Some(time)) };
         clock.advance(time);

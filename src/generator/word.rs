@@ -65,6 +65,16 @@ impl Word {
         self.last.compare_exchange(taken, issued, Relaxed, Relaxed).ok();
     }
 
+    /// The first tick that none of the words has touched so far.
+    pub(super) fn first_unused_tick(words: &[Self], layout: &Layout) -> u64 {
+        words
+            .iter()
+            .map(Self::last)
+            .max()
+            .filter(|&last| last > 0)
+            .map_or(0, |last| layout.tick_of(last) + 1)
+    }
+
     /// Closes every word, and returns the first tick that none of them has touched.
     ///
     /// Each `advance` comes before the swap and is counted, or after it and fails.

@@ -24,10 +24,11 @@
 use std::fmt;
 
 use serde::de::{self, Deserialize, Deserializer, Visitor};
-use serde::ser::{Serialize, Serializer};
+use serde::ser::{Serialize, SerializeStruct, Serializer};
 
 use crate::id::Id;
 use crate::text::Format;
+use crate::{SegmentsStatus, Status};
 
 impl Serialize for Id {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
@@ -38,6 +39,46 @@ impl Serialize for Id {
 impl<'de> Deserialize<'de> for Id {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         read(None, deserializer)
+    }
+}
+
+/// A map of its accessors' names. Times are whole milliseconds, and an error is its message.
+impl Serialize for Status {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        let millis = |time: std::time::Duration| time.as_millis() as u64;
+        let mut fields = serializer.serialize_struct("Status", 10)?;
+        fields.serialize_field("is_ready", &self.is_ready())?;
+        fields.serialize_field("workers", &self.workers())?;
+        fields.serialize_field("lease_remaining_millis", &self.lease_remaining().map(millis))?;
+        fields.serialize_field("clock_lead_millis", &millis(self.clock_lead()))?;
+        fields.serialize_field(
+            "last_store_error",
+            &self.last_store_error().map(ToString::to_string),
+        )?;
+        fields.serialize_field("renewals", &self.renewals())?;
+        fields.serialize_field("failed_renewals", &self.failed_renewals())?;
+        fields.serialize_field("waits", &self.waits())?;
+        fields.serialize_field("worker_changes", &self.worker_changes())?;
+        fields.serialize_field("damaged_records", &self.damaged_records())?;
+        fields.end()
+    }
+}
+
+/// A map of its accessors' names. An error is its message.
+impl Serialize for SegmentsStatus {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        let mut fields = serializer.serialize_struct("SegmentsStatus", 7)?;
+        fields.serialize_field("is_ready", &self.is_ready())?;
+        fields.serialize_field("buffered", &self.buffered())?;
+        fields.serialize_field("step", &self.step())?;
+        fields.serialize_field(
+            "last_store_error",
+            &self.last_store_error().map(ToString::to_string),
+        )?;
+        fields.serialize_field("waits", &self.waits())?;
+        fields.serialize_field("failed_loads", &self.failed_loads())?;
+        fields.serialize_field("server_changes", &self.server_changes())?;
+        fields.end()
     }
 }
 

@@ -1,20 +1,31 @@
-//! Waits that do not block the runtime.
+//! Calls that do not block the runtime.
 //!
-//! Each one only sleeps between calls that never wait, so dropping it at any point can skip IDs
-//! but never repeat one. They need a runtime with its timer enabled.
+//! Generating only sleeps between calls that never wait, so dropping it at any point can skip IDs
+//! but never repeat one. It needs a runtime with its timer enabled. Opening, building and closing
+//! run on a thread of their own, which cleans up after a caller that has gone.
 
 use std::time::Duration;
 
-use tokio::time::sleep;
+use tokio::sync::oneshot;
 
-use crate::error::Result;
+use crate::error::{Error, ErrorKind, Result};
 use crate::generator::slow_path::Shared;
 use crate::generator::wait::Filling;
 use crate::segment;
-use crate::{Generator, Id, Segments, Shard, ShardedGenerator};
+use crate::{
+    Generator, GeneratorBuilder, Id, Segments, SegmentsBuilder, Shard, ShardedGenerator, Store,
+};
 
 /// The resolution of tokio's timer.
 const POLL: Duration = Duration::from_millis(1);
+
+/// Repeats `advance`, which says how long to wait, until it is done.
+async fn wait(mut advance: impl FnMut() -> Result<Option<Duration>>) -> Result<()> {
+    while let Some(time) = advance()? {
+        tokio::time::sleep(time).await;
+    }
+    Ok(())
+}
 
 async fn fill(
     shared: &Shared,
@@ -22,10 +33,83 @@ async fn fill(
     try_fill: impl FnMut(&mut [Id]) -> Result<usize>,
 ) -> Result<()> {
     let mut filling = Filling::new(shared, ids, try_fill);
-    while let Some(time) = filling.advance()? {
-        sleep(time).await;
+    wait(|| filling.advance()).await
+}
+
+/// `work` is told whether its caller has gone. Not `spawn_blocking`, which a runtime that shuts
+/// down would wait for.
+async fn in_background<T: Send + 'static>(
+    work: impl FnOnce(&dyn Fn() -> bool) -> Result<T> + Send + 'static,
+) -> Result<T> {
+    let (sender, outcome) = oneshot::channel();
+    crate::threads::spawn("flakegen-async", move || {
+        let outcome = work(&|| sender.is_closed());
+        sender.send(outcome).ok();
+    })?;
+    outcome
+        .await
+        .unwrap_or_else(|_| Err(Error::new(ErrorKind::System, "a background thread panicked")))
+}
+
+impl Store {
+    /// [`open`](Self::open) without blocking the runtime. Safe to cancel. Needs the `tokio` feature.
+    ///
+    /// # Errors
+    ///
+    /// As for `open`.
+    pub async fn open_async(url: &str) -> Result<Self> {
+        let url = url.to_owned();
+        in_background(move |_| Self::open(&url)).await
     }
-    Ok(())
+
+    /// [`with_backend`](Self::with_backend) without blocking the runtime, so `connect` may use it.
+    /// Safe to cancel.
+    ///
+    /// # Errors
+    ///
+    /// As for `with_backend`.
+    pub async fn with_backend_async<B: crate::backend::Backend + Send + 'static>(
+        name: &'static str,
+        connect: impl Fn() -> Result<B> + Send + Sync + 'static,
+    ) -> Result<Self> {
+        in_background(move |_| Self::with_backend(name, connect)).await
+    }
+}
+
+impl GeneratorBuilder {
+    /// [`build`](Self::build) without blocking the runtime. If it is cancelled, a lease that it
+    /// got is released. Needs the `tokio` feature.
+    ///
+    /// Dropping this generator never blocks either: its lease is released in the background. Await
+    /// [`close_async`](Generator::close_async) before the process ends, or the lease is left to expire.
+    ///
+    /// # Errors
+    ///
+    /// As for `build`.
+    pub async fn build_async(self) -> Result<Generator> {
+        in_background(|is_cancelled| Ok(self.assemble(None, Some(is_cancelled))?.overflow)).await
+    }
+
+    /// As [`build_async`](Self::build_async), for [`build_sharded`](Self::build_sharded).
+    ///
+    /// # Errors
+    ///
+    /// As for `build_sharded`.
+    pub async fn build_sharded_async(self, shards: usize) -> Result<ShardedGenerator> {
+        in_background(move |is_cancelled| self.assemble(Some(shards), Some(is_cancelled))).await
+    }
+}
+
+impl SegmentsBuilder {
+    /// [`build`](Self::build) without blocking the runtime. If it is cancelled, a range may be
+    /// skipped. Needs the `tokio` feature.
+    ///
+    /// # Errors
+    ///
+    /// As for `build`.
+    pub async fn build_async(self) -> Result<Segments> {
+        in_background(|_| self.build()).await
+    }
 }
 
 /// Keeps the fast path as it is, and turns to `fill` only to wait.
@@ -53,6 +137,19 @@ impl Generator {
     pub async fn fill_async(&self, ids: &mut [Id]) -> Result<()> {
         fill(&self.shared, ids, |rest| self.try_fill(rest)).await
     }
+
+    /// [`close`](Self::close) without blocking the runtime. Once it has been polled, the generator
+    /// is closed and the release goes on, even if it is cancelled.
+    ///
+    /// # Errors
+    ///
+    /// As for `close`.
+    pub async fn close_async(&self) -> Result<()> {
+        self.shared.process.check()?;
+        self.anchor.close();
+        let ids = self.clone();
+        in_background(move |_| ids.close()).await
+    }
 }
 
 impl ShardedGenerator {
@@ -73,6 +170,15 @@ impl ShardedGenerator {
     /// As for [`fill`](Self::fill).
     pub async fn fill_async(&self, ids: &mut [Id]) -> Result<()> {
         fill(&self.overflow.shared, ids, |rest| self.try_fill(rest)).await
+    }
+
+    /// As [`Generator::close_async`].
+    ///
+    /// # Errors
+    ///
+    /// As for [`close`](Self::close).
+    pub async fn close_async(&self) -> Result<()> {
+        self.overflow.close_async().await
     }
 }
 
@@ -118,9 +224,6 @@ impl Segments {
     /// As for `fill`.
     pub async fn fill_async(&self, ids: &mut [Id]) -> Result<()> {
         let mut filling = segment::wait::Filling::new(self, ids);
-        while let Some(left) = filling.advance()? {
-            sleep(left.min(POLL)).await;
-        }
-        Ok(())
+        wait(|| Ok(filling.advance()?.map(|left| left.min(POLL)))).await
     }
 }

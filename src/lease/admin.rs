@@ -1,10 +1,10 @@
 //! What operators can see and mend.
 
-use super::ledger::Namespace;
-use super::record::Record;
+use super::records::{Namespace, Record};
 use crate::error::{Error, ErrorKind, Result};
-use crate::store::backend::Slot;
-use crate::store::{Store, record};
+use crate::store::backend::Backend;
+use crate::store::record::{self, COUNTER_SERVER_SLOT};
+use crate::store::{Queue, Store};
 
 /// What a store holds for one worker id, from [`Store::workers`].
 #[derive(Clone, Debug)]
@@ -52,7 +52,15 @@ impl Store {
     ///
     /// [`ErrorKind::Store`] if the store fails.
     pub fn namespaces(&self) -> Result<Vec<String>> {
-        let mut names = self.call(|backend| backend.namespaces())?;
+        let mut store = self.client(Queue::General);
+        let mut names = Vec::new();
+        for name in store.list()? {
+            // A counter can have a record under its name, which makes it no namespace.
+            match store.read(&name, COUNTER_SERVER_SLOT..0).as_deref() {
+                Ok([(COUNTER_SERVER_SLOT, _)]) => {}
+                _ => names.push(name),
+            }
+        }
         names.sort();
         names.dedup();
         Ok(names)
@@ -64,14 +72,16 @@ impl Store {
     ///
     /// [`ErrorKind::Store`] if the store fails. A damaged record is listed, not an error.
     pub fn workers(&self, namespace: &str) -> Result<Vec<WorkerRecord>> {
-        let namespace = Namespace::new(self, namespace)?;
-        let mut raw = namespace.read_raw(0..Slot::MAX)?;
-        raw.sort();
-        let decode = |(slot, bytes): (Slot, Vec<u8>)| WorkerRecord {
-            worker: slot as u64,
-            record: namespace.decode(slot, &bytes),
-        };
-        Ok(raw.into_iter().map(decode).collect())
+        let found = Namespace::new(namespace)?
+            .workers(&mut self.client(Queue::General), 0..i64::MAX as u64)?;
+        let sound = found.sound.into_iter().map(|(worker, record)| (worker, Ok(record)));
+        let unreadable = found.unreadable.into_iter().map(|(worker, error)| (worker, Err(error)));
+        let mut all: Vec<_> = sound
+            .chain(unreadable)
+            .map(|(worker, record)| WorkerRecord { worker, record })
+            .collect();
+        all.sort_by_key(WorkerRecord::worker);
+        Ok(all)
     }
 
     /// Frees a worker id whose record is damaged, or whose ceiling a wrong clock left far ahead.
@@ -85,12 +95,14 @@ impl Store {
     /// [`ErrorKind::InvalidConfig`] if there is no such record, [`ErrorKind::WorkerInUse`] if it
     /// changed meanwhile, and [`ErrorKind::StoreData`] if a later release wrote it.
     pub fn reset_worker(&self, namespace: &str, worker: u64) -> Result<()> {
-        let namespace = Namespace::new(self, namespace)?;
+        let (namespace, mut store) = (Namespace::new(namespace)?, self.client(Queue::General));
         let missing = || Error::config(format!("{namespace} has no record of worker {worker}"));
-        let layout = namespace.layout()?.ok_or_else(missing)?;
+        let layout = namespace.layout(&namespace.header(&mut store)?)?.ok_or_else(missing)?;
         layout.check_worker(worker)?;
-        let (slot, old) =
-            namespace.read_raw(worker as Slot..worker as Slot + 1)?.pop().ok_or_else(missing)?;
+        let (slot, old) = store
+            .read(&namespace.name, worker as i64..worker as i64 + 1)?
+            .pop()
+            .ok_or_else(missing)?;
         record::check_format(&old)
             .map_err(|error| error.within(format_args!("the record of worker {worker}")))?;
 
@@ -98,7 +110,7 @@ impl Store {
         // A damaged record's version is unknown, but it counts writes and so is below the time.
         let version = Record::decode(&old).map_or(now_millis, |old| old.version.wrapping_add(1));
         let new = Record::free(version, layout.tick_start(layout.tick_at(now_millis) + 1));
-        if namespace.swap_raw(vec![(slot, Some(old))], new.encode())? {
+        if store.compare_and_swap(&namespace.name, &[(slot, Some(old))], &new.encode())? {
             return Ok(());
         }
         let message =

@@ -2,12 +2,12 @@
 
 use std::ops::Range;
 
-use super::ledger::Records;
+use super::records::Workers;
 
 /// How far clocks may disagree before a host is refused, and after which an expired record is
 /// taken to be abandoned.
 pub(super) const CLOCK_TOLERANCE_MILLIS: u64 = 60_000;
-/// After a conflict, rivals spread out over this many of the best blocks.
+/// After a conflict, rivals spread out over this many of the best blocks, and then over more.
 const SPREAD: usize = 64;
 
 /// In order of preference.
@@ -18,6 +18,8 @@ enum Standing {
     Free,
     /// Its holder may only be slow, or its clock behind ours.
     JustExpired,
+    /// This process uses it as a fixed id, which is harmless only in another series of IDs.
+    Fixed,
     BusyUntil(u64),
 }
 
@@ -25,19 +27,22 @@ enum Standing {
 pub(crate) struct Blocks {
     pub pool: Range<u64>,
     pub count: u64,
+    /// The worker ids that this process holds without a lease.
+    pub fixed: Vec<Range<u64>>,
 }
 
 impl Blocks {
-    /// The block to take, or the time at which the first one expires. `dice` picks among equals,
-    /// and 0 picks the lowest.
+    /// The block to take, or the time at which the first one expires, which is `u64::MAX` if every
+    /// block has an unreadable record. Before any failure, it picks the lowest among equals.
     pub(super) fn choose(
         &self,
-        records: &Records,
+        workers: &Workers,
         me: &str,
         now_millis: u64,
-        dice: u64,
+        (failures, dice): (u64, u64),
     ) -> Result<Range<u64>, u64> {
-        let standing = |worker: u64| match records.get(&worker) {
+        let stored = |worker: u64| match workers.sound.get(&worker) {
+            None if workers.unreadable.contains_key(&worker) => Standing::BusyUntil(u64::MAX),
             None => Standing::Free,
             Some(record) => {
                 match (record.holder.as_deref(), now_millis.checked_sub(record.ceiling)) {
@@ -48,21 +53,30 @@ impl Blocks {
                 }
             }
         };
+        let standing = |worker: u64| match self.fixed.iter().any(|run| run.contains(&worker)) {
+            true => stored(worker).max(Standing::Fixed),
+            false => stored(worker),
+        };
         let block = |index: u64| {
             self.pool.start + index * self.count..self.pool.start + (index + 1) * self.count
         };
-        // A pool can have millions of blocks, but among this many, at least SPREAD are unused.
-        let looked_at =
-            ((self.pool.end - self.pool.start) / self.count).min((records.len() + SPREAD) as u64);
-        let ranked: Vec<_> = (0..looked_at)
+        // A pool can have millions of blocks, but among this many from its start, and from the end
+        // of each fixed run, at least `spread` are unused.
+        let spread = if failures == 0 { 1 } else { SPREAD << (2 * (failures - 1).min(2)) };
+        let enough = (workers.sound.len() + workers.unreadable.len() + spread) as u64;
+        let after = |run: &Range<u64>| run.end.saturating_sub(self.pool.start).div_ceil(self.count);
+        let total = (self.pool.end - self.pool.start) / self.count;
+        let looked_at = std::iter::once(0).chain(self.fixed.iter().map(after));
+        let mut ranked: Vec<_> = looked_at
+            .flat_map(|first| first..total.min(first + enough))
             .filter_map(|index| Some((block(index).map(standing).max()?, index)))
             .collect();
-        match ranked.iter().min().map_or(Standing::BusyUntil(u64::MAX), |best| best.0) {
+        ranked.sort_unstable();
+        match ranked.first().map_or(Standing::BusyUntil(u64::MAX), |best| best.0) {
             Standing::BusyUntil(time) => Err(time),
             best => {
-                let equals: Vec<_> =
-                    ranked.iter().filter(|rank| rank.0 == best).take(SPREAD).collect();
-                Ok(block(equals[dice as usize % equals.len()].1))
+                let equals = ranked.partition_point(|rank| rank.0 == best).min(spread);
+                Ok(block(ranked[dice as usize % equals].1))
             }
         }
     }

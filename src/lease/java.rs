@@ -3,21 +3,34 @@
 use std::net::SocketAddrV4;
 use std::time::Duration;
 
-use super::ledger::{Ledger, Namespace};
+use super::protocol::check_clock;
+use super::records::Namespace;
 use crate::clock::RunningClock;
 use crate::date::Date;
-use crate::error::{Error, ErrorKind, Result};
-use crate::store::{self, Store};
+use crate::error::{Error, ErrorKind, Quoted, Result};
+use crate::store::backend::Backend;
+use crate::store::connection::{Connection, LeafTree};
+use crate::store::{self, Client};
 
 /// Java Leaf's last ID can be this much later than the timestamp in its node.
 const LEAF_HEARTBEAT_MILLIS: u64 = 3_000;
 
-pub(super) fn baidu_worker(store: &Store, host: &str, port: u16) -> Result<u64> {
+pub(super) fn baidu_worker(store: &Client, host: &str, port: u16, create: bool) -> Result<u64> {
     if !(1..=64).contains(&host.chars().count()) {
         return Err(Error::config("WORKER_NODE takes a host name of 1 to 64 characters"));
     }
     let (host, port) = (host.to_owned(), port.to_string());
-    store.call(move |backend| backend.add_worker_node(&host, &port))
+    store.call(move |connection| {
+        let needs_sql =
+            || Error::config("Baidu's WORKER_NODE table needs a mysql:// or postgres:// store");
+        let worker =
+            connection.worker_table().ok_or_else(needs_sql)?.add_row(&host, &port, create)?;
+        worker.ok_or_else(|| {
+            Error::config(
+                "the table WORKER_NODE does not exist; is this the Java fleet's database?",
+            )
+        })
+    })
 }
 
 #[derive(Clone, Debug)]
@@ -26,24 +39,36 @@ pub(super) struct LeafNode {
     pub address: SocketAddrV4,
 }
 
+fn tree(connection: &mut dyn Connection) -> Result<&mut dyn LeafTree> {
+    connection.leaf_tree().ok_or_else(|| Error::config("Leaf's worker nodes need a zk:// store"))
+}
+
 impl LeafNode {
-    pub(super) fn touch(&self, store: &Store, now_millis: u64) -> Result<(u64, Option<u64>)> {
+    pub(super) fn touch(&self, store: &Client, unix_millis: u64) -> Result<(u64, Option<u64>)> {
         let Self { service, address } = self.clone();
-        store.call(move |backend| backend.touch_leaf_node(&service, address, now_millis))
+        store.call(move |connection| tree(connection)?.touch(&service, address, unix_millis))
     }
 
     /// The node's worker id, once the clock has passed the IDs that Java Leaf may have issued on it.
     pub(super) fn worker(
         &self,
-        namespace: &Namespace,
+        (namespace, store): (&Namespace, &mut Client),
         clock: &RunningClock,
         max_wait: Duration,
+        create: bool,
     ) -> Result<u64> {
         store::check_name("Leaf service", &self.service)?;
+        let service = self.service.clone();
+        if !create && !store.call(move |connection| tree(connection)?.has_service(&service))? {
+            return Err(Error::config(format!(
+                "Leaf's tree for {} does not exist; check leaf.name and the URL's path",
+                Quoted(&self.service)
+            )));
+        }
         let now = clock.now();
         // A host that is far ahead must not leave its time in the node.
-        super::holder::check_clock(now.millis(), namespace.clock_millis()?)?;
-        let (worker, timestamp) = self.touch(&namespace.store, now.millis())?;
+        check_clock(now.millis(), store.clock_millis()?)?;
+        let (worker, timestamp) = self.touch(store, now.millis())?;
         let Some(timestamp) = timestamp else { return Ok(worker) };
         if Duration::from_micros(now.micros_until(timestamp)) > max_wait {
             let (address, then, now) = (self.address, Date(timestamp), Date(now.millis()));
@@ -52,11 +77,14 @@ impl LeafNode {
             );
             return Err(Error::new(ErrorKind::ClockSkew, message));
         }
-        let is_takeover = namespace.read(worker..worker + 1)?.is_empty();
-        clock.sleep_until(timestamp.saturating_add(if is_takeover {
-            LEAF_HEARTBEAT_MILLIS
-        } else {
+        // Our release leaves its ceiling in the node. Any other time may be Java's.
+        let record = namespace.workers(store, worker..worker + 1)?.sound.remove(&worker);
+        let is_ours =
+            record.is_some_and(|record| record.holder.is_none() && record.ceiling == timestamp);
+        clock.sleep_until(timestamp.saturating_add(if is_ours {
             0
+        } else {
+            LEAF_HEARTBEAT_MILLIS
         }));
         Ok(worker)
     }

@@ -2,12 +2,12 @@
 
 mod admin;
 pub(crate) mod choice;
-pub(crate) mod holder;
+mod handle;
 mod java;
-mod keeper;
-pub(crate) mod ledger;
-pub(crate) mod record;
-mod tenancy;
+pub(crate) mod protocol;
+mod quarantine;
+pub(crate) mod records;
+mod renewer;
 
 use std::net::SocketAddrV4;
 use std::ops::Range;
@@ -16,19 +16,19 @@ use std::time::Duration;
 
 pub use admin::WorkerRecord;
 use choice::Blocks;
-use holder::Holder;
+use handle::Handle;
 use java::LeafNode;
-use keeper::Keeper;
-use ledger::Namespace;
-use tenancy::Tenancy;
+use protocol::Holder;
+use records::Namespace;
+use renewer::Renewer;
+pub(crate) use renewer::Served;
 
+use crate::backoff;
 use crate::clock::RunningClock;
 use crate::error::{Error, Result};
-use crate::fork::Process;
 use crate::generator::permit::Permit;
-use crate::generator::word::Word;
 use crate::layout::Layout;
-use crate::store::Store;
+use crate::store::{Client, Queue, Store};
 
 const MAX_TTL: Duration = Duration::from_secs(24 * 3600);
 /// A block is renewed in one request, which ZooKeeper limits to 1 MB.
@@ -38,8 +38,9 @@ const MAX_BLOCK: u64 = 1024;
 /// [`GeneratorBuilder::lease`](crate::GeneratorBuilder::lease).
 ///
 /// Generators that lease from one namespace never repeat an ID, whatever happens to their clocks,
-/// processes or network, as long as the store keeps what it has acknowledged. A background thread
-/// renews the lease, and dropping or closing the generator releases it.
+/// processes or network, as long as the store keeps what it has acknowledged. A
+/// [quarantine](Self::quarantine) covers a store that does not. A background thread renews the
+/// lease, and dropping or closing the generator releases it.
 ///
 /// ```
 /// use flakegen::{Generator, Lease, Store};
@@ -60,6 +61,8 @@ pub struct Lease {
     pub(crate) worker_count: Option<u64>,
     ttl: Duration,
     max_wait: Option<Duration>,
+    create: bool,
+    quarantine: bool,
 }
 
 #[derive(Clone, Debug)]
@@ -83,10 +86,14 @@ impl Lease {
             worker_count: None,
             ttl: Duration::from_secs(10),
             max_wait: None,
+            create: true,
+            quarantine: true,
         }
     }
 
     /// The worker ids to choose from. The default is all that the layout has.
+    ///
+    /// Those that a fixed generator of this process is using are taken only if no other is free.
     pub fn pool(mut self, workers: Range<u64>) -> Self {
         self.source = Source::Pool(workers);
         self
@@ -131,66 +138,114 @@ impl Lease {
         self
     }
 
-    /// How long `build` may wait for a worker id to expire. The default is one and a half ttls,
-    /// which outlasts a crashed holder.
+    /// How long `build` may wait for a worker id to expire, a quarantine to end, or a store that is
+    /// away. The default is one and a half ttls, which outlasts a crashed holder and a quarantine.
     pub fn max_wait(mut self, limit: Duration) -> Self {
         self.max_wait = Some(limit);
         self
     }
 
-    /// Acquires a block for `words`, and starts renewing it.
+    /// Whether the namespace is created on its first use, which is the default. Turn it off so that
+    /// a misspelt name or a wrong database fails, instead of starting a second series of the same IDs.
+    ///
+    /// With [`baidu_worker_node`](Self::baidu_worker_node) or [`leaf_node`](Self::leaf_node), it is
+    /// the Java fleet's table or tree that must exist instead.
+    pub fn create(mut self, create: bool) -> Self {
+        self.create = create;
+        self
+    }
+
+    /// Whether to wait after the store has failed over or lost writes, which is the default.
+    ///
+    /// The store may then have forgotten live holders, so no worker id is taken anew for the longest
+    /// ttl in use, plus a second for clocks that disagree, or a quarter of that ttl if it is less.
+    /// Running holders keep their ids. Turn it off only if every fail-over is to a synchronous replica.
+    pub fn quarantine(mut self, wait: bool) -> Self {
+        self.quarantine = wait;
+        self
+    }
+
+    /// Acquires `count` worker ids, and starts renewing them. Only an async caller can cancel.
     pub(crate) fn start(
         self,
-        layout: &Layout,
+        served: Served,
         count: u64,
-        words: &Arc<[Word]>,
-        clock: &RunningClock,
-        process: Process,
-    ) -> Result<(Keeper, Arc<Permit>)> {
+        is_cancelled: Option<&dyn Fn() -> bool>,
+    ) -> Result<(Handle, Arc<Permit>)> {
         let max_wait = self.max_wait.unwrap_or(self.ttl * 3 / 2);
-        let namespace = Namespace::new(&self.store, &self.namespace)?;
-        namespace.bind(layout)?;
-        let only = |worker: u64| layout.check_worker(worker).map(|()| worker..worker + 1);
-        let pool = match &self.source {
-            Source::WholeLayout => 0..1 << layout.worker_bits(),
-            Source::Pool(pool) => pool.clone(),
-            Source::Worker(worker) => only(*worker)?,
-            Source::Baidu { host, port } => only(java::baidu_worker(&self.store, host, *port)?)?,
-            Source::Leaf(node) => only(node.worker(&namespace, clock, max_wait)?)?,
-        };
-        let holder = Holder::new(
-            record::new_holder_name(),
-            *layout,
-            Blocks { pool, count },
-            self.ttl.as_millis() as u64,
-        );
-        let leaf_node = if let Source::Leaf(node) = self.source { Some(node) } else { None };
-        let mut tenancy = Tenancy {
+        let (namespace, mut store) =
+            (Namespace::new(&self.namespace)?, self.store.client(Queue::Leases));
+        let pool = backoff::retry(max_wait, || {
+            self.find_pool((&namespace, &mut store), &served, max_wait)
+        })?;
+        let blocks = Blocks { pool, count, fixed: Vec::new() };
+        let ttl_millis = self.ttl.as_millis() as u64;
+        let mut holder =
+            Holder::new(namespace, records::new_holder_name(), served.layout, blocks, ttl_millis);
+        holder.obeys_quarantine = self.quarantine;
+
+        let (permit, process) = (Arc::clone(&holder.permit), served.process);
+        let mut renewer = Renewer {
             holder,
-            namespace,
-            layout: *layout,
-            clock: clock.clone(),
+            store,
+            served,
             ttl: self.ttl,
-            leaf_node,
+            // Tests on a memory store get the same ids whatever else runs in their process.
+            avoids_fixed_ids: !self.store.is_in_memory(),
+            leaf_node: if let Source::Leaf(node) = self.source { Some(node) } else { None },
+            signals: Arc::default(),
         };
-        if let Err(error) = tenancy.acquire(max_wait) {
-            tenancy.release(words).ok();
+        if let Err(error) = renewer.acquire(max_wait, is_cancelled.unwrap_or(&|| false)) {
+            renewer.release().ok();
             return Err(error);
         }
-        #[cfg(feature = "tracing")]
-        tracing::info!(
-            namespace = self.namespace,
-            first_worker = tenancy.holder.permit.get().0,
-            count,
-            "acquired a lease"
-        );
-        let permit = Arc::clone(&tenancy.holder.permit);
-        Ok((Keeper::start(tenancy, Arc::clone(words), process)?, permit))
+        let handle = Handle::spawn(
+            Arc::clone(&renewer.signals),
+            process,
+            is_cancelled.is_none(),
+            move || {
+                renewer.run();
+                renewer.release()
+            },
+        )?;
+        Ok((handle, permit))
+    }
+
+    fn find_pool(
+        &self,
+        (namespace, store): (&Namespace, &mut Client),
+        Served { layout, clock, .. }: &Served,
+        max_wait: Duration,
+    ) -> Result<Range<u64>> {
+        // Java's worker ids are never reused, so none is to be spent on a start that cannot work.
+        let is_java = matches!(self.source, Source::Baidu { .. } | Source::Leaf(_));
+        if is_java || !self.create {
+            let stored = namespace.layout(&namespace.header(store)?)?;
+            namespace.check_layout(stored, layout)?;
+            if stored.is_none() && !is_java {
+                let message = format!(
+                    "{namespace} does not exist, and may not be created; check its name and the store's URL"
+                );
+                return Err(Error::config(message));
+            }
+        }
+        let only = |worker: u64| layout.check_worker(worker).map(|()| worker..worker + 1);
+        match &self.source {
+            Source::WholeLayout => Ok(0..1 << layout.worker_bits()),
+            Source::Pool(pool) => Ok(pool.clone()),
+            Source::Worker(worker) => only(*worker),
+            Source::Baidu { host, port } => {
+                only(java::baidu_worker(store, host, *port, self.create)?)
+            }
+            Source::Leaf(node) => {
+                only(node.worker((namespace, store), clock, max_wait, self.create)?)
+            }
+        }
     }
 
     /// All that can be checked before the store is written to.
     pub(crate) fn check(&self, layout: &Layout, count: u64, clock: &RunningClock) -> Result<()> {
-        if clock.manual().is_some() && self.store.kind() != "memory" {
+        if clock.manual().is_some() && !self.store.is_in_memory() {
             return Err(Error::config(
                 "a manual clock is for tests, and takes only a memory: store",
             ));

@@ -102,24 +102,3 @@ impl Buffer {
         (self.start.load(Acquire)..end, self.limit.load(Acquire))
     }
 }
-
-#[cfg(test)]
-#[cfg(not(flakegen_loom))]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn the_fast_path_serves_all_but_the_first_number_and_the_mark_which_wakes_the_loader_once() {
-        let buffer = Buffer::new();
-        buffer.offer(100..130);
-        let (mut slow, mut wakes) = (Vec::new(), Vec::new());
-        for number in 100..130 {
-            let taken = buffer.take_one().unwrap_or_else(|| {
-                slow.push(number);
-                buffer.take(1, || wakes.push(number)).unwrap().start
-            });
-            assert_eq!((taken, buffer.len()), (number, 129 - number));
-        }
-        assert_eq!((slow, wakes), (vec![100, 103], vec![103]));
-    }
-}

@@ -5,13 +5,12 @@ use std::time::Duration;
 
 use super::Segments;
 use super::loader::Loader;
-use super::pace::Pace;
-use super::stock::Stock;
-use super::supply::{Series, Supply};
+use super::refill::{Refill, Step};
+use super::source::{Key, Series, Source};
 use crate::error::{Error, ErrorKind, Result};
 use crate::fork::Process;
-use crate::store::counter::CounterKey;
-use crate::store::{self, Store};
+use crate::store::{self, Queue, Store};
+use crate::sync::lock;
 
 const DEFAULT_STEP: u64 = 1_000;
 const DEFAULT_MAX_STEP: u64 = 100_000_000;
@@ -23,7 +22,7 @@ const MAX_STEP: u64 = i32::MAX as u64;
 #[must_use]
 pub struct SegmentsBuilder {
     store: Store,
-    key: CounterKey,
+    key: Key,
     create: bool,
     start: Option<u64>,
     step: Option<u64>,
@@ -31,6 +30,7 @@ pub struct SegmentsBuilder {
     prefetch: bool,
     series: Series,
     max_wait: Duration,
+    skip_after_failover: Option<u64>,
 }
 
 impl Segments {
@@ -38,7 +38,7 @@ impl Segments {
     pub fn builder(store: &Store, name: impl Into<String>) -> SegmentsBuilder {
         SegmentsBuilder {
             store: store.clone(),
-            key: CounterKey { name: name.into(), redis_key: None },
+            key: Key { name: name.into(), foreign: None },
             create: false,
             start: None,
             step: None,
@@ -46,6 +46,7 @@ impl Segments {
             prefetch: true,
             series: Series { stride: 1, offset: 0 },
             max_wait: Duration::from_secs(5),
+            skip_after_failover: None,
         }
     }
 }
@@ -107,11 +108,22 @@ impl SegmentsBuilder {
 
     /// On Redis, uses this key, which other programs may `INCR`, instead of one of our own.
     pub fn redis_key(mut self, key: impl Into<String>) -> Self {
-        self.key.redis_key = Some(key.into());
+        self.key.foreign = Some(key.into());
         self
     }
 
-    /// The longest that one `next_id` or `fill` may wait for the store. The default is 5 s.
+    /// Advances the counter by `count` when it is found on another server, to pass the numbers whose
+    /// loads a fail-over has lost. Choose more than all clients can load while a replica lags, and
+    /// set it on every one of them.
+    ///
+    /// It keeps a record beside those of leases, costs a round trip with each range, and lowers the
+    /// default of [`max_step`](Self::max_step) to a hundredth of `count`.
+    pub fn skip_after_failover(mut self, count: u64) -> Self {
+        self.skip_after_failover = Some(count);
+        self
+    }
+
+    /// The longest that one `next_id`, `fill` or `build` may wait for the store. The default is 5 s.
     pub fn max_wait(mut self, limit: Duration) -> Self {
         self.max_wait = limit;
         self
@@ -129,28 +141,37 @@ impl SegmentsBuilder {
     /// - [`ErrorKind::CounterEnded`] and [`ErrorKind::Store`].
     pub fn build(self) -> Result<Segments> {
         self.check()?;
+        crate::backoff::retry(self.max_wait, || self.build_once())
+    }
+
+    fn build_once(&self) -> Result<Segments> {
         let process = Process::current()?;
         let cap = |step: u64| step.min(self.max_step.unwrap_or(MAX_STEP));
-        let mut supply = Supply::new(self.store.clone(), self.key.clone(), self.series);
-        let (next, stored_step) = match supply.inspect() {
+        let store = self.store.client(Queue::General);
+        let mut source =
+            Source::new(store, self.key.clone(), self.series, self.skip_after_failover);
+        let (next, stored_step) = match source.inspect() {
             Err(error) if self.create && error.kind() == ErrorKind::UnknownCounter => {
-                supply.create(self.start.unwrap_or(1), cap(self.step.unwrap_or(DEFAULT_STEP)))?;
-                supply.inspect()
+                source.create(self.start.unwrap_or(1), cap(self.step.unwrap_or(DEFAULT_STEP)))?;
+                source.inspect()
             }
             found => found,
         }?;
-        supply.skip_to(self.start.unwrap_or(0), next)?;
+        source.follow_server(true)?;
+        source.skip_to(self.start.unwrap_or(0), next)?;
 
         let step = cap(self.step.or(stored_step).unwrap_or(DEFAULT_STEP));
-        let max_step =
-            self.max_step.unwrap_or(if self.prefetch { DEFAULT_MAX_STEP.max(step) } else { step });
-        let stock = Arc::new(Stock::new(supply, Pace::new(step, max_step), self.prefetch));
+        let skippable =
+            self.skip_after_failover.map_or(u64::MAX, |count| count / 100 / self.series.stride);
+        let most = if self.prefetch { DEFAULT_MAX_STEP.min(skippable).max(step) } else { step };
+        let max_step = self.max_step.unwrap_or(most);
+        let refill = Arc::new(Refill::new(source, Step::new(step, max_step), self.prefetch));
         if self.prefetch {
-            stock.load_first()?;
+            refill.load(&mut lock(&refill.loading))?;
         }
         Ok(Segments {
-            loader: Loader::serving(&stock, &self.store, process)?,
-            stock,
+            loader: Loader::serving(&refill, &self.store, process)?,
+            refill,
             series: self.series,
             process,
             max_wait: self.max_wait,
@@ -160,9 +181,6 @@ impl SegmentsBuilder {
 
     fn check(&self) -> Result<()> {
         store::check_name("counter", &self.key.name)?;
-        if self.key.redis_key.is_some() && self.store.kind() != "redis" {
-            return Err(Error::config("redis_key needs a redis:// store"));
-        }
         let Series { stride, offset } = self.series;
         let settings = [
             ("step", self.step, 1..=MAX_STEP),
@@ -170,6 +188,7 @@ impl SegmentsBuilder {
             ("stride", Some(stride), 1..=MAX_STEP),
             ("offset", Some(offset), 0..=stride.saturating_sub(1)),
             ("start", self.start, 0..=i64::MAX as u64),
+            ("skip_after_failover", self.skip_after_failover, 1..=i64::MAX as u64),
         ];
         for (name, value, allowed) in settings {
             if let Some(value) = value.filter(|value| !allowed.contains(value)) {

@@ -3,10 +3,9 @@
 pub(crate) mod buffer;
 mod builder;
 mod loader;
-mod pace;
+pub(crate) mod refill;
+mod source;
 mod status;
-mod stock;
-mod supply;
 pub(crate) mod wait;
 
 use std::fmt;
@@ -15,9 +14,9 @@ use std::time::Duration;
 
 pub use builder::SegmentsBuilder;
 use loader::Loader;
+use refill::Refill;
+use source::Series;
 pub use status::{CounterRecord, SegmentsStatus};
-use stock::Stock;
-use supply::Series;
 use wait::Filling;
 
 use crate::error::{Reason, Result};
@@ -41,7 +40,7 @@ use crate::id::Id;
 /// ```
 #[derive(Clone)]
 pub struct Segments {
-    stock: Arc<Stock>,
+    pub(crate) refill: Arc<Refill>,
     series: Series,
     process: Process,
     loader: Arc<Loader>,
@@ -98,9 +97,9 @@ impl Segments {
         if filled > 0 || ids.is_empty() {
             return Ok(filled);
         }
+        let failure = self.refill.state.try_lock().ok().and_then(|state| state.failure.clone());
         self.ask_for_range();
-        let last_error = self.stock.desk.try_lock().ok().and_then(|desk| desk.last_error.clone());
-        Err(last_error.unwrap_or(Reason::RangeUsedUp.error()))
+        Err(failure.map_or(Reason::RangeUsedUp.error(), |failure| failure.0))
     }
 
     /// A cheap snapshot for a health check or metrics.
@@ -114,18 +113,18 @@ impl Segments {
         if self.process.is_inherited() {
             return None;
         }
-        self.stock.buffer.take_one().map(|position| self.series.id(position))
+        self.refill.buffer.take_one().map(|position| self.series.id(position))
     }
 
     fn ask_for_range(&self) {
-        self.stock.note_dry();
+        self.refill.note_dry();
         self.loader.wake();
     }
 
     fn drain_into(&self, ids: &mut [Id]) -> usize {
         let mut filled = 0;
         while let wanted @ 1.. = ids.len() - filled
-            && let Some(positions) = self.stock.buffer.take(wanted as u64, || self.loader.wake())
+            && let Some(positions) = self.refill.buffer.take(wanted as u64, || self.loader.wake())
         {
             filled += self.series.write(positions, &mut ids[filled..]);
         }

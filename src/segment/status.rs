@@ -1,11 +1,10 @@
 //! What operators can see of counters.
 
-use std::sync::atomic::Ordering::Relaxed;
-
 use super::Segments;
+use super::refill::Counts;
 use crate::error::{Error, Result};
-use crate::store::Store;
-use crate::store::counter::{Counter, CounterKey};
+use crate::store::counter::Counter;
+use crate::store::{Queue, Store};
 use crate::sync::lock;
 
 /// The state of a [`Segments`] handle at one moment. Taking it does no I/O and uses up no number.
@@ -13,22 +12,22 @@ use crate::sync::lock;
 pub struct SegmentsStatus {
     is_ready: bool,
     buffered: u64,
-    step: u64,
-    waits: u64,
+    counts: Counts,
     last_store_error: Option<Error>,
 }
 
 impl SegmentsStatus {
-    pub(super) fn of(Segments { stock, process, .. }: &Segments) -> Self {
-        let is_own = !process.is_inherited();
-        let buffered = stock.buffer.len();
+    pub(super) fn of(Segments { refill, process, .. }: &Segments) -> Self {
+        let (is_own, buffered) = (!process.is_inherited(), refill.buffer.len());
         // In a child, the lock may be held by a thread that is not there.
-        let last_store_error = if is_own { lock(&stock.desk).last_error.clone() } else { None };
+        let state = if is_own { Some(lock(&refill.state)) } else { refill.state.try_lock().ok() };
+        let (counts, failure) =
+            state.map(|state| (state.counts, state.failure.clone())).unwrap_or_default();
+        let last_store_error = failure.map(|failure| failure.0);
         Self {
             is_ready: is_own && (buffered > 0 || last_store_error.is_none()),
             buffered,
-            step: stock.step.load(Relaxed),
-            waits: stock.waits.load(Relaxed),
+            counts,
             last_store_error,
         }
     }
@@ -45,15 +44,26 @@ impl SegmentsStatus {
 
     /// How many numbers the latest load asked for.
     pub fn step(&self) -> u64 {
-        self.step
+        self.counts.step
     }
 
     /// How many times a call has had to wait for the store.
     pub fn waits(&self) -> u64 {
-        self.waits
+        self.counts.waits
     }
 
-    /// Why the latest attempt to load a range failed. `None` again once one succeeds.
+    /// How many attempts to load a range have failed.
+    pub fn failed_loads(&self) -> u64 {
+        self.counts.failed_loads
+    }
+
+    /// How many times the counter was found on another server. Numbers can repeat after that,
+    /// unless the fail-over lost nothing or [is skipped](crate::SegmentsBuilder::skip_after_failover).
+    pub fn server_changes(&self) -> u64 {
+        self.counts.server_changes
+    }
+
+    /// Why the latest attempt to load a range failed. `None` again once the fault has passed.
     pub fn last_store_error(&self) -> Option<&Error> {
         self.last_store_error.as_ref()
     }
@@ -96,12 +106,13 @@ impl Store {
     /// [`ErrorKind::Store`](crate::ErrorKind::Store) if the store fails. A damaged counter is
     /// listed, not an error.
     pub fn counters(&self) -> Result<Vec<CounterRecord>> {
-        let mut names = self.call(|backend| backend.counter_names())?;
+        let store = self.client(Queue::General);
+        let mut names = store.call(|connection| connection.counter_names())?;
         names.sort();
         let mut records = Vec::new();
         for name in names {
-            let key = CounterKey { name: name.clone(), redis_key: None };
-            match self.call(move |backend| backend.counter(&key)).transpose() {
+            let key = name.clone();
+            match store.call(move |connection| connection.counter(&key)).transpose() {
                 Some(Err(error)) if error.kind() == crate::ErrorKind::Store => return Err(error),
                 counter => records.extend(counter.map(|counter| CounterRecord { name, counter })),
             }

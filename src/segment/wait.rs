@@ -1,13 +1,12 @@
 //! A call that has to wait for the store.
 
 use std::ops::Range;
-use std::sync::atomic::Ordering::Relaxed;
 use std::sync::mpsc::{self, Receiver};
 use std::sync::{Arc, PoisonError};
 use std::time::{Duration, Instant};
 
 use super::Segments;
-use super::stock::Order;
+use super::refill::Order;
 use crate::error::{Error, ErrorKind, Result};
 use crate::id::Id;
 use crate::sync::lock;
@@ -16,8 +15,8 @@ use crate::sync::lock;
 pub(crate) struct Filling<'a> {
     segments: &'a Segments,
     rest: &'a mut [Id],
-    /// Set when the call first has to wait.
-    waiting_since: Option<Instant>,
+    /// When the call first had to wait, and how many attempts had begun by then.
+    waiting_since: Option<(Instant, u64)>,
     order: Option<(Receiver<Range<u64>>, Arc<()>)>,
 }
 
@@ -28,43 +27,50 @@ impl<'a> Filling<'a> {
 
     /// Takes what is there. Returns how much longer the call may wait, or `None` once it is done.
     pub(crate) fn advance(&mut self) -> Result<Option<Duration>> {
-        let Segments { stock, process, max_wait, .. } = self.segments;
+        let Segments { refill, process, max_wait, .. } = self.segments;
         process.check()?;
         self.take_ready();
         if self.rest.is_empty() {
             return Ok(None);
         }
-        let since = *self.waiting_since.get_or_insert_with(|| {
-            stock.waits.fetch_add(1, Relaxed);
-            Instant::now()
+        let mut state = lock(&refill.state);
+        let (since, earlier_attempts) = *self.waiting_since.get_or_insert_with(|| {
+            state.counts.waits += 1;
+            (Instant::now(), state.attempts)
         });
-        self.ask();
-        let left = max_wait.saturating_sub(since.elapsed());
-        match lock(&stock.desk).last_error.clone() {
-            // An outage may pass while the call waits; the other faults need someone to mend them.
-            Some(error) if left.is_zero() || error.kind() != ErrorKind::Store => Err(error),
-            None if left.is_zero() => Err(Error::new(
-                ErrorKind::Store,
-                format!("the store did not supply the numbers within {max_wait:?}"),
-            )),
-            _ => Ok(Some(left)),
+        let (left, failure) = (max_wait.saturating_sub(since.elapsed()), state.failure.clone());
+        drop(state);
+        // An outage may pass while the call waits. The other faults need someone to mend them, who
+        // may have done so since an earlier attempt.
+        if let Some((error, attempt)) = failure.clone()
+            && error.kind() != ErrorKind::Store
+            && attempt > earlier_attempts
+        {
+            return Err(error);
         }
+        self.ask();
+        if !left.is_zero() {
+            return Ok(Some(left));
+        }
+        let late =
+            || Error::store(format!("the store did not supply the numbers within {max_wait:?}"));
+        Err(failure.map_or_else(late, |failure| failure.0))
     }
 
     pub(super) fn block(mut self) -> Result<()> {
-        let stock = &self.segments.stock;
+        let refill = &self.segments.refill;
         while let Some(left) = self.advance()? {
             // The loader takes this lock between adding numbers and notifying, so either they are
             // seen here or the notice is heard. Others may have taken what this call asked for.
-            let desk = lock(&stock.desk);
+            let state = lock(&refill.state);
             if self.take_ready() == 0 {
                 if !self.segments.is_ordered {
                     self.segments.ask_for_range();
                 }
                 drop(
-                    stock
+                    refill
                         .attempted
-                        .wait_timeout(desk, left)
+                        .wait_timeout(state, left)
                         .unwrap_or_else(PoisonError::into_inner),
                 );
             }
@@ -85,12 +91,12 @@ impl<'a> Filling<'a> {
     }
 
     fn ask(&mut self) {
-        let Segments { stock, loader, is_ordered, .. } = self.segments;
+        let Segments { refill, loader, is_ordered, .. } = self.segments;
         if !is_ordered {
             self.segments.ask_for_range();
         } else if self.order.is_none() {
             let ((reply, order), caller) = (mpsc::sync_channel(1), Arc::new(()));
-            lock(&stock.desk).orders.push(Order {
+            lock(&refill.state).orders.push(Order {
                 count: self.rest.len() as u64,
                 caller: Arc::downgrade(&caller),
                 reply,

@@ -1,69 +1,100 @@
-//! What a kind of store has to do. The protocols are written once, above this.
+//! What a store has to do. The protocols are written once, above this.
 
 use std::ops::Range;
+use std::time::Duration;
 
-use super::counter::{Advance, Counter, CounterKey};
-use crate::error::{Error, ErrorKind, Result};
+use crate::error::Result;
 
-/// A record's place in a namespace: a worker id, or [`LAYOUT_SLOT`].
-pub(crate) type Slot = i64;
-pub(crate) const LAYOUT_SLOT: Slot = -1;
+/// One connection to a store of your own, for [`Store::with_backend`](crate::Store::with_backend).
+///
+/// A store maps a *key* and a *slot* to a *record*, as a table with those three columns does. Keys
+/// have up to 140 bytes and are compared byte for byte. Slots can be negative. A record is one line
+/// of text, of up to 1,024 bytes. Nothing is ever deleted.
+///
+/// Every method runs on a thread of flakegen's, outside any async runtime, and may block. Report a
+/// failure with [`Error::store`](crate::Error::store): the connection is then dropped, and the
+/// request may be repeated on a new one. [`check`](crate::backend::check) tests an implementation.
+///
+/// Later releases add only methods that have a default.
+pub trait Backend {
+    /// The records of `key` that are in `slots`, in any order. It must show every write that was
+    /// acknowledged before the call.
+    ///
+    /// # Errors
+    ///
+    /// If the store fails. An unknown key has no records, and is no error.
+    fn read(&mut self, key: &str, slots: Range<i64>) -> Result<Vec<(i64, Vec<u8>)>>;
 
-/// What a slot must hold for a swap to apply to it; `None` if it must be empty.
-pub(crate) type Expected = (Slot, Option<Vec<u8>>);
+    /// Writes `new` to each slot of `expected` that holds the record given with it, or for `None`
+    /// that is empty. Returns true if that was all of them, and only once the writes are durable.
+    ///
+    /// Each slot's comparison and write must be one atomic step. The slots, up to 1,024, need not
+    /// change together: after false, any of those that matched may have been written.
+    ///
+    /// # Errors
+    ///
+    /// If the store fails. The writes may then have been made, or even be made later.
+    fn compare_and_swap(
+        &mut self,
+        key: &str,
+        expected: &[(i64, Option<Vec<u8>>)],
+        new: &[u8],
+    ) -> Result<bool>;
 
-/// One connection. A write returns `Ok` only once it is durable; after `Err` its outcome is unknown.
-pub(crate) trait Backend {
-    /// The store's own clock in Unix milliseconds, if it has one apart from this host's.
+    /// Every key that has a record, in any order.
+    ///
+    /// # Errors
+    ///
+    /// If the store fails.
+    fn list(&mut self) -> Result<Vec<String>>;
+
+    /// The store's own clock in Unix milliseconds, if it has one. A host that is far ahead of it
+    /// is refused a lease.
+    ///
+    /// # Errors
+    ///
+    /// If the store fails.
     fn clock_millis(&mut self) -> Result<Option<u64>> {
         Ok(None)
     }
 
-    fn namespaces(&mut self) -> Result<Vec<String>>;
-
-    /// The records in `slots`, in a number of round trips that does not depend on how many.
-    fn read(&mut self, namespace: &str, slots: Range<Slot>) -> Result<Vec<(Slot, Vec<u8>)>>;
-
-    /// Writes `new` to slots that hold what is expected, and to no other. True if that was all of
-    /// them; after false, any part of them may have been written.
-    fn swap(&mut self, namespace: &str, expected: &[Expected], new: &[u8]) -> Result<bool>;
-
-    fn counter_names(&mut self) -> Result<Vec<String>>;
-
-    fn counter(&mut self, key: &CounterKey) -> Result<Option<Counter>>;
-
-    /// Does nothing if the counter exists.
-    fn create_counter(&mut self, key: &CounterKey, new: Counter) -> Result<()>;
-
-    /// Takes numbers and returns the first. `None`, with nothing changed, if the counter is missing
-    /// or not where it should be, or its step is below 1.
-    fn advance_counter(&mut self, key: &CounterKey, by: Advance) -> Result<Option<u64>>;
-
-    /// Adds a row to Baidu's `WORKER_NODE`, and returns its id.
-    fn add_worker_node(&mut self, _host: &str, _port: &str) -> Result<u64> {
-        Err(Error::config("Baidu's WORKER_NODE table needs a mysql:// or postgres:// store"))
+    /// The server that takes the writes to `key` just now, if a fail-over can lose some. When it
+    /// changes, leases wait out what may have been lost.
+    ///
+    /// # Errors
+    ///
+    /// If the store fails.
+    fn server(&mut self, key: &str) -> Result<Option<Server>> {
+        let _ = key;
+        Ok(None)
     }
 
-    /// Finds or creates Leaf's node for `address`, and raises its timestamp to `now_millis`.
-    /// Returns its worker id and, unless it is new, the timestamp that it had.
-    fn touch_leaf_node(
-        &mut self,
-        _service: &str,
-        _address: std::net::SocketAddrV4,
-        _now_millis: u64,
-    ) -> Result<(u64, Option<u64>)> {
-        Err(Error::config("Leaf's worker nodes need a zk:// store"))
+    /// Says how long the next request should take at most. Its caller gives up after twice that in
+    /// any case, but a request that hangs on keeps its thread.
+    fn set_timeout(&mut self, timeout: Duration) {
+        let _ = timeout;
     }
 }
 
-/// A driver's error with its causes, which is where most of them keep the useful part.
-pub(super) fn failure(error: impl std::error::Error) -> Error {
-    let mut message = error.to_string();
-    for cause in std::iter::successors(error.source(), |cause| cause.source()) {
-        let cause = cause.to_string();
-        if !message.contains(&cause) {
-            message = format!("{message}: {cause}");
-        }
+/// What a slot must hold for a swap to apply to it; `None` if it must be empty.
+pub(crate) type Expected = (i64, Option<Vec<u8>>);
+
+/// Which server a store lives on, from [`Backend::server`].
+#[derive(Clone, Debug)]
+pub struct Server {
+    pub(crate) id: String,
+    /// How long it has been up, if it has a new id only because it restarted.
+    pub(crate) restarted: Option<Duration>,
+    /// How long it has been up, if it starts empty.
+    pub(crate) started_empty: Option<Duration>,
+}
+
+impl Server {
+    /// `id` must change in a fail-over, should outlast a restart, and must be the same for every
+    /// client. It is kept in a record, so it should be short.
+    pub fn new(id: &str) -> Self {
+        // A record's fields end at a space.
+        let id = id.escape_default().to_string().replace(' ', "_");
+        Self { id, restarted: None, started_empty: None }
     }
-    Error::new(ErrorKind::Store, message)
 }

@@ -1,13 +1,30 @@
 //! A counter as every store presents it, whatever its own convention.
 
+use super::backend::Server;
 use super::record::{self, number};
 use crate::error::Result;
 
-#[derive(Clone, Debug)]
-pub(crate) struct CounterKey {
-    pub name: String,
-    /// A key that other programs `INCR`, instead of ours.
-    pub redis_key: Option<String>,
+/// A write returns `Ok` only once it is durable; after `Err` its outcome is unknown.
+pub(crate) trait Counters {
+    fn counter_names(&mut self) -> Result<Vec<String>>;
+
+    fn counter(&mut self, name: &str) -> Result<Option<Counter>>;
+
+    /// Does nothing if the counter exists.
+    fn create_counter(&mut self, name: &str, new: Counter) -> Result<()>;
+
+    /// Takes numbers and returns the first. `None`, with nothing changed, if the counter is missing
+    /// or not where it should be, or its step is below 1.
+    fn advance_counter(&mut self, name: &str, by: Advance) -> Result<Option<u64>>;
+
+    fn counter_server(&mut self, _name: &str) -> Result<Option<Server>> {
+        Ok(None)
+    }
+
+    /// The counters that other programs keep in this store, under names of their own.
+    fn foreign_counters(&mut self) -> Option<Box<dyn Counters + '_>> {
+        None
+    }
 }
 
 /// Signed and wide, so that whatever another program left in the store can be reported.
@@ -15,7 +32,7 @@ pub(crate) struct CounterKey {
 pub(crate) struct Counter {
     /// The first number that nobody has been given.
     pub next: i128,
-    /// `None` where the store has none, as for a foreign Redis key.
+    /// `None` where the store has none, as for a foreign counter.
     pub step: Option<i64>,
 }
 
@@ -27,6 +44,10 @@ pub(crate) struct Advance {
     pub lowest: i64,
     pub highest: i64,
 }
+
+/// Where a counter is advanced by compare-and-swap. Each race that is lost is one that a rival won,
+/// so this is reached only in a huge crowd.
+pub(crate) const MAX_RACES: usize = 200;
 
 /// For stores that keep a counter as a record of ours.
 impl Counter {

@@ -1,52 +1,46 @@
-//! Where leases and counters are kept. Each kind of store is a file that implements `Backend`.
+//! Where leases and counters are kept.
 
-#[cfg(any(feature = "postgres", feature = "mysql", feature = "redis", feature = "zookeeper"))]
-mod address;
 pub(crate) mod backend;
+mod backends;
+pub(crate) mod connection;
 pub(crate) mod counter;
-mod file;
-mod memory;
-#[cfg(feature = "mysql")]
-mod mysql;
-#[cfg(feature = "postgres")]
-mod postgres;
-#[cfg(any(feature = "postgres", feature = "zookeeper"))]
-mod reactor;
+mod plain;
+mod pool;
 pub(crate) mod record;
-#[cfg(feature = "redis")]
-mod redis;
-pub(crate) mod session;
+mod session;
 mod url;
-#[cfg(feature = "zookeeper")]
-mod zookeeper;
 
 use std::fmt;
+use std::ops::Range;
+use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
-use std::sync::mpsc::{self, Sender};
-use std::time::{Duration, Instant};
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::Duration;
 
-use backend::Backend;
-use session::Session;
+use backend::{Backend, Expected, Server};
+use connection::{Connection, Target};
+use plain::Plain;
+use pool::Pool;
+pub(crate) use pool::Queue;
+use session::Hosts;
 
-use crate::error::{Error, ErrorKind, Quoted, Result};
+use crate::error::{Error, Quoted, Result};
 use crate::fork::Process;
+use crate::sync::lock;
 
 const MAX_NAME: usize = 128;
 
 /// A place that keeps [leases](crate::Lease) and [counters](crate::Segments) durably.
 ///
-/// A store is one connection and one thread, which its clones share. All I/O runs on that thread
-/// under a deadline, so every call is safe inside an async runtime, though it blocks its caller.
+/// A store and its clones share one connection, and open up to three more so that neither a lease
+/// nor a healthy counter waits behind a stuck request. All I/O runs on the store's own threads under
+/// a deadline, so every call is safe inside an async runtime, though it blocks its caller.
 #[derive(Clone)]
 pub struct Store(Arc<Handle>);
 
-type Job = Box<dyn FnOnce(&mut Session) + Send>;
-
 struct Handle {
-    /// `None` only while it drops. The thread ends when this is gone.
-    jobs: Option<Sender<Job>>,
-    kind: &'static str,
-    timeout: Duration,
+    /// A backend that panics loses its connection, and leaves nothing half done here.
+    pool: AssertUnwindSafe<Arc<Pool>>,
     process: Process,
 }
 
@@ -59,58 +53,62 @@ impl Store {
     /// | `file:/var/lib/ids`, for the processes of one host | |
     /// | `postgres://user:password@host/database` | `postgres` |
     /// | `mysql://user:password@host/database` | `mysql` |
-    /// | `redis://:password@host` | `redis` |
+    /// | `redis://:password@host`, `redis+sentinel://host1,host2/name` | `redis` |
     /// | `zk://host1:2181,host2:2181/path` | `zookeeper` |
+    /// | `etcd://host1:2379,host2:2379/prefix` | `etcd` |
     ///
-    /// `docs/stores.md` has the options for TLS and time-outs.
+    /// With `?connect_wait=30s` it keeps trying a store that is away. `docs/stores.md` has the
+    /// other options.
     ///
     /// # Errors
     ///
-    /// [`ErrorKind::InvalidConfig`] if the URL is malformed, its store is not built in, or it is a
-    /// Redis that does not persist. [`ErrorKind::Store`] if the store cannot be reached or refuses
-    /// the login.
+    /// [`InvalidConfig`](crate::ErrorKind::InvalidConfig) if the URL is malformed, its store is not
+    /// built in, or it is a Redis that does not persist. [`Store`](crate::ErrorKind::Store) if the
+    /// store cannot be reached or refuses the login.
     pub fn open(url: &str) -> Result<Self> {
-        let process = Process::current()?;
-        let target = url::parse(url)?;
-        let (kind, timeout) = (target.kind, target.timeout);
-        let (jobs, queue) = mpsc::channel::<Job>();
-        crate::threads::spawn("flakegen-store", move || {
-            let mut session = Session::new(target);
-            queue.into_iter().for_each(|job| job(&mut session));
-        })?;
-        let store = Self(Arc::new(Handle { jobs: Some(jobs), kind, timeout, process }));
-        store.call(|_| Ok(()))?;
+        Self::connect(url::parse(url)?)
+    }
+
+    /// A store of your own, called `name` in messages. `connect` is called for each connection
+    /// that is needed: once now, and again after a failure or to run requests side by side.
+    ///
+    /// # Errors
+    ///
+    /// What the first `connect` returns.
+    pub fn with_backend<B: Backend + Send + 'static>(
+        name: &'static str,
+        connect: impl Fn() -> Result<B> + Send + Sync + 'static,
+    ) -> Result<Self> {
+        Self::connect(Target::new(name, move |_, _| connect().map(Plain)))
+    }
+
+    fn connect(target: Target) -> Result<Self> {
+        let (process, wait) = (Process::current()?, target.connect_wait);
+        let pool = AssertUnwindSafe(Pool::new(Hosts::new(target)));
+        let store = Self(Arc::new(Handle { pool, process }));
+        crate::backoff::retry(wait, || store.client(Queue::General).call(|_| Ok(())))?;
         Ok(store)
     }
 
-    /// Runs `request` on the store's thread. It must be safe to repeat: after a broken connection
-    /// it is tried once more.
-    pub(crate) fn call<T: Send + 'static>(
-        &self,
-        request: impl Fn(&mut dyn Backend) -> Result<T> + Send + 'static,
-    ) -> Result<T> {
-        let Handle { jobs, kind, timeout, process } = &*self.0;
-        process.check()?;
-        // Time to connect and to run the request, even if a backend misses its own deadline.
-        let patience = 2 * *timeout;
-        let give_up = Instant::now() + patience;
-        let (reply, answer) = mpsc::sync_channel(1);
-        let job = move |session: &mut Session| {
-            if Instant::now() < give_up {
-                reply.send(session.run(request)).ok();
-            }
-        };
-        jobs.as_ref().map(|jobs| jobs.send(Box::new(job)));
-        answer.recv_timeout(patience).unwrap_or_else(|_| {
-            Err(Error::new(
-                ErrorKind::Store,
-                format!("{kind} store: no answer within {patience:?}"),
-            ))
-        })
+    /// The settings by which this store can lose an acknowledged write, as far as its server
+    /// showed them at the latest login. Each is a sentence for people. This does no I/O.
+    pub fn warnings(&self) -> Vec<String> {
+        // In a child, the lock may be held by a thread that is not there.
+        let is_own = !self.0.process.is_inherited();
+        if is_own { lock(&self.0.pool.hosts.warnings).clone() } else { Vec::new() }
     }
 
-    pub(crate) fn kind(&self) -> &'static str {
-        self.0.kind
+    pub(crate) fn client(&self, queue: Queue) -> Client {
+        Client { store: self.clone(), queue, timeout: Duration::MAX }
+    }
+
+    pub(crate) fn is_in_memory(&self) -> bool {
+        self.0.pool.hosts.target.is_in_memory
+    }
+
+    /// How many connections were made. A new one may lead to another server.
+    pub(crate) fn connections(&self) -> u64 {
+        self.0.pool.hosts.connections.load(Relaxed)
     }
 
     /// Whether the two are clones of one handle.
@@ -122,8 +120,8 @@ impl Store {
 impl Drop for Handle {
     fn drop(&mut self) {
         if self.process.is_inherited() {
-            // Closing the channel takes a lock, which the parent's thread may have held.
-            std::mem::forget(self.jobs.take());
+            // Closing a channel takes a lock, which the parent's thread may have held.
+            std::mem::forget(Arc::clone(&self.pool));
         }
     }
 }
@@ -131,7 +129,58 @@ impl Drop for Handle {
 /// Shows the kind of store only, since the URL may hold a password.
 impl fmt::Debug for Store {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "Store({})", self.0.kind)
+        write!(f, "Store({})", self.0.pool.hosts.target.name)
+    }
+}
+
+/// Sends requests to a store's threads, and waits for their answers.
+pub(crate) struct Client {
+    pub store: Store,
+    pub queue: Queue,
+    /// The store's own applies if it is shorter.
+    timeout: Duration,
+}
+
+impl Client {
+    /// `request` must be safe to repeat: after a broken connection it is tried once more.
+    pub(crate) fn call<T: Send + 'static>(
+        &self,
+        request: impl Fn(&mut dyn Connection) -> Result<T> + Send + Sync + 'static,
+    ) -> Result<T> {
+        let Handle { pool, process } = &*self.store.0;
+        process.check()?;
+        let target = &pool.hosts.target;
+        let outcome = pool.call(self.queue, self.timeout.min(target.timeout), request);
+        outcome.map_err(|error| error.within(format_args!("{} store", target.name)))
+    }
+}
+
+impl Backend for Client {
+    fn read(&mut self, key: &str, slots: Range<i64>) -> Result<Vec<(i64, Vec<u8>)>> {
+        let key = key.to_owned();
+        self.call(move |connection| connection.read(&key, slots.clone()))
+    }
+
+    fn compare_and_swap(&mut self, key: &str, expected: &[Expected], new: &[u8]) -> Result<bool> {
+        let (key, expected, new) = (key.to_owned(), expected.to_vec(), new.to_vec());
+        self.call(move |connection| connection.compare_and_swap(&key, &expected, &new))
+    }
+
+    fn list(&mut self) -> Result<Vec<String>> {
+        self.call(|connection| connection.list())
+    }
+
+    fn clock_millis(&mut self) -> Result<Option<u64>> {
+        self.call(|connection| connection.clock_millis())
+    }
+
+    fn server(&mut self, key: &str) -> Result<Option<Server>> {
+        let key = key.to_owned();
+        self.call(move |connection| connection.server(&key))
+    }
+
+    fn set_timeout(&mut self, timeout: Duration) {
+        self.timeout = timeout;
     }
 }
 
@@ -146,15 +195,4 @@ pub(crate) fn check_name(what: &str, name: &str) -> Result<()> {
         return Ok(());
     };
     Err(Error::config(format!("{what} {} {problem}", Quoted(name))))
-}
-
-/// For stores that make a name one segment of a path.
-fn path_segment(name: &str) -> Result<&str> {
-    if name.starts_with('.') || name.contains(['/', '\\']) || (cfg!(windows) && name.contains(':'))
-    {
-        let message =
-            format!("{} cannot be a name in this store: it would read as a path", Quoted(name));
-        return Err(Error::config(message));
-    }
-    Ok(name)
 }

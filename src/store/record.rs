@@ -4,6 +4,12 @@ use crate::error::{Error, ErrorKind, Result};
 
 const FORMAT: u64 = 1;
 
+// The slots from 0 up are worker ids. The first release reads those and the layout's, and no other.
+pub(crate) const LAYOUT_SLOT: i64 = -1;
+pub(crate) const SERVER_SLOT: i64 = -2;
+/// Under a counter's name: the server on which it last skipped what a fail-over may have lost.
+pub(crate) const COUNTER_SERVER_SLOT: i64 = -3;
+
 /// No value may hold a space.
 pub(crate) fn seal(fields: &[(&str, &dyn std::fmt::Display)]) -> Vec<u8> {
     let body: String = fields.iter().map(|(key, value)| format!(" {key}={value}")).collect();

@@ -1,84 +1,150 @@
-//! The store thread's connection: opened on demand, dropped on failure, reopened with backoff.
+//! One thread's connection: opened on demand, dropped on failure, reopened with backoff.
 
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicU64, AtomicUsize};
+use std::sync::{Arc, Mutex, mpsc};
 use std::time::{Duration, Instant};
 
-use super::backend::Backend;
-use super::url::Target;
-use crate::error::{Error, ErrorKind, Result};
+use super::connection::{Connection, Target};
+use crate::backoff::Backoff;
+use crate::error::{Error, Fault, Result};
+use crate::sync::lock;
 
-/// Delays that double from 10 ms up to a cap.
-pub(crate) struct Backoff {
-    cap: Duration,
-    delay: Duration,
-    until: Instant,
+/// How long one host may take before the next is tried beside it.
+const HEAD_START: Duration = Duration::from_millis(200);
+
+/// What the sessions of one store share. Relaxed: the atomics are hints.
+pub(super) struct Hosts {
+    pub target: Target,
+    /// The host that answered last.
+    preferred: AtomicUsize,
+    /// How many connections were made.
+    pub connections: AtomicU64,
+    pub warnings: Mutex<Vec<String>>,
 }
 
-impl Backoff {
-    const FIRST: Duration = Duration::from_millis(10);
-    pub(crate) const LONGEST: Duration = Duration::from_secs(1);
-
-    pub(crate) fn new(cap: Duration) -> Self {
-        Self { cap, delay: Duration::ZERO, until: Instant::now() }
+impl Hosts {
+    pub(super) fn new(target: Target) -> Arc<Self> {
+        let (preferred, connections, warnings) = Default::default();
+        Arc::new(Self { target, preferred, connections, warnings })
     }
 
-    pub(crate) fn record<T>(&mut self, outcome: &Result<T>) {
-        self.delay = match outcome {
-            Ok(_) => Duration::ZERO,
-            Err(_) => (self.delay * 2).max(Self::FIRST).min(self.cap),
-        };
-        self.until = Instant::now() + self.delay;
+    /// The time to connect and run a request, even if a backend misses its own deadline.
+    pub(super) fn patience(&self, timeout: Duration) -> Duration {
+        2 * timeout + HEAD_START * (self.target.hosts as u32 - 1)
     }
 
-    /// Zero when it is time for another attempt.
-    pub(crate) fn left(&self) -> Duration {
-        self.until.saturating_duration_since(Instant::now())
+    fn connect(self: &Arc<Self>, timeout: Duration) -> Result<Box<dyn Connection>> {
+        let connection = match self.target.hosts {
+            1 => (self.target.connect)(0, timeout),
+            _ => self.connect_to_any(timeout),
+        }?;
+        self.connections.fetch_add(1, Relaxed);
+        let warnings = [self.target.warnings.clone(), connection.warnings()].concat();
+        let mut known = lock(&self.warnings);
+        #[cfg(feature = "tracing")]
+        for warning in warnings.iter().filter(|warning| !known.contains(warning)) {
+            tracing::warn!(store = self.target.name, "{warning}");
+        }
+        *known = warnings;
+        Ok(connection)
+    }
+
+    /// Each host has a thread and a deadline of its own, so one that hangs costs only its head start.
+    fn connect_to_any(self: &Arc<Self>, timeout: Duration) -> Result<Box<dyn Connection>> {
+        let (count, first) = (self.target.hosts, self.preferred.load(Relaxed));
+        let mut untried = (first..count).chain(0..first);
+        let (sender, outcomes) = mpsc::channel();
+        let mut errors = Vec::new();
+        while errors.len() < count {
+            let mut wait = 2 * timeout;
+            if let Some(host) = untried.next() {
+                let (hosts, sender) = (Arc::clone(self), sender.clone());
+                crate::threads::spawn("flakegen-connect", move || {
+                    sender.send((host, (hosts.target.connect)(host, timeout))).ok();
+                })?;
+                wait = HEAD_START;
+            }
+            match outcomes.recv_timeout(wait) {
+                Ok((host, Ok(connection))) => {
+                    self.preferred.store(host, Relaxed);
+                    return Ok(connection);
+                }
+                Ok((host, Err(error))) => errors.push((host, error)),
+                Err(_) if wait == HEAD_START => {}
+                Err(_) => break,
+            }
+        }
+        errors.sort_by_key(|error| error.0);
+        let causes: Vec<_> =
+            errors.iter().map(|(host, error)| format!("host {}: {error}", host + 1)).collect();
+        let message = format!("none of {count} hosts serves; {}", causes.join("; "));
+        // A wrong password on one host is wrong on all.
+        let lasting = errors.iter().find(|error| !error.1.is_transient());
+        Err(lasting.map_or_else(|| Error::store(&*message), |error| error.1.reworded(&message)))
     }
 }
 
 pub(super) struct Session {
-    target: Target,
+    hosts: Arc<Hosts>,
     /// The connection, or why there is none. `None` before the first attempt and after a break.
-    connection: Option<Result<Box<dyn Backend>>>,
+    connection: Option<Result<Box<dyn Connection>>>,
+    /// Callers have backoffs of their own, but there may be thousands of them.
     backoff: Backoff,
 }
 
 impl Session {
-    pub(super) fn new(target: Target) -> Self {
-        Self { target, connection: None, backoff: Backoff::new(Backoff::LONGEST / 2) }
+    pub(super) fn new(hosts: Arc<Hosts>) -> Self {
+        Self { hosts, connection: None, backoff: Backoff::up_to(Duration::from_millis(100)) }
     }
 
-    pub(super) fn run<T>(&mut self, request: impl Fn(&mut dyn Backend) -> Result<T>) -> Result<T> {
+    pub(super) fn run<T>(
+        &mut self,
+        timeout: Duration,
+        request: &impl Fn(&mut dyn Connection) -> Result<T>,
+    ) -> Result<T> {
         let (was_open, started) = (matches!(self.connection, Some(Ok(_))), Instant::now());
-        let is_broken = |error: &Error| error.kind() == ErrorKind::Store;
-        let mut outcome = self.attempt(&request);
+        let outcome = self.attempt(timeout, request);
         // Servers and proxies close idle connections, which only the next request finds out.
-        if was_open
-            && outcome.as_ref().is_err_and(is_broken)
-            && started.elapsed() < self.target.timeout / 2
-        {
-            outcome = self.attempt(&request);
+        if was_open && self.connection.is_none() && started.elapsed() < timeout / 2 {
+            return self.attempt(timeout, request);
         }
-        outcome.map_err(|error| error.within(format_args!("{} store", self.target.kind)))
+        outcome
     }
 
-    fn attempt<T>(&mut self, request: impl Fn(&mut dyn Backend) -> Result<T>) -> Result<T> {
+    fn attempt<T>(
+        &mut self,
+        timeout: Duration,
+        request: &impl Fn(&mut dyn Connection) -> Result<T>,
+    ) -> Result<T> {
         if self.backoff.left().is_zero() {
             self.connection.take_if(|connection| connection.is_err());
         }
         let connection = self.connection.get_or_insert_with(|| {
-            let connection = (self.target.connect)();
+            let connection = without_panic(|| self.hosts.connect(timeout));
             self.backoff.record(&connection);
             connection
         });
-        let outcome = request(connection.as_mut().map_err(|error| error.clone())?.as_mut());
+        let connection = connection.as_mut().map_err(|error| error.clone())?;
+        let outcome = without_panic(|| {
+            connection.set_timeout(timeout);
+            request(connection.as_mut())
+        });
         if let Err(error) = &outcome
-            && error.kind() == ErrorKind::Store
+            && matches!(error.fault(), Some(Fault::Unreachable | Fault::Refused))
         {
             #[cfg(feature = "tracing")]
-            tracing::debug!(store = self.target.kind, %error, "dropping the connection");
+            tracing::debug!(store = self.hosts.target.name, %error, "dropping the connection");
             // A late reply must not be read as the answer to the next request.
             self.connection = None;
         }
         outcome
     }
+}
+
+/// A user's backend may panic, and the thread has to outlive that.
+fn without_panic<T>(work: impl FnOnce() -> Result<T>) -> Result<T> {
+    let panicked = |_| Err(Error::store("the backend panicked").with_fault(Fault::Refused));
+    catch_unwind(AssertUnwindSafe(work)).unwrap_or_else(panicked)
 }

@@ -7,4 +7,8 @@ mod clock;
 #[cfg(not(flakegen_loom))]
 mod generator;
 #[cfg(not(flakegen_loom))]
+mod protocol;
+#[cfg(not(flakegen_loom))]
+mod segment;
+#[cfg(not(flakegen_loom))]
 mod simulation;

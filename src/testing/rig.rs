@@ -1,5 +1,6 @@
 //! A real holder and generator with no thread between them, for the simulation and the loom models.
 
+use std::collections::BTreeMap;
 use std::ops::Range;
 use std::sync::Arc;
 #[cfg(not(flakegen_loom))]
@@ -16,9 +17,9 @@ use crate::generator::permit::WorkerSource;
 use crate::generator::slow_path::Shared;
 use crate::generator::word::Word;
 use crate::lease::choice::Blocks;
-use crate::lease::holder::Holder;
-use crate::lease::ledger::{Ledger, Records};
-use crate::lease::record::Record;
+use crate::lease::protocol::{Holder, Step};
+use crate::lease::records::{Namespace, Record};
+use crate::store::backend::{Backend, Expected};
 use crate::{Clock, Generator, Layout, ManualClock};
 
 pub(crate) struct Rig {
@@ -43,7 +44,9 @@ impl Rig {
         ttl_millis: u64,
         time: &ManualClock,
     ) -> Self {
-        let holder = Holder::new(name.to_owned(), layout, Blocks { pool, count }, ttl_millis);
+        let (namespace, blocks) =
+            (Namespace::new("n").unwrap(), Blocks { pool, count, fixed: Vec::new() });
+        let holder = Holder::new(namespace, name.to_owned(), layout, blocks, ttl_millis);
         let process = Process::current().unwrap();
         let clock = Clock::manual(time).start(process, true).unwrap();
         let anchor = Anchor::new(&layout, &clock);
@@ -54,47 +57,64 @@ impl Rig {
             workers: Box::new(Unattended),
             process,
             max_wait: None,
+            waits: 0.into(),
         };
         // The second is a shard on the same worker ids; a test uses one or the other.
         let words = Word::each(&layout, &[0..count, 0..count], 0);
         Self { holder, ids: Generator { words, anchor, shared: Arc::new(shared), quiet_mask: 0 } }
     }
 
-    pub(crate) fn extend(&mut self, ledger: &impl Ledger) {
+    pub(crate) fn extend(&mut self, mut store: impl Backend) -> Option<Step> {
         let clock = &self.ids.shared.clock;
-        self.holder.extend(ledger, clock.now().millis()).ok();
+        let step = self.holder.extend(&mut store, &|| clock.now().millis()).ok();
+        if let Some(Step::Rival(_)) = step {
+            self.ids.anchor.expire(clock);
+        }
         self.holder.publish(clock.now().millis());
+        step
     }
 
-    pub(crate) fn release(&mut self, ledger: &impl Ledger) {
-        self.holder.release(ledger, Word::close_all(&self.ids.words, &self.ids.layout())).ok();
+    pub(crate) fn release(&mut self, mut store: impl Backend) {
+        self.holder.release(&mut store, Word::close_all(&self.ids.words, &self.ids.layout())).ok();
     }
 }
 
+pub(crate) type Slots = BTreeMap<i64, Vec<u8>>;
+
 /// A store that never fails. Like a SQL store, it applies a swap to each record that matches.
 #[derive(Default)]
-pub(crate) struct PlainLedger(pub Mutex<Records>);
+pub(crate) struct PlainStore(pub Mutex<Slots>);
 
-impl Ledger for PlainLedger {
-    fn clock_millis(&self) -> Result<Option<u64>> {
-        Ok(None)
+impl PlainStore {
+    pub(crate) fn record(&self, worker: i64) -> Option<Record> {
+        self.0.lock().unwrap().get(&worker).map(|bytes| Record::decode(bytes).unwrap())
     }
 
-    fn read(&self, workers: Range<u64>) -> Result<Records> {
+    pub(crate) fn set(&self, worker: i64, record: &Record) {
+        self.0.lock().unwrap().insert(worker, record.encode());
+    }
+}
+
+impl Backend for &PlainStore {
+    fn read(&mut self, _: &str, slots: Range<i64>) -> Result<Vec<(i64, Vec<u8>)>> {
         Ok(self
             .0
             .lock()
             .unwrap()
-            .range(workers)
-            .map(|(worker, record)| (*worker, record.clone()))
+            .range(slots)
+            .map(|(slot, bytes)| (*slot, bytes.clone()))
             .collect())
     }
 
-    fn swap(&self, expected: &[(u64, Option<&Record>)], new: &Record) -> Result<bool> {
-        let mut records = self.0.lock().unwrap();
+    fn compare_and_swap(&mut self, _: &str, expected: &[Expected], new: &[u8]) -> Result<bool> {
+        let mut slots = self.0.lock().unwrap();
         let matching: Vec<_> =
-            expected.iter().filter(|(worker, old)| records.get(worker) == *old).collect();
-        records.extend(matching.iter().map(|(worker, _)| (*worker, new.clone())));
+            expected.iter().filter(|(slot, old)| slots.get(slot) == old.as_ref()).collect();
+        slots.extend(matching.iter().map(|(slot, _)| (*slot, new.to_vec())));
         Ok(matching.len() == expected.len())
+    }
+
+    fn list(&mut self) -> Result<Vec<String>> {
+        Ok(vec!["n".to_owned()])
     }
 }

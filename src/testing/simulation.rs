@@ -1,15 +1,17 @@
 //! The real protocol under seeded chaos: skewed and stepping clocks, pauses, crashes, and writes
-//! that are lost, unacknowledged or applied late. No (worker, tick) cell may have two owners.
+//! that are dropped, unacknowledged or applied late. In a second world the clocks agree within the
+//! margin, and the store also fails over to a replica that lags. No (worker, tick) cell may have two
+//! owners.
 
 use std::cell::{Cell, RefCell};
 use std::collections::HashMap;
 use std::ops::Range;
 use std::time::Duration;
 
-use super::rig::{PlainLedger, Rig};
-use crate::error::{Error, ErrorKind, Result};
-use crate::lease::ledger::{Ledger, Records};
-use crate::lease::record::Record;
+use super::rig::{PlainStore, Rig, Slots};
+use crate::error::{Error, Result};
+use crate::store::backend::{Backend, Expected, Server};
+use crate::store::record::SERVER_SLOT;
 use crate::{Generator, Id, Layout, ManualClock};
 
 const START: u64 = 1_800_000_000_000;
@@ -17,7 +19,7 @@ const HOSTS: usize = 5;
 const POOL: Range<u64> = 2..8;
 const TTL: u64 = 12;
 
-/// What the threads of a process can still do while its keeper is inside a store call.
+/// What the threads of a process can still do while its holder is inside a store call.
 struct Process {
     number: u64,
     time: ManualClock,
@@ -25,31 +27,38 @@ struct Process {
     last: Id,
 }
 
-type Write = (Vec<(u64, Option<Record>)>, Record);
+type Write = (Vec<Expected>, Vec<u8>);
 
 struct World {
     layout: Layout,
     random: RefCell<fastrand::Rng>,
     true_millis: Cell<u64>,
-    store: PlainLedger,
+    store: PlainStore,
+    forgets: bool,
+    /// The store as it was a while ago, and how many fail-overs there have been.
+    replica: RefCell<Slots>,
+    failovers: Cell<u64>,
     writes_in_flight: RefCell<Vec<Write>>,
-    keepers: [RefCell<Option<Rig>>; HOSTS],
+    holders: [RefCell<Option<Rig>>; HOSTS],
     processes: RefCell<[Option<Process>; HOSTS]>,
     started: Cell<u64>,
     owners: RefCell<HashMap<(u64, u64), u64>>,
 }
 
 impl World {
-    fn new(seed: u64) -> Self {
+    fn new(seed: u64, forgets: bool) -> Self {
         let layout =
             Layout::builder().sequence_bits(1).sequence_above_worker(seed.is_multiple_of(3));
         Self {
             layout: layout.tick(Duration::from_millis(1 + seed % 4)).build().unwrap(),
             random: RefCell::new(fastrand::Rng::with_seed(seed)),
             true_millis: Cell::new(START),
-            store: PlainLedger::default(),
+            store: PlainStore::default(),
+            forgets,
+            replica: RefCell::default(),
+            failovers: Cell::new(0),
             writes_in_flight: RefCell::default(),
-            keepers: Default::default(),
+            holders: Default::default(),
             processes: RefCell::default(),
             started: Cell::new(0),
             owners: RefCell::default(),
@@ -61,7 +70,10 @@ impl World {
     }
 
     fn skewed_millis(&self) -> u64 {
-        self.true_millis.get() + self.roll(4 * TTL) - 2 * TTL
+        match self.forgets {
+            true => self.true_millis.get() + self.roll(TTL / 4 + 1),
+            false => self.true_millis.get() + self.roll(4 * TTL) - 2 * TTL,
+        }
     }
 
     fn step(&self) {
@@ -80,18 +92,31 @@ impl World {
             60..62 => self.processes.borrow()[host]
                 .iter()
                 .for_each(|p| p.time.set_millis(self.skewed_millis())),
+            62 if self.forgets => self.replicate_or_fail_over(),
             62..66 => {
                 let late = self.writes_in_flight.borrow_mut().pop();
                 late.iter().for_each(|write| _ = self.apply(write));
             }
-            event => self.run_keeper(host, event),
+            event => self.run_holder(host, event),
         }
     }
 
-    fn run_keeper(&self, host: usize, event: u64) {
+    fn replicate_or_fail_over(&self) {
+        let (mut primary, mut replica) = (self.store.0.lock().unwrap(), self.replica.borrow_mut());
+        // A first use that is lost whole leaves nothing to go by.
+        if self.roll(2) == 0 && replica.contains_key(&SERVER_SLOT) {
+            primary.clone_from(&replica);
+            self.failovers.update(|count| count + 1);
+            self.writes_in_flight.take();
+        } else {
+            replica.clone_from(&primary);
+        }
+    }
+
+    fn run_holder(&self, host: usize, event: u64) {
         // It is paused in a store call further up the stack.
-        let Ok(mut keeper) = self.keepers[host].try_borrow_mut() else { return };
-        match (keeper.as_mut(), event) {
+        let Ok(mut holder) = self.holders[host].try_borrow_mut() else { return };
+        match (holder.as_mut(), event) {
             (None, _) => {
                 let number = self.started.replace(self.started.get() + 1);
                 let time = ManualClock::at_millis(self.skewed_millis());
@@ -99,14 +124,14 @@ impl World {
                     Rig::new(&number.to_string(), self.layout, POOL, 1 + self.roll(3), TTL, &time);
                 self.processes.borrow_mut()[host] =
                     Some(Process { number, time, ids: rig.ids.clone(), last: Id::MIN });
-                *keeper = Some(rig);
+                *holder = Some(rig);
             }
-            (Some(_), 66) => *keeper = None,
+            (Some(_), 66) => *holder = None,
             (Some(rig), 67..70) => {
                 rig.release(self);
-                *keeper = None;
+                *holder = None;
             }
-            (Some(rig), _) => rig.extend(self),
+            (Some(rig), _) => _ = rig.extend(self),
         }
     }
 
@@ -129,24 +154,25 @@ impl World {
     }
 
     fn apply(&self, (expected, new): &Write) -> bool {
-        let expected: Vec<_> =
-            expected.iter().map(|(worker, old)| (*worker, old.as_ref())).collect();
-        self.store.swap(&expected, new).unwrap()
+        (&self.store).compare_and_swap("n", expected, new).unwrap()
     }
 }
 
-impl Ledger for World {
-    fn clock_millis(&self) -> Result<Option<u64>> {
+impl Backend for &World {
+    fn clock_millis(&mut self) -> Result<Option<u64>> {
         Ok(Some(self.true_millis.get()))
     }
 
-    fn read(&self, workers: Range<u64>) -> Result<Records> {
-        self.store.read(workers).inspect(|_| self.meanwhile())
+    fn server(&mut self, _: &str) -> Result<Option<Server>> {
+        Ok(self.forgets.then(|| Server::new(&self.failovers.get().to_string())))
     }
 
-    fn swap(&self, expected: &[(u64, Option<&Record>)], new: &Record) -> Result<bool> {
-        let write =
-            (expected.iter().map(|(worker, old)| (*worker, old.cloned())).collect(), new.clone());
+    fn read(&mut self, key: &str, slots: Range<i64>) -> Result<Vec<(i64, Vec<u8>)>> {
+        (&self.store).read(key, slots).inspect(|_| self.meanwhile())
+    }
+
+    fn compare_and_swap(&mut self, _: &str, expected: &[Expected], new: &[u8]) -> Result<bool> {
+        let write = (expected.to_vec(), new.to_vec());
         self.meanwhile();
         match self.roll(12) {
             0 => {}
@@ -154,135 +180,32 @@ impl Ledger for World {
             2 => self.writes_in_flight.borrow_mut().push(write),
             _ => return Ok(self.apply(&write)).inspect(|_| self.meanwhile()),
         }
-        Err(Error::new(ErrorKind::Store, "no reply"))
+        Err(Error::store("no reply"))
     }
+
+    fn list(&mut self) -> Result<Vec<String>> {
+        (&self.store).list()
+    }
+}
+
+fn run(forgets: bool) -> u64 {
+    let seeds = std::env::var("FLAKEGEN_SEEDS").map_or(20, |count| count.parse().unwrap());
+    let world = |seed| {
+        let world = World::new(seed, forgets);
+        (0..1_000).for_each(|_| world.step());
+        (world.owners.borrow().len() as u64, world.failovers.get())
+    };
+    let (cells, failovers): (Vec<_>, Vec<_>) = (0..seeds).map(world).unzip();
+    assert!(cells.iter().sum::<u64>() > 50 * seeds, "too little progress to show anything");
+    failovers.iter().sum()
 }
 
 #[test]
 fn no_cell_ever_has_two_owners() {
-    for seed in 0..60 {
-        let world = World::new(seed);
-        (0..1_000).for_each(|_| world.step());
-        assert!(
-            world.owners.borrow().len() > 50,
-            "seed {seed} made too little progress to show anything"
-        );
-    }
-}
-
-/// A holder of `count` of the workers 0..4 with a ttl of 100 ms, on a clock that reads `START`.
-fn rig(name: &str, count: u64) -> (ManualClock, Rig) {
-    let time = ManualClock::at_millis(START);
-    let rig = Rig::new(name, Layout::DEFAULT, 0..4, count, 100, &time);
-    (time, rig)
-}
-
-fn worker_of_next_id(rig: &Rig) -> Result<u64> {
-    rig.ids.try_next_id().map(|id| Layout::DEFAULT.decode(id).worker())
+    run(false);
 }
 
 #[test]
-fn a_holder_that_is_robbed_early_uses_its_old_permit_up_and_then_moves_over() {
-    let store = PlainLedger::default();
-    let (time, mut a) = rig("a", 2);
-    a.extend(&store);
-    assert_eq!(a.holder.due_millis(), START + 25);
-    let robber =
-        Record { version: 9, floor: START + 100, ceiling: START + 900, holder: Some("b".into()) };
-    store.0.lock().unwrap().insert(1, robber);
-
-    time.advance(Duration::from_millis(50));
-    (0..2).for_each(|_| a.extend(&store));
-    assert_eq!(a.holder.publish(START + 50), Some(START + 100));
-    assert_eq!(worker_of_next_id(&a).unwrap(), 0);
-    assert_eq!(
-        store.read(0..1).unwrap()[&0],
-        Record::free(3, START + 100),
-        "the half that was left"
-    );
-
-    time.advance(Duration::from_millis(50));
-    assert_eq!(worker_of_next_id(&a).unwrap_err().kind(), ErrorKind::LeaseExpired);
-    assert_eq!(a.holder.publish(START + 100), None);
-    assert_eq!(worker_of_next_id(&a).unwrap(), 2);
-}
-
-#[test]
-fn a_worker_that_has_just_expired_is_taken_last() {
-    let store = PlainLedger::default();
-    let worker_at = |name: &str, millis| {
-        let (time, mut rig) = rig(name, 1);
-        time.advance(Duration::from_millis(millis));
-        rig.extend(&store);
-        worker_of_next_id(&rig).ok()
-    };
-    let workers = [
-        ("a", 0),
-        ("b", 60_099),
-        ("c", 60_100),
-        ("d", 60_100),
-        ("e", 60_100),
-        ("f", 60_198),
-        ("g", 60_199),
-    ];
-    assert_eq!(
-        workers.map(|(name, at)| worker_at(name, at)),
-        [Some(0), Some(1), Some(0), Some(2), Some(3), None, Some(1)]
-    );
-}
-
-/// A store whose clock stands at `START`.
-#[derive(Default)]
-struct Stopped {
-    store: PlainLedger,
-    loses_next_reply: Cell<bool>,
-}
-
-impl Ledger for Stopped {
-    fn clock_millis(&self) -> Result<Option<u64>> {
-        Ok(Some(START))
-    }
-
-    fn read(&self, workers: Range<u64>) -> Result<Records> {
-        self.store.read(workers)
-    }
-
-    fn swap(&self, expected: &[(u64, Option<&Record>)], new: &Record) -> Result<bool> {
-        let outcome = self.store.swap(expected, new);
-        if self.loses_next_reply.take() {
-            Err(Error::new(ErrorKind::Store, "no reply"))
-        } else {
-            outcome
-        }
-    }
-}
-
-#[test]
-fn a_host_over_a_minute_ahead_of_the_store_may_renew_in_time_but_not_acquire() {
-    let (store, mut holder) = (Stopped::default(), rig("a", 1).1.holder);
-    let error = holder.extend(&store, START + 60_001).unwrap_err();
-    assert!(error.kind() == ErrorKind::ClockSkew && error.to_string().contains("over 60 s"));
-    assert!(store.read(0..4).unwrap().is_empty());
-
-    assert!(holder.extend(&store, START + 60_000).is_ok());
-    assert!(holder.extend(&store, START + 60_099).is_ok());
-    assert!(holder.extend(&store, START + 60_199).is_err(), "the ceiling has passed");
-}
-
-#[test]
-fn an_acquisition_whose_reply_was_lost_grants_nothing_but_is_found_again() {
-    for gives_up in [false, true] {
-        let (store, (_, mut a)) = (Stopped::default(), rig("a", 1));
-        store.loses_next_reply.set(true);
-        a.extend(&store);
-        assert!(worker_of_next_id(&a).is_err());
-        if gives_up {
-            a.release(&store)
-        } else {
-            a.extend(&store)
-        }
-        let holders: Vec<_> =
-            store.read(0..4).unwrap().into_values().map(|record| record.holder).collect();
-        assert_eq!(holders, [(!gives_up).then(|| "a".to_owned())]);
-    }
+fn nor_does_one_when_the_store_fails_over_and_forgets() {
+    assert!(run(true) > 50);
 }

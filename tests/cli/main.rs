@@ -18,6 +18,7 @@ struct Run {
 fn command(line: &str) -> Command {
     let mut command = Command::new(env!("CARGO_BIN_EXE_flakegen"));
     command.args(line.split_whitespace()).env_remove("FLAKEGEN_STORE").env_remove("FLAKEGEN_KEY");
+    command.env_remove("FLAKEGEN_NAMESPACE");
     command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
     command
 }

@@ -63,3 +63,43 @@ fn segment_creates_lists_and_draws_without_a_gap() {
     assert_eq!(on(&store, "segment draw invoice -n 2 --stride 10 --offset 3").ok(), "103\n113\n");
     assert_eq!(cells(&on(&store, "segment list").ok(), 1), ["invoice", "122", "50"]);
 }
+
+#[test]
+fn a_new_series_beside_others_is_announced_or_refused() {
+    let store = TempDir::new().unwrap();
+    on(&store, "generate --namespace orders").ok();
+    on(&store, "generate --namespace ordres --no-create").fails(2, "does not exist");
+    for line in ["generate --namespace ordres", "generate"] {
+        let run = on(&store, line);
+        assert!(
+            run.code == 0 && run.err.contains("new series") && run.err.contains("\"orders\""),
+            "{}",
+            run.err
+        );
+        on(&store, line).ok();
+    }
+    let line = format!("generate --no-create --store file:{}", store.path().display());
+    finish(command(&line).env("FLAKEGEN_NAMESPACE", "orders\r"), b"").ok();
+    finish(command(&line).env("FLAKEGEN_NAMESPACE", "other"), b"")
+        .fails(2, "\"other\" does not exist");
+}
+
+#[test]
+fn a_url_in_the_wrong_place_is_never_printed() {
+    let url = "postgres://u:hunter2@h/db";
+    for line in [
+        "generate ",
+        "",
+        "generate --layout ",
+        "generate --namespace=",
+        "decode ",
+        "segment draw ",
+        "range now ",
+    ] {
+        let run = run(&format!("{line}{url}"));
+        run.fails(2, "--store");
+        assert!(!run.err.contains("hunter2"));
+    }
+    let run = finish(&mut command("decode"), url.as_bytes());
+    assert!(run.code == 1 && !run.err.contains("hunter2"), "{}", run.err);
+}

@@ -80,7 +80,8 @@ fn a_lock_that_a_paused_process_holds_times_out() {
     let site = Site::file();
     let lock = fs::File::create(path(&site, "orders.workers.lock")).unwrap();
     lock.lock().unwrap();
-    assert_fails(leased(site.lease()), ErrorKind::Store, &["stayed locked"]);
+    let impatient = site.lease().max_wait(crate::support::millis(1_000));
+    assert_fails(leased(impatient), ErrorKind::Store, &["stayed locked"]);
     lock.unlock().unwrap();
     assert!(leased(site.lease()).is_ok());
 }
@@ -94,4 +95,33 @@ fn the_folder_is_created_and_a_file_in_its_place_is_an_error() {
     assert_fails(site.open().counters(), ErrorKind::Store, &["odd.counter"]);
     fs::write(path(&site, "plain"), "").unwrap();
     assert_fails(Store::open(&format!("{}/plain", site.url)), ErrorKind::Store, &["plain"]);
+}
+
+#[test]
+#[cfg(target_os = "linux")]
+fn a_file_without_an_end_is_refused() {
+    let site = Site::file();
+    std::os::unix::fs::symlink("/dev/zero", path(&site, "orders.workers")).unwrap();
+    assert_fails(leased(site.lease()), StoreData, &["orders.workers", "64 MiB"]);
+}
+
+#[test]
+fn a_pooled_lease_avoids_the_fixed_ids_of_its_process_and_any_lease_starts_above_them() {
+    let layout = flakegen::Layout::builder().tick(crate::support::millis(200)).build().unwrap();
+    let (site, builder) = (Site::file(), flakegen::Generator::builder().layout(layout));
+    let fixed = builder.clone().workers(0..100).build().unwrap();
+    assert_eq!(builder.clone().lease(site.lease()).build().unwrap().status().workers(), 100..101);
+    assert!(
+        builder.clone().lease(site.lease().pool(7..8)).build().is_ok(),
+        "it may be another series"
+    );
+
+    let mut issued = vec![fixed.next_id().unwrap()];
+    fixed.close().unwrap();
+    issued.push(
+        builder.clone().lease(site.lease().worker(0)).build().unwrap().try_next_id().unwrap(),
+    );
+    issued.push(builder.workers(0..100).build().unwrap().try_next_id().unwrap());
+    let ticks: Vec<_> = issued.into_iter().map(|id| layout.decode(id).unix_millis()).collect();
+    assert!(ticks.is_sorted_by(|a, b| a < b), "{ticks:?}");
 }

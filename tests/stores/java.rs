@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use flakegen::ErrorKind::{ClockSkew, StoreData, UnknownCounter, WorkerInUse};
+use flakegen::ErrorKind::{ClockSkew, InvalidConfig, StoreData, UnknownCounter, WorkerInUse};
 use flakegen::Id;
 use zookeeper_client::{Acls, CreateMode};
 
@@ -15,9 +15,12 @@ crate::conformance!([postgres mysql]:
     leafs_update_on_the_same_row_never_overlaps_ours,
     a_bad_step_in_the_table_is_refused,
     each_fetch_grants_what_java_leaf_got,
+    a_missing_worker_node_table_is_not_created_when_that_is_turned_off,
+    a_pool_that_auto_increment_was_moved_past_is_never_javas,
+    a_locked_row_holds_up_neither_other_counters_nor_a_lease,
 );
 crate::conformance!([redis]: incr_on_the_same_key_never_overlaps_ours, a_deleted_key_does_not_start_again);
-crate::conformance!([zookeeper]: leafs_tree_stays_readable_by_java_leaf);
+crate::conformance!([zookeeper]: leafs_tree_stays_readable_by_java_leaf, an_address_can_go_back_and_forth_between_java_and_us);
 
 fn each_start_takes_a_new_worker_node_row(site: &Site) {
     let start =
@@ -136,4 +139,85 @@ fn leafs_tree_stays_readable_by_java_leaf(site: &Site) {
     assert_eq!([80, 808].map(|port| leased(lease(port)).unwrap().status().workers()), [0..1, 3..4]);
     assert_eq!(taken_over.status().workers(), 1..2);
     assert_eq!(block_on(java.list_children(FOREVER)).unwrap().len(), 4);
+}
+
+fn a_missing_worker_node_table_is_not_created_when_that_is_turned_off(site: &Site) {
+    let start = |create| leased(site.lease().baidu_worker_node("host", 80).create(create));
+    assert_fails(start(false), InvalidConfig, &["WORKER_NODE does not exist"]);
+    assert!(site.open().namespaces().unwrap().is_empty());
+    start(true).unwrap();
+    let other = flakegen::Lease::new(&site.open(), "new").baidu_worker_node("host", 80);
+    assert_eq!(leased(other.create(false)).unwrap().status().workers(), 2..3);
+}
+
+fn a_pool_that_auto_increment_was_moved_past_is_never_javas(site: &Site) {
+    let start_as_java =
+        || leased(site.lease().baidu_worker_node("java", 80)).unwrap().status().workers().start;
+    start_as_java();
+    let mark = if site.url.starts_with("mysql") { "-- MySQL" } else { "-- PostgreSQL" };
+    let advice =
+        include_str!("../../docs/migrating.md").lines().find(|line| line.ends_with(mark)).unwrap();
+    Sql::connect(&site.url).run(advice.split_once(';').unwrap().0);
+    assert_eq!(start_as_java(), 1_000);
+}
+
+/// Java Leaf holds its row in a transaction, and may hang there.
+fn a_locked_row_holds_up_neither_other_counters_nor_a_lease(site: &Site) {
+    let proxy = crate::proxy::Proxy::before(&site.url);
+    let store = flakegen::Store::open(&proxy.url).unwrap();
+    let build = |name| {
+        flakegen::Segments::builder(&store, name)
+            .create(true)
+            .step(1)
+            .prefetch(false)
+            .build()
+            .unwrap()
+    };
+    let (stuck, healthy) = (build("stuck"), build("healthy"));
+    let ids = leased(flakegen::Lease::new(&store, "orders").ttl(Duration::from_secs(1))).unwrap();
+    let leaf = Sql::connect(&site.url);
+    leaf.run("BEGIN");
+    leaf.run("UPDATE leaf_alloc SET max_id = max_id + 1 WHERE biz_tag = 'stuck'");
+
+    assert!(stuck.try_next_id().is_err());
+    eventually(|| {
+        healthy.next_id().and(ids.try_next_id()).unwrap();
+        (stuck.status().failed_loads() >= 4).then_some(())
+    });
+    assert!(u64::from(healthy.next_id().unwrap()) > 30 && proxy.faults().connections <= 4);
+    leaf.run("COMMIT");
+    assert_eq!(
+        u64::from(stuck.next_id().unwrap()),
+        2,
+        "a request that failed took a number after all"
+    );
+}
+
+fn an_address_can_go_back_and_forth_between_java_and_us(site: &Site) {
+    const NODE: &str = "/snowflake/orders/forever/10.0.0.1:80-0000000000";
+    let lease = site
+        .lease()
+        .leaf_node("orders", "10.0.0.1:80".parse().unwrap())
+        .ttl(Duration::from_secs(600));
+    assert_fails(leased(lease.clone().create(false)), InvalidConfig, &["leaf.name"]);
+    let java = zookeeper_client(&site.url, false);
+    let stamp =
+        |ids: &flakegen::Generator| ids.layout().decode(ids.next_id().unwrap()).unix_millis();
+    let node_time = || {
+        let data: serde_json::Value =
+            serde_json::from_slice(&block_on(java.get_data(NODE)).unwrap().0).unwrap();
+        data["timestamp"].as_u64().unwrap()
+    };
+
+    let ours = leased(lease.clone()).unwrap();
+    let last = eventually(|| Some(stamp(&ours)).filter(|&time| time > node_time() + 50));
+    ours.close().unwrap();
+    assert!(node_time() > last, "Java would start below our IDs");
+    let again = stamp(&leased(lease.clone().create(false)).unwrap());
+    assert!(again < last + 3_000, "we wrote last, so there is nothing to wait for");
+
+    let java_wrote = again + 500;
+    let data = format!(r#"{{"ip":"10.0.0.1","port":"80","timestamp":{java_wrote}}}"#);
+    block_on(java.set_data(NODE, data.as_bytes(), None)).unwrap();
+    assert!(stamp(&leased(lease).unwrap()) >= java_wrote + 3_000);
 }

@@ -8,7 +8,7 @@ use flakegen::{Generator, Layout, Lease, Segments};
 use crate::site::{Site, leased};
 use crate::support::{assert_fails, assert_rising, eventually, millis, race, take};
 
-crate::conformance!([memory file postgres mysql redis zookeeper]:
+crate::conformance!([memory file postgres mysql redis zookeeper etcd]:
     holders_that_start_together_get_disjoint_blocks,
     a_live_holder_keeps_its_worker_and_one_too_many_gets_a_clear_error,
     a_clean_restart_does_not_wait_out_the_ttl,
@@ -16,6 +16,8 @@ crate::conformance!([memory file postgres mysql redis zookeeper]:
     another_layout_is_refused,
     a_name_stays_a_name_or_is_refused,
     everything_works_inside_a_tokio_runtime,
+    the_exported_suite_passes,
+    a_namespace_is_not_created_when_that_is_turned_off,
 );
 
 fn holders_that_start_together_get_disjoint_blocks(site: &Site) {
@@ -113,4 +115,15 @@ fn everything_works_inside_a_tokio_runtime(site: &Site) {
         assert!(site.counter().prefetch(false).build().unwrap().next_id().is_ok());
     });
     assert!(site.open().workers("orders").unwrap()[0].holder_pid().is_none());
+}
+
+fn the_exported_suite_passes(site: &Site) {
+    flakegen::backend::check(|| Ok(site.open())).unwrap();
+}
+
+fn a_namespace_is_not_created_when_that_is_turned_off(site: &Site) {
+    assert_fails(leased(site.lease().create(false)), InvalidConfig, &["\"orders\" does not exist"]);
+    assert!(site.open().namespaces().unwrap().is_empty());
+    leased(site.lease()).unwrap();
+    assert!(leased(site.lease().create(false)).is_ok());
 }

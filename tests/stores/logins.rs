@@ -7,11 +7,16 @@ use crate::servers::{Redis, Sql, fresh_name, variable};
 use crate::site::{Site, leased};
 use crate::support::assert_fails;
 
-crate::conformance!([postgres mysql redis zookeeper]:
+crate::conformance!([postgres mysql redis zookeeper etcd]:
     a_wrong_password_is_refused_and_never_shown,
     tls_works_with_the_right_ca_and_name_only,
 );
-crate::conformance!([postgres mysql]: a_role_that_cannot_create_tables_works_on_the_documented_ones);
+crate::conformance!([postgres mysql]:
+    a_role_that_cannot_create_tables_works_on_the_documented_ones,
+    each_documented_grant_suffices,
+    a_table_without_its_key_is_refused,
+);
+crate::conformance!([zookeeper]: a_path_that_exists_under_a_read_only_parent_works);
 
 fn generate(url: &str) -> Result<(), Error> {
     leased(Lease::new(&Store::open(url)?, "orders"))?.next_id().map(drop)
@@ -30,6 +35,10 @@ fn a_wrong_password_is_refused_and_never_shown(site: &Site) {
         (with_password("x#hunter2"), InvalidConfig),
         (format!("{}?hunter2=hunter2", site.url), InvalidConfig),
         (format!("{}?timeout=hunter2", site.url), InvalidConfig),
+        (format!("{}&password=hunter2", site.url), InvalidConfig),
+        (format!("{}?tls_ca=a?password=hunter2", site.url), InvalidConfig),
+        // A wrong password is not waited for, or this would take an hour.
+        (format!("{}?connect_wait=1h", with_password("hunter2")), ErrorKind::Store),
         (without_host, InvalidConfig),
     ] {
         let error = assert_fails(generate(&url), kind, &[]);
@@ -42,6 +51,7 @@ fn tls_works_with_the_right_ca_and_name_only(site: &Site) {
         "po" => format!("{}?sslmode=verify-full&sslrootcert=", site.url),
         "my" => format!("{}?ssl-mode=VERIFY_IDENTITY&ssl-ca=", site.url),
         "re" => format!("{}?ssl_ca_certs=", variable("REDIS_TLS")),
+        "et" => format!("{}/{}?tls_ca=", variable("ETCD_TLS"), fresh_name()),
         _ => format!("{}/{}?tls_ca=", variable("ZOOKEEPER_TLS"), fresh_name()),
     };
     let with_ca = |name: &str| format!("{url}{}/{name}.pem", variable("DIR"));
@@ -54,7 +64,8 @@ fn tls_works_with_the_right_ca_and_name_only(site: &Site) {
         &[cause],
     );
     assert_fails(generate(&with_ca("missing")), InvalidConfig, &["missing.pem"]);
-    if !url.starts_with("zk") {
+    assert_fails(generate(&format!("{url}/dev/zero")), InvalidConfig, &["1 MiB"]);
+    if !url.starts_with(['z', 'e']) {
         assert_fails(generate(url.rsplit_once(['&', '?']).unwrap().0), ErrorKind::Store, &[cause]);
     }
 }
@@ -101,4 +112,66 @@ fn a_redis_that_can_forget_is_refused_unless_the_user_opts_in() {
     configure("appendonly no maxmemory 0");
     assert_fails(generate(&url), InvalidConfig, &["appendonly", "allow_volatile=true"]);
     generate(&format!("{url}?allow_volatile=true")).unwrap();
+}
+
+fn each_documented_grant_suffices(site: &Site) {
+    let (admin, user) = (Sql::connect(&site.url), fresh_name());
+    leased(site.lease().baidu_worker_node("host", 1)).unwrap();
+    site.counter().build().unwrap();
+    let (dialect, account, create) = match admin {
+        Sql::Postgres(_) => ("-- Grants, PostgreSQL", user.clone(), "PASSWORD"),
+        Sql::MySql(_) => ("-- Grants, MySQL", format!("{user}@'127.0.0.1'"), "IDENTIFIED BY"),
+    };
+    admin.run(&format!("CREATE USER {account} {create} 's3cr@t/pw'"));
+    let grants =
+        include_str!("../../docs/stores.md").split_once(dialect).unwrap().1.lines().skip(1);
+    for grant in grants.take_while(|line| line.starts_with("GRANT")) {
+        admin.run(&grant.replace("TO ids", &format!("TO {account}")));
+    }
+    let url = site.url.replacen("flakegen", &user, 1);
+    flakegen::backend::check(|| Store::open(&url)).unwrap();
+    let store = Store::open(&url).unwrap();
+    leased(Lease::new(&store, "orders").baidu_worker_node("host", 1).create(false)).unwrap();
+    Segments::builder(&store, "invoice").skip_after_failover(1_000).build().unwrap();
+    assert!(
+        site.back_door.record("orders", -2).contains(" server=")
+            && site.back_door.record("invoice", -3).contains(" server=")
+    );
+}
+
+fn a_table_without_its_key_is_refused(site: &Site) {
+    let admin = Sql::connect(&site.url);
+    admin.run("CREATE TABLE flakegen_workers (namespace VARCHAR(128), worker BIGINT, record VARCHAR(300), UNIQUE (namespace, worker, record))");
+    admin.run("CREATE TABLE leaf_alloc (id INT, biz_tag VARCHAR(128), max_id BIGINT, step INT, update_time TIMESTAMP)");
+    admin.run("CREATE INDEX not_unique ON leaf_alloc (biz_tag)");
+    assert_fails(
+        generate(&site.url),
+        ErrorKind::StoreData,
+        &["flakegen_workers", "PRIMARY KEY (namespace, worker)"],
+    );
+    assert_fails(
+        site.counter().build(),
+        ErrorKind::StoreData,
+        &["leaf_alloc", "PRIMARY KEY (biz_tag)"],
+    );
+    admin.run("CREATE UNIQUE INDEX a ON flakegen_workers (worker, namespace)");
+    admin.run("CREATE UNIQUE INDEX b ON leaf_alloc (biz_tag)");
+    assert!(generate(&site.url).is_ok() && site.counter().build().is_ok());
+}
+
+fn a_path_that_exists_under_a_read_only_parent_works(site: &Site) {
+    use zookeeper_client::{Acls, CreateMode};
+    let (server, name) = site.url.rsplit_once('/').unwrap();
+    let admin = crate::servers::zookeeper_client(server, false);
+    let open = CreateMode::Persistent.with_acls(Acls::anyone_all());
+    crate::servers::block_on(async {
+        admin.mkdir(&format!("/{name}/ours"), &open).await.unwrap();
+        admin.set_acl(&format!("/{name}"), &Acls::anyone_read(), None).await.unwrap();
+    });
+    generate(&format!("{}/ours", site.url)).unwrap();
+    assert_fails(
+        generate(&format!("{}/other", site.url)),
+        ErrorKind::Store,
+        &["cannot create", "/other"],
+    );
 }

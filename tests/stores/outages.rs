@@ -9,13 +9,15 @@ use crate::proxy::Proxy;
 use crate::site::{Site, leased};
 use crate::support::{assert_fails, assert_rising, eventually, millis, take};
 
-crate::conformance!([postgres mysql redis zookeeper]:
+crate::conformance!([postgres mysql redis zookeeper etcd]:
     a_short_outage_is_no_error_and_a_long_one_ends_at_the_ceiling,
     a_lease_write_whose_reply_is_lost_repeats_nothing,
     round_trips_to_acquire_do_not_grow_with_the_pool,
     buffered_ranges_outlast_the_store_and_it_recovers,
     a_range_whose_reply_is_lost_is_skipped,
     a_thousand_counters_share_one_connection,
+    a_connection_that_goes_silent_is_replaced_well_inside_a_short_ttl,
+    a_start_waits_for_a_store_that_is_briefly_away,
 );
 
 fn behind_proxy(site: &Site) -> (Proxy, Store) {
@@ -123,9 +125,9 @@ fn a_range_whose_reply_is_lost_is_skipped(site: &Site) {
     let numbers =
         Segments::builder(&store, "invoice").create(true).step(10).prefetch(false).build().unwrap();
     take(10, || numbers.next_id());
-    // ZooKeeper reads before it writes; the others name the counter only in the update.
+    // ZooKeeper and etcd read before they write; the others name the counter only in the update.
     proxy.faults().lose_reply_to =
-        Some(if site.url.starts_with("zk") { "next=" } else { "invoice" });
+        Some(if site.url.starts_with(['z', 'e']) { "next=" } else { "invoice" });
     assert_eq!(u64::from(numbers.next_id().unwrap()), 21);
     assert_eq!(proxy.faults().lost_replies, 1);
 }
@@ -143,4 +145,37 @@ fn a_thousand_counters_share_one_connection(site: &Site) {
             .all(|counter| take(2, || counter.next_id()).into_iter().map(u64::from).eq([1, 2]))
     );
     assert_eq!(proxy.faults().connections, 1);
+}
+
+fn a_connection_that_goes_silent_is_replaced_well_inside_a_short_ttl(site: &Site) {
+    let proxy = Proxy::before(&site.url);
+    let store = Store::open(&proxy.url).unwrap();
+    let ids = leased(Lease::new(&store, "orders").ttl(millis(2_000))).unwrap();
+    let mut faults = proxy.faults();
+    faults.silent_connections = faults.connections;
+    drop(faults);
+    eventually(|| ids.try_next_id().map(|_| (ids.status().renewals() > 4).then_some(())).unwrap());
+    assert!(proxy.faults().connections > 1);
+}
+
+fn a_start_waits_for_a_store_that_is_briefly_away(site: &Site) {
+    let (proxy, store) = behind_proxy(site);
+    let starts: [&(dyn Fn() -> Result<(), flakegen::Error> + Sync); 3] = [
+        &|| Store::open(&format!("{}?connect_wait=20s", proxy.url)).map(drop),
+        &|| leased(Lease::new(&store, "orders")).map(drop),
+        &|| Segments::builder(&store, "invoice").create(true).build().map(drop),
+    ];
+    for start in starts {
+        set_outage(&proxy, true, false);
+        assert_fails(Store::open(&proxy.url), ErrorKind::Store, &[]);
+        let before = proxy.faults().connections;
+        std::thread::scope(|scope| {
+            let starting = scope.spawn(start);
+            eventually(|| {
+                (proxy.faults().connections > before + 3 || starting.is_finished()).then_some(())
+            });
+            set_outage(&proxy, false, false);
+            starting.join().unwrap().unwrap();
+        });
+    }
 }

@@ -10,13 +10,15 @@ use flakegen::{Id, Layout};
 use crate::site::{Site, leased};
 use crate::support::{assert_distinct, assert_fails, eventually, millis, race, take};
 
-crate::conformance!([file_with_tools postgres mysql redis zookeeper]:
+crate::conformance!([file_with_tools postgres mysql redis zookeeper etcd]:
     thirty_two_processes_on_an_empty_store_get_distinct_workers,
     sixteen_worker_ids_serve_a_thousand_crashes_but_not_a_seventeenth_holder,
     a_paused_process_shares_no_cell_with_its_successor_and_recovers,
     a_restart_with_the_clock_set_back_never_repeats,
     sixteen_processes_draw_from_one_counter_and_some_are_killed,
 );
+crate::conformance!([postgres mysql redis zookeeper etcd]: a_process_that_is_frozen_in_the_middle_of_a_renewal_goes_on);
+crate::conformance!([file_with_tools]: five_hundred_holders_recover_from_a_lock_that_is_held_for_a_while);
 crate::conformance!([postgres mysql redis zookeeper]: a_host_in_2070_cannot_drain_the_pool);
 
 struct Process {
@@ -128,4 +130,43 @@ fn sixteen_processes_draw_from_one_counter_and_some_are_killed(site: &Site) {
         let count = if index % 2 == 0 { 20_000 } else { 1_000_000_000 };
         Process::start(site, &format!("segment draw invoice -n {count}"), "").ids(20_000)
     });
+}
+
+/// The command ends at its first error, and its pipe holds far fewer IDs than are read here.
+fn a_process_that_is_frozen_in_the_middle_of_a_renewal_goes_on(site: &Site) {
+    let proxy = crate::proxy::Proxy::before(&site.url);
+    let mut process = Process::generating(site, &format!("--ttl 2s --store {}", proxy.url), "");
+    process.ids(1);
+    for _ in 0..2 {
+        let before = std::mem::take(&mut proxy.faults().round_trips);
+        assert!(before > 0);
+        proxy.faults().is_hanging = true;
+        std::thread::sleep(millis(600));
+        process.signal(libc::SIGSTOP);
+        std::thread::sleep(millis(4_000));
+        let mut faults = proxy.faults();
+        (faults.is_hanging, faults.silent_connections) = (false, faults.connections);
+        drop(faults);
+        process.signal(libc::SIGCONT);
+        process.ids(20_000);
+    }
+}
+
+fn five_hundred_holders_recover_from_a_lock_that_is_held_for_a_while(site: &Site) {
+    let holders: Vec<_> =
+        (0..500).map(|_| leased(site.lease().ttl(millis(40_000))).unwrap()).collect();
+    let lock =
+        std::fs::File::open(format!("{}/orders.workers.lock", &site.url["file:".len()..])).unwrap();
+    lock.lock().unwrap();
+    eventually(|| {
+        (holders.iter().filter(|ids| ids.status().failed_renewals() > 0).count() > 450)
+            .then_some(())
+    });
+    lock.unlock().unwrap();
+    eventually(|| {
+        holders.iter().all(|ids| ids.status().last_store_error().is_none()).then_some(())
+    });
+    assert!(
+        holders.iter().all(|ids| ids.status().is_ready() && ids.status().worker_changes() == 0)
+    );
 }

@@ -6,7 +6,7 @@ use flakegen::Id;
 use crate::site::Site;
 use crate::support::{assert_fails, race, take};
 
-crate::conformance!([memory file postgres mysql redis zookeeper]:
+crate::conformance!([memory file postgres mysql redis zookeeper etcd]:
     clients_that_create_a_counter_together_share_it_exactly,
     clients_that_raise_a_counter_together_raise_it_once,
     an_unknown_counter_is_not_created_unasked,

@@ -78,6 +78,10 @@ pub fn mysql() -> Site {
 }
 
 impl BackDoor for Sql {
+    fn wipe(&self, namespace: &str) {
+        self.run(&format!("DELETE FROM flakegen_workers WHERE namespace = '{namespace}'"));
+    }
+
     fn record(&self, namespace: &str, slot: i64) -> String {
         self.run(&format!("SELECT record FROM flakegen_workers WHERE namespace = '{namespace}' AND worker = {slot}")).remove(0)
     }
@@ -111,6 +115,10 @@ pub fn redis() -> Site {
 }
 
 impl BackDoor for Redis {
+    fn wipe(&self, namespace: &str) {
+        self.run(&["DEL", &format!("flakegen:workers:{namespace}")])
+    }
+
     fn record(&self, namespace: &str, slot: i64) -> String {
         self.run(&["HGET", &format!("flakegen:workers:{namespace}"), &slot.to_string()])
     }
@@ -143,6 +151,15 @@ pub fn zookeeper() -> Site {
 }
 
 impl BackDoor for zookeeper_client::Client {
+    fn wipe(&self, namespace: &str) {
+        let (folder, mut writer) =
+            (format!("/flakegen/workers/{namespace}"), self.new_multi_writer());
+        for slot in block_on(self.list_children(&folder)).unwrap() {
+            writer.add_delete(&format!("{folder}/{slot}"), None).unwrap();
+        }
+        block_on(writer.commit()).unwrap();
+    }
+
     fn record(&self, namespace: &str, slot: i64) -> String {
         String::from_utf8(
             block_on(self.get_data(&format!("/flakegen/workers/{namespace}/{slot}"))).unwrap().0,
@@ -170,4 +187,48 @@ impl BackDoor for zookeeper_client::Client {
 pub fn file_with_tools() -> Site {
     variable("DIR");
     Site::file()
+}
+
+/// The URL's path, through `etcdctl`.
+struct Etcd(String);
+
+impl Etcd {
+    fn run(&self, verb: &str, key: &str, rest: &[&str]) -> String {
+        let endpoint = variable("ETCD").rsplit_once('@').unwrap().1.to_owned();
+        let mut command = std::process::Command::new("etcdctl");
+        command.args([
+            "--endpoints",
+            &endpoint,
+            "--user",
+            "root:s3cr@t/pw",
+            verb,
+            &format!("/{}/flakegen/{key}", self.0),
+        ]);
+        let output = command.args(rest).output().unwrap();
+        assert!(output.status.success(), "{output:?}");
+        String::from_utf8(output.stdout).unwrap().trim_end().to_owned()
+    }
+}
+
+pub fn etcd() -> Site {
+    let name = fresh_name();
+    Site::new(format!("{}/{name}", variable("ETCD")), Etcd(name))
+}
+
+impl BackDoor for Etcd {
+    fn record(&self, namespace: &str, slot: i64) -> String {
+        self.run("get", &format!("workers/{namespace}/{slot}"), &["--print-value-only"])
+    }
+
+    fn set_record(&self, namespace: &str, slot: i64, text: &str) {
+        self.run("put", &format!("workers/{namespace}/{slot}"), &[text]);
+    }
+
+    fn set_counter(&self, name: &str, next: i64) {
+        self.run("put", &format!("counters/{name}/0"), &[&sealed(&format!("next={next} step=10"))]);
+    }
+
+    fn wipe(&self, namespace: &str) {
+        self.run("del", &format!("workers/{namespace}/"), &["--prefix"]);
+    }
 }

@@ -13,6 +13,7 @@ pub struct Site {
 pub trait BackDoor {
     fn record(&self, namespace: &str, slot: i64) -> String;
     fn set_record(&self, namespace: &str, slot: i64, text: &str);
+    fn wipe(&self, namespace: &str);
     /// Makes `next` the first number not given out.
     fn set_counter(&self, name: &str, next: i64);
 }
@@ -57,6 +58,13 @@ pub fn sealed(fields: &str) -> String {
 }
 
 impl BackDoor for tempfile::TempDir {
+    fn wipe(&self, namespace: &str) {
+        let lock =
+            std::fs::File::open(self.path().join(format!("{namespace}.workers.lock"))).unwrap();
+        lock.lock().unwrap();
+        std::fs::remove_file(self.path().join(format!("{namespace}.workers"))).unwrap();
+    }
+
     fn record(&self, namespace: &str, slot: i64) -> String {
         let text =
             std::fs::read_to_string(self.path().join(format!("{namespace}.workers"))).unwrap();

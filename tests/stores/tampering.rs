@@ -1,16 +1,20 @@
 //! Records that were damaged, restored, or written by another release.
 
-use flakegen::ErrorKind::{CounterMovedBack, StoreData, WorkerInUse};
+use flakegen::ErrorKind::{CounterMovedBack, LeaseExpired, StoreData, WorkerInUse};
 
-use crate::site::{Site, leased};
-use crate::support::{assert_fails, eventually};
+use crate::site::{Site, leased, sealed};
+use crate::support::{assert_fails, eventually, millis};
 
-crate::conformance!([file postgres mysql redis zookeeper]:
+crate::conformance!([file postgres mysql redis zookeeper etcd]:
     a_damaged_record_is_reported_and_kept_until_it_is_reset,
     a_newer_format_is_reported_and_never_overwritten,
     a_counter_that_moved_back_is_refused_until_it_is_mended,
     a_negative_counter_is_refused,
     records_of_format_1_keep_opening,
+    one_damaged_record_counts_as_taken_and_the_rest_work,
+    after_a_wipe_holders_write_their_own_ids_back_and_newcomers_wait,
+    a_holder_that_finds_a_rival_stops_at_once_and_later_moves_on,
+    a_mended_counter_works_on_the_next_call_and_is_ready_without_one,
 );
 
 fn a_damaged_record_is_reported_and_kept_until_it_is_reset(site: &Site) {
@@ -79,4 +83,66 @@ fn records_of_format_1_keep_opening(site: &Site) {
     );
     assert_fails(leased(site.lease().worker(0)), WorkerInUse, &["2070"]);
     assert!(leased(site.lease().worker(1)).unwrap().next_id().is_ok());
+}
+
+fn one_damaged_record_counts_as_taken_and_the_rest_work(site: &Site) {
+    let [first, second] = [(); 2].map(|()| leased(site.lease()).unwrap());
+    drop(first);
+    site.back_door.set_record("orders", 0, "garbage");
+    let third = leased(site.lease()).unwrap();
+    assert_eq!((third.status().workers(), third.status().damaged_records()), (2..3, 1));
+    assert!(second.close().is_ok() && third.close().is_ok());
+    assert_eq!(site.back_door.record("orders", 0), "garbage");
+}
+
+fn after_a_wipe_holders_write_their_own_ids_back_and_newcomers_wait(site: &Site) {
+    let lease = || site.lease().ttl(millis(2_000));
+    let mut holders: Vec<_> = (0..4).map(|_| leased(lease()).unwrap()).collect();
+    holders.remove(0);
+    let layout = site.back_door.record("orders", -1);
+    site.back_door.wipe("orders");
+    let store = site.open();
+    eventually(|| {
+        assert!(holders.iter().all(|ids| ids.try_next_id().is_ok()));
+        (store.workers("orders").unwrap().len() == 3).then_some(())
+    });
+    assert!(holders.iter().map(|ids| ids.status().workers().start).eq(1..4));
+    assert_eq!(site.back_door.record("orders", -1), layout);
+    assert_fails(leased(lease().max_wait(millis(100))), WorkerInUse, &["quarantine"]);
+    assert_eq!(leased(lease()).unwrap().status().workers(), 0..1);
+}
+
+fn a_holder_that_finds_a_rival_stops_at_once_and_later_moves_on(site: &Site) {
+    let ids = leased(site.lease().ttl(millis(4_000))).unwrap();
+    let rival = sealed("version=1 floor=0 ceiling=3155760010000 holder=a/1/elsewhere");
+    site.back_door.set_record("orders", 0, &rival);
+    let cause = eventually(|| ids.status().last_store_error().cloned());
+    assert!(
+        cause.kind() == WorkerInUse && cause.to_string().contains("another holder has worker 0"),
+        "{cause}"
+    );
+    assert_fails(ids.try_next_id(), LeaseExpired, &[]);
+    assert!(!ids.status().is_ready());
+
+    let id = eventually(|| ids.try_next_id().ok());
+    assert_eq!(ids.layout().decode(id).worker(), 1);
+    eventually(|| {
+        (ids.status().worker_changes() == 1 && ids.status().last_store_error().is_none())
+            .then_some(())
+    });
+    assert_eq!(site.back_door.record("orders", 0), rival);
+}
+
+fn a_mended_counter_works_on_the_next_call_and_is_ready_without_one(site: &Site) {
+    let numbers = site.counter().start(100).step(1).prefetch(false).build().unwrap();
+    for (mended, waits) in [(200, false), (300, true)] {
+        site.back_door.set_counter("invoice", 5);
+        (0..10).for_each(|_| _ = assert_fails(numbers.next_id(), CounterMovedBack, &[]));
+        assert!(!numbers.status().is_ready());
+        site.back_door.set_counter("invoice", mended);
+        if waits {
+            eventually(|| numbers.status().is_ready().then_some(()));
+        }
+        assert_eq!(i64::from(numbers.next_id().unwrap()), mended);
+    }
 }

@@ -172,3 +172,24 @@ fn only_a_stateful_set_pod_name_gives_a_worker_id() {
         assert_fails(worker_from_pod_name(name), InvalidConfig, &["does not end in an ordinal"]);
     }
 }
+
+#[test]
+fn a_name_that_only_looks_like_a_stateful_sets_is_refused() {
+    for name in [
+        "orders-1.4.2-7d9f8b6c54-x2k4q",
+        "orders-1.beta-7d9f8b6c54-x2k4q",
+        "orders-1.4.2-0",
+        "ip-10-0-1-23.ec2.internal",
+        "ip-10-0-2-23",
+        "ec2-54-12-3-4.compute.amazonaws.com",
+        "10-0-1-23.default.pod.cluster.local",
+        "node-192-168-1-7",
+    ] {
+        assert_fails(worker_from_pod_name(name), InvalidConfig, &[name]);
+    }
+    for name in
+        ["orders-7.orders", "orders-7.orders-https.shop.svc.cluster.local", "orders-1-4-2-7"]
+    {
+        assert_eq!(worker_from_pod_name(name).unwrap(), 7);
+    }
+}

@@ -1,5 +1,6 @@
 //! The library through its public API. Needs no server.
 
+mod backend;
 mod claims;
 mod clock;
 mod generator;

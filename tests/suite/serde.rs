@@ -68,3 +68,17 @@ fn an_id_is_a_map_key() {
     assert_eq!(to_string(&map).unwrap(), r#"{"9223372036854775807":1}"#);
     assert_eq!(from_str::<BTreeMap<Id, u8>>(&to_string(&map).unwrap()).unwrap(), map);
 }
+
+#[test]
+fn a_status_is_a_flat_map() {
+    let ids = crate::support::manual().1.build().unwrap();
+    let expected = r#"{"is_ready":true,"workers":{"start":1,"end":2},"lease_remaining_millis":null,"clock_lead_millis":0,
+        "last_store_error":null,"renewals":0,"failed_renewals":0,"waits":0,"worker_changes":0,"damaged_records":0}"#;
+    assert_eq!(
+        serde_json::to_string(&ids.status()).unwrap(),
+        expected.replace(char::is_whitespace, "")
+    );
+    let numbers =
+        flakegen::Segments::builder(&flakegen::Store::open("memory:").unwrap(), "n").create(true);
+    assert_eq!(serde_json::to_value(numbers.build().unwrap().status()).unwrap()["buffered"], 1000);
+}

@@ -4,7 +4,7 @@ use std::task::{Context, Waker};
 use flakegen::ErrorKind::Exhausted;
 use flakegen::{Generator, Id, Layout, Segments, Store};
 
-use crate::support::{START, assert_fails, assert_rising, manual, millis};
+use crate::support::{START, assert_fails, assert_rising, eventually, manual, millis};
 
 fn block_on(work: impl Future<Output = ()> + Send) {
     tokio::runtime::Builder::new_current_thread().enable_time().build().unwrap().block_on(work);
@@ -68,4 +68,44 @@ fn waiting_for_a_range_yields_and_can_be_cancelled() {
             assert_rising(&issued);
         });
     }
+}
+
+/// Any of these would block the test's only thread on a store that hangs.
+#[test]
+fn starting_and_stopping_never_block_and_a_cancelled_start_releases_its_lease() {
+    let own = crate::backend::Own::default();
+    let store = own.open();
+    let builder = Generator::builder().lease(flakegen::Lease::new(&store, "orders"));
+    let is_free =
+        || store.workers("orders").unwrap().iter().all(|record| record.holder_pid().is_none());
+    let wait_until_stuck =
+        |count| eventually(|| (own.state().stuck_requests >= count).then_some(()));
+    block_on(async {
+        assert!(Store::open_async("memory:").await.is_ok());
+        let numbers =
+            Segments::builder(&store, "invoice").create(true).build_async().await.unwrap();
+        assert!(numbers.try_next_id().is_ok());
+        let closed = builder.clone().build_sharded_async(1).await.unwrap();
+        closed.close_async().await.unwrap();
+        assert!(is_free() && closed.next_id().is_err());
+
+        let [dropped, closed] =
+            [builder.clone().build_async().await, builder.clone().build_async().await]
+                .map(Result::unwrap);
+        own.stick_on(Some("orders"));
+        drop(dropped);
+        assert!(cancelled_while_waiting(closed.close_async()) && closed.next_id().is_err());
+        wait_until_stuck(2);
+        assert!(!is_free(), "it was waited for");
+        own.stick_on(None);
+        eventually(|| is_free().then_some(()));
+
+        own.stick_on(Some("orders"));
+        let writes = own.state().writes.len();
+        assert!(cancelled_while_waiting(builder.build_async()));
+        wait_until_stuck(3);
+        own.stick_on(None);
+        eventually(|| (own.state().writes.len() == writes + 2).then_some(()));
+        assert!(is_free());
+    });
 }

@@ -1,4 +1,4 @@
-//! A TCP proxy on loopback that can go down, hang, delay, and lose replies.
+//! A TCP proxy on loopback that can go down, hang, delay, lose replies and change its server.
 
 use std::io::{Read, Write};
 use std::net::{Shutdown, SocketAddr, TcpListener, TcpStream};
@@ -16,6 +16,10 @@ pub struct Faults {
     /// The next request that holds this text reaches the server, and its connection then breaks
     /// instead of bringing the reply.
     pub lose_reply_to: Option<&'static str>,
+    /// The connections made so far lose their bytes for good, while new ones work.
+    pub silent_connections: u64,
+    /// Where new connections go.
+    pub upstream_port: u16,
     pub lost_replies: u64,
     pub round_trips: u64,
     pub connections: u64,
@@ -25,12 +29,13 @@ pub struct Faults {
 pub struct Proxy {
     /// The store's URL, pointing at the proxy.
     pub url: String,
-    address: SocketAddr,
+    pub address: SocketAddr,
     faults: Arc<Mutex<Faults>>,
 }
 
 #[derive(Default)]
 struct Link {
+    number: u64,
     awaits_reply: bool,
     loses_reply: bool,
 }
@@ -49,14 +54,17 @@ impl Proxy {
             address,
             faults: Arc::default(),
         };
+        proxy.faults().upstream_port = upstream.port();
         let faults = Arc::clone(&proxy.faults);
         std::thread::spawn(move || {
             for client in
                 listener.incoming().flatten().take_while(|_| !faults.lock().unwrap().is_dropped)
             {
-                let Ok(server) = TcpStream::connect(upstream) else { continue };
+                let port = faults.lock().unwrap().upstream_port;
+                let Ok(server) = TcpStream::connect((upstream.ip(), port)) else { continue };
                 faults.lock().unwrap().connections += 1;
-                let link = Arc::<Mutex<Link>>::default();
+                let number = faults.lock().unwrap().connections;
+                let link = Arc::new(Mutex::new(Link { number, ..Link::default() }));
                 for (from, to, is_request) in [(&client, &server, true), (&server, &client, false)]
                 {
                     let (from, to) = (from.try_clone().unwrap(), to.try_clone().unwrap());
@@ -87,7 +95,7 @@ fn pump(
         let (mut faults, mut link) = (faults.lock().unwrap(), link.lock().unwrap());
         if faults.is_down {
             break;
-        } else if faults.is_hanging {
+        } else if faults.is_hanging || link.number <= faults.silent_connections {
             continue;
         } else if is_request {
             let is_in_request =

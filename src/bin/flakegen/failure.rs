@@ -35,6 +35,10 @@ pub fn complain(message: impl Display) {
     io::stderr().write_all(format!("error: {message}\n").as_bytes()).ok();
 }
 
+pub fn warn(message: impl Display) {
+    io::stderr().write_all(format!("warning: {message}\n").as_bytes()).ok();
+}
+
 impl From<flakegen::Error> for Failure {
     fn from(error: flakegen::Error) -> Self {
         match error.kind() {

@@ -4,11 +4,11 @@ use std::ops::Range;
 use std::time::Duration;
 
 use clap::Args;
-use flakegen::{Generator, Lease};
+use flakegen::{Generator, Lease, Store};
 
-use crate::failure::{Failure, Outcome};
+use crate::failure::{Failure, Outcome, warn};
 use crate::form::FormatArgs;
-use crate::store::StoreArg;
+use crate::store::{self, StoreArg};
 use crate::{LayoutArg, output};
 
 #[derive(Args)]
@@ -31,9 +31,12 @@ pub struct Generate {
     workers: Option<Range<u64>>,
     #[command(flatten)]
     store: StoreArg,
-    /// The namespace to lease a worker id in [default: default]
+    /// The namespace to lease a worker id in [default: FLAKEGEN_NAMESPACE, or "default"]
     #[arg(long, conflicts_with_all = ["worker", "workers"])]
     namespace: Option<String>,
+    /// Fail if the namespace does not exist, instead of starting a new series of IDs
+    #[arg(long, conflicts_with_all = ["worker", "workers"])]
+    no_create: bool,
     /// The worker ids to lease from, B exclusive [default: all]
     #[arg(long, value_name = "A..B", value_parser = parse_run, conflicts_with_all = ["worker", "workers"])]
     pool: Option<Range<u64>>,
@@ -51,12 +54,14 @@ impl Generate {
         }
         let form = self.format.form()?;
         let builder = Generator::builder().layout(self.layout.layout);
+        let mut new_series = None;
         let builder = match (self.worker, self.workers) {
             (Some(worker), _) => builder.worker(worker),
             (_, Some(workers)) => builder.workers(workers),
             _ if self.store.is_given() => {
-                let lease =
-                    Lease::new(&self.store.open()?, self.namespace.as_deref().unwrap_or("default"));
+                let (store, namespace) = (self.store.open()?, store::namespace(self.namespace));
+                new_series = new_series_warning(&store, &namespace);
+                let lease = Lease::new(&store, namespace).create(!self.no_create);
                 let lease = self.pool.into_iter().fold(lease, Lease::pool);
                 builder.lease(self.ttl.into_iter().fold(lease, Lease::ttl))
             }
@@ -67,6 +72,10 @@ impl Generate {
             }
         };
         let generator = builder.build()?;
+        new_series.into_iter().for_each(warn);
+        if let count @ 1.. = generator.status().damaged_records() {
+            warn(format!("{count} damaged records count as taken; `flakegen workers` lists them"));
+        }
         let explain = |error: flakegen::Error| match generator.status().last_store_error() {
             Some(cause) => Failure::Failed(format!("the lease has run out: {cause}")),
             None => error.into(),
@@ -75,6 +84,22 @@ impl Generate {
             generator.fill(ids).map_err(explain)
         })
     }
+}
+
+/// Beside other namespaces, a new one may be a slip. Its IDs can be equal to theirs.
+fn new_series_warning(store: &Store, namespace: &str) -> Option<String> {
+    const SHOWN: usize = 20;
+    store.workers(namespace).ok().filter(Vec::is_empty)?;
+    let others = store
+        .namespaces()
+        .ok()
+        .filter(|all| !all.is_empty() && all.iter().all(|name| name != namespace))?;
+    let more = if others.len() > SHOWN { " and more" } else { "" };
+    let others = &others[..others.len().min(SHOWN)];
+    Some(format!(
+        "started a new series of IDs in the namespace {namespace:?}, which can repeat those of the \
+         existing {others:?}{more}; --no-create refuses instead"
+    ))
 }
 
 fn parse_run(text: &str) -> Result<Range<u64>, &'static str> {

@@ -66,6 +66,9 @@ struct LayoutArg {
 }
 
 fn main() -> ExitCode {
+    if let Err(failure) = store::refuse_misplaced_url() {
+        return failure.report();
+    }
     let outcome = match Cli::parse().command {
         Command::Generate(generate) => generate.run(),
         Command::Decode(decode) => decode.run(),

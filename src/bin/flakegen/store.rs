@@ -3,13 +3,14 @@
 use clap::Args;
 use flakegen::Store;
 
-use crate::failure::Failure;
+use crate::failure::{Failure, warn};
+use crate::pasted;
 
 const VARIABLE: &str = "FLAKEGEN_STORE";
 
 #[derive(Args)]
 pub struct StoreArg {
-    /// file:DIR, postgres://, mysql://, redis:// or zk://; to keep a password out of `ps`, set
+    /// file:DIR, postgres://, mysql://, redis://, zk:// or etcd://; to keep a password out of `ps`, set
     /// FLAKEGEN_STORE instead
     // Not clap's `env`: a variable that is merely set must not conflict with `--worker`.
     #[arg(long = "store", value_name = "URL", global = true)]
@@ -27,6 +28,33 @@ impl StoreArg {
 
     pub fn open(&self) -> Result<Store, Failure> {
         let missing = || Failure::WrongCall(format!("no store: give --store or set {VARIABLE}"));
-        Ok(Store::open(&self.resolve().ok_or_else(missing)?)?)
+        let store = Store::open(&self.resolve().ok_or_else(missing)?)?;
+        store.warnings().into_iter().for_each(warn);
+        Ok(store)
+    }
+}
+
+/// The namespace that the option, the environment or the default gives.
+pub fn namespace(option: Option<String>) -> String {
+    let variable =
+        || std::env::var("FLAKEGEN_NAMESPACE").ok().map(|name| pasted::trim(&name).to_owned());
+    option
+        .or_else(|| variable().filter(|name| !name.is_empty()))
+        .unwrap_or_else(|| "default".to_owned())
+}
+
+/// Any other place would show the URL in a message, or store it as a name.
+pub fn refuse_misplaced_url() -> Result<(), Failure> {
+    let arguments: Vec<_> =
+        std::env::args_os().map(|word| word.to_string_lossy().into_owned()).collect();
+    let is_misplaced = |pair: &[String]| {
+        pair[0] != "--store" && !pair[1].starts_with("--store=") && pasted::holds_password(&pair[1])
+    };
+    match arguments.windows(2).position(is_misplaced) {
+        None => Ok(()),
+        Some(index) => Err(Failure::WrongCall(format!(
+            "argument {} holds a password; give a store's URL with --store, or in {VARIABLE}",
+            index + 1
+        ))),
     }
 }

@@ -14,7 +14,7 @@ use crate::store::StoreArg;
 pub struct Workers {
     #[command(flatten)]
     store: StoreArg,
-    /// The namespace [default: all for list, "default" for reset]
+    /// The namespace [default: all for list, FLAKEGEN_NAMESPACE or "default" for reset]
     #[arg(long, global = true)]
     namespace: Option<String>,
     #[command(subcommand)]
@@ -41,7 +41,7 @@ impl Workers {
         match self.action {
             None | Some(Action::List) => list(&store, self.namespace),
             Some(Action::Reset { worker, force }) => {
-                reset(&store, self.namespace.as_deref().unwrap_or("default"), worker, force)
+                reset(&store, &crate::store::namespace(self.namespace), worker, force)
             }
         }
     }

@@ -6,17 +6,21 @@ use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
-use super::backend::{Backend, Expected, Slot};
-use super::counter::{Advance, Counter, CounterKey};
 use super::memory::Slots;
-use super::url::{DEFAULT_TIMEOUT, Target};
-use super::{path_segment, record};
-use crate::error::{Error, ErrorKind, Result};
+use super::paths;
+use crate::backoff::Backoff;
+use crate::error::{Error, Fault, Result};
+use crate::store::backend::{Backend, Expected};
+use crate::store::connection::{COUNTER_LOCK_WAIT, Connection, DEFAULT_TIMEOUT, Target};
+use crate::store::counter::{Advance, Counter, Counters};
+use crate::store::record;
 
+/// Room for the records of about half a million worker ids.
+const MAX_FILE_MIB: u64 = 64;
 const WORKERS: &str = ".workers";
 const COUNTER: &str = ".counter";
 
-pub(super) fn target(rest: &str) -> Result<Target> {
+pub(crate) fn target(rest: &str) -> Result<Target> {
     // `file:///var/ids` is taken too. The odd forms would quietly open another, empty store.
     let folder = rest.strip_prefix("//").unwrap_or(rest);
     let is_odd = folder.starts_with('~')
@@ -29,7 +33,7 @@ pub(super) fn target(rest: &str) -> Result<Target> {
     }
     // Resolved now, so that a later change of the working directory does not move the store.
     let folder = std::path::absolute(folder).map_err(failed_at(folder.as_ref()))?;
-    Ok(Target::new("file", DEFAULT_TIMEOUT, move || Folder::open(&folder)))
+    Ok(Target::new("file", move |_, _| Folder::open(&folder)))
 }
 
 struct Folder(PathBuf);
@@ -43,7 +47,7 @@ impl Folder {
     }
 
     fn path(&self, name: &str, suffix: &str) -> Result<PathBuf> {
-        Ok(self.0.join(format!("{}{suffix}", path_segment(name)?)))
+        Ok(self.0.join(format!("{}{suffix}", paths::segment(name)?)))
     }
 
     fn names(&self, suffix: &str) -> Result<Vec<String>> {
@@ -58,9 +62,10 @@ impl Folder {
     fn update(
         &self,
         path: &Path,
+        lock_wait: Duration,
         change: impl FnOnce() -> Result<Option<Vec<u8>>>,
     ) -> Result<bool> {
-        let lock = Lock::take(&path.with_added_extension("lock"))?;
+        let lock = Lock::take(&path.with_added_extension("lock"), lock_wait)?;
         let Some(contents) = change()? else { return Ok(false) };
         let draft = path.with_added_extension("new");
         let write = |mut file: File| file.write_all(&contents).and_then(|()| file.sync_all());
@@ -72,41 +77,52 @@ impl Folder {
     }
 }
 
+impl Connection for Folder {}
+
 impl Backend for Folder {
-    fn namespaces(&mut self) -> Result<Vec<String>> {
+    fn list(&mut self) -> Result<Vec<String>> {
         self.names(WORKERS)
     }
 
-    fn read(&mut self, namespace: &str, slots: Range<Slot>) -> Result<Vec<(Slot, Vec<u8>)>> {
+    fn read(&mut self, namespace: &str, slots: Range<i64>) -> Result<Vec<(i64, Vec<u8>)>> {
         Ok(load(&self.path(namespace, WORKERS)?, decode_slots)?.unwrap_or_default().read(slots))
     }
 
-    fn swap(&mut self, namespace: &str, expected: &[Expected], new: &[u8]) -> Result<bool> {
+    fn compare_and_swap(
+        &mut self,
+        namespace: &str,
+        expected: &[Expected],
+        new: &[u8],
+    ) -> Result<bool> {
         let path = self.path(namespace, WORKERS)?;
-        self.update(&path, || {
+        self.update(&path, DEFAULT_TIMEOUT, || {
             let mut slots = load(&path, decode_slots)?.unwrap_or_default();
             Ok(slots.swap(expected, new).then(|| encode_slots(&slots)))
         })
     }
+}
 
+impl Counters for Folder {
     fn counter_names(&mut self) -> Result<Vec<String>> {
         self.names(COUNTER)
     }
 
-    fn counter(&mut self, key: &CounterKey) -> Result<Option<Counter>> {
-        load(&self.path(&key.name, COUNTER)?, Counter::decode)
+    fn counter(&mut self, name: &str) -> Result<Option<Counter>> {
+        load(&self.path(name, COUNTER)?, Counter::decode)
     }
 
-    fn create_counter(&mut self, key: &CounterKey, new: Counter) -> Result<()> {
-        let path = self.path(&key.name, COUNTER)?;
-        self.update(&path, || Ok(load(&path, Counter::decode)?.is_none().then(|| new.encode())))
-            .map(drop)
+    fn create_counter(&mut self, name: &str, new: Counter) -> Result<()> {
+        let path = self.path(name, COUNTER)?;
+        self.update(&path, COUNTER_LOCK_WAIT, || {
+            Ok(load(&path, Counter::decode)?.is_none().then(|| new.encode()))
+        })
+        .map(drop)
     }
 
-    fn advance_counter(&mut self, key: &CounterKey, by: Advance) -> Result<Option<u64>> {
-        let path = self.path(&key.name, COUNTER)?;
+    fn advance_counter(&mut self, name: &str, by: Advance) -> Result<Option<u64>> {
+        let path = self.path(name, COUNTER)?;
         let mut first = None;
-        self.update(&path, || {
+        self.update(&path, COUNTER_LOCK_WAIT, || {
             let Some(mut counter) = load(&path, Counter::decode)? else { return Ok(None) };
             first = counter.advance(by);
             Ok(first.map(|_| counter.encode()))
@@ -116,9 +132,12 @@ impl Backend for Folder {
 }
 
 fn load<T>(path: &Path, decode: impl FnOnce(&[u8]) -> Result<T>) -> Result<Option<T>> {
-    match fs::read(path) {
+    match paths::read_up_to(path, MAX_FILE_MIB) {
         Ok(contents) => decode(&contents).map(Some).map_err(|error| error.within(path.display())),
         Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),
+        Err(error) if error.kind() == io::ErrorKind::FileTooLarge => {
+            Err(record::damaged().reworded(&error.to_string()).within(path.display()))
+        }
         Err(error) => Err(failed_at(path)(error)),
     }
 }
@@ -145,28 +164,28 @@ fn decode_slots(contents: &[u8]) -> Result<Slots> {
 }
 
 fn checksum(slots: &Slots) -> String {
-    record::checksum(&slots.0.keys().map(Slot::to_string).collect::<Vec<_>>().join(","))
+    record::checksum(&slots.0.keys().map(i64::to_string).collect::<Vec<_>>().join(","))
 }
 
 struct Lock(File);
 
 impl Lock {
-    /// Polls, since a blocking lock could not time out on a holder that is paused.
-    fn take(path: &Path) -> Result<Self> {
+    /// Polls, since a blocking lock could not time out on a holder that is paused. A crowd has to
+    /// poll slowly, or it would take the CPU from the holder.
+    fn take(path: &Path, wait: Duration) -> Result<Self> {
         let file = File::options().append(true).create(true).open(path).map_err(failed_at(path))?;
         let started = Instant::now();
-        while started.elapsed() < DEFAULT_TIMEOUT {
+        let mut backoff = Backoff::between(Duration::from_micros(500), Duration::from_millis(50));
+        while started.elapsed() < wait {
             match file.try_lock() {
                 Ok(()) => return Ok(Self(file)),
-                Err(TryLockError::WouldBlock) => std::thread::sleep(Duration::from_micros(500)),
+                Err(TryLockError::WouldBlock) => std::thread::sleep(backoff.fail()),
                 Err(TryLockError::Error(error)) => return Err(failed_at(path)(error)),
             }
         }
-        let message = format!(
-            "{} stayed locked for {DEFAULT_TIMEOUT:?}; is its holder paused?",
-            path.display()
-        );
-        Err(Error::new(ErrorKind::Store, message))
+        let message =
+            format!("{} stayed locked for {wait:?}; is its holder paused?", path.display());
+        Err(Error::store(message).with_fault(Fault::Busy))
     }
 }
 
@@ -186,5 +205,5 @@ fn sync_folder(path: &Path) -> Result<()> {
 }
 
 fn failed_at(path: &Path) -> impl Fn(io::Error) -> Error {
-    move |error| super::backend::failure(error).within(path.display())
+    move |error| Error::store(error).with_fault(Fault::Refused).within(path.display())
 }

@@ -1,0 +1,67 @@
+//! How long to wait before a store is tried again.
+
+use std::hash::{BuildHasher, RandomState};
+use std::time::{Duration, Instant};
+
+use crate::error::Result;
+
+/// Delays that double up to a cap. Each is cut by up to half at random, so that a crowd spreads out.
+pub(crate) struct Backoff {
+    first: Duration,
+    cap: Duration,
+    delay: Duration,
+    until: Instant,
+}
+
+impl Backoff {
+    pub(crate) const FIRST: Duration = Duration::from_millis(10);
+    pub(crate) const LONGEST: Duration = Duration::from_millis(500);
+
+    pub(crate) fn up_to(cap: Duration) -> Self {
+        Self::between(Self::FIRST, cap)
+    }
+
+    pub(crate) fn between(first: Duration, cap: Duration) -> Self {
+        Self { first, cap, delay: Duration::ZERO, until: Instant::now() }
+    }
+
+    /// Counts a failure, and returns the delay that follows it.
+    pub(crate) fn fail(&mut self) -> Duration {
+        self.delay = (self.delay * 2).max(self.first).min(self.cap);
+        let delay = self.delay - self.delay * (random() % 512) as u32 / 1024;
+        self.until = Instant::now() + delay;
+        delay
+    }
+
+    pub(crate) fn record<T>(&mut self, outcome: &Result<T>) {
+        match outcome {
+            Ok(_) => *self = Self::between(self.first, self.cap),
+            Err(_) => _ = self.fail(),
+        }
+    }
+
+    /// Zero when it is time for another attempt.
+    pub(crate) fn left(&self) -> Duration {
+        self.until.saturating_duration_since(Instant::now())
+    }
+}
+
+/// Repeats `attempt` for up to `limit`, as long as it fails in a way that may pass.
+pub(crate) fn retry<T>(limit: Duration, mut attempt: impl FnMut() -> Result<T>) -> Result<T> {
+    let (started, mut backoff) = (Instant::now(), Backoff::up_to(Backoff::LONGEST));
+    loop {
+        match attempt() {
+            Err(error) if error.is_transient() && started.elapsed() + backoff.fail() <= limit => {
+                #[cfg(feature = "tracing")]
+                tracing::warn!(%error, left = ?limit.saturating_sub(started.elapsed()), "waiting for the store");
+                std::thread::sleep(backoff.left());
+            }
+            outcome => return outcome,
+        }
+    }
+}
+
+/// Keyed by the OS. A forked child inherits the keys, hence the process id and the time.
+pub(crate) fn random() -> u64 {
+    RandomState::new().hash_one((std::process::id(), std::time::SystemTime::now()))
+}

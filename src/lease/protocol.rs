@@ -1,0 +1,398 @@
+//! The lease protocol: a ceiling is written before it is used.
+//!
+//! 1. A holder extends its records by compare-and-swap, raising the ceiling. That one operation
+//!    acquires, renews and recovers.
+//! 2. It issues only from the ceiling that it found up to one that the store acknowledged.
+//! 3. It lowers a ceiling only over ticks that it can no longer use and has not used.
+//!
+//! So on a store that keeps its writes, the holders of one worker id have disjoint ranges of time,
+//! whatever their clocks read. A clock only decides which record looks expired. For a store that
+//! forgets, there are two more rules:
+//!
+//! 4. Nobody takes a worker id anew during a [quarantine](super::quarantine).
+//! 5. A holder well inside its ceiling writes its own records back. If it finds a rival on its
+//!    cells, it stops at once.
+//!
+//! This file has no thread and no clock of its own, so that the simulation and the loom models can drive it.
+
+use std::hash::{DefaultHasher, Hash, Hasher};
+use std::ops::Range;
+use std::sync::Arc;
+
+use super::choice::{Blocks, CLOCK_TOLERANCE_MILLIS};
+use super::quarantine::{self, Quarantine};
+use super::records::{Namespace, Record, Workers};
+use crate::date::Date;
+use crate::error::{Error, ErrorKind, Result};
+use crate::generator::permit::Permit;
+use crate::layout::Layout;
+use crate::store::backend::{Backend, Server};
+
+/// Gives ID time in Unix milliseconds.
+pub(crate) type Time<'a> = &'a dyn Fn() -> u64;
+
+pub(crate) struct Holder {
+    pub(super) namespace: Namespace,
+    pub(super) name: String,
+    layout: Layout,
+    pub(super) blocks: Blocks,
+    ttl_millis: u64,
+    pub permit: Arc<Permit>,
+    pub obeys_quarantine: bool,
+    /// No tick before this one is used, since a fixed generator of this process may have.
+    pub(super) first_tick: u64,
+    /// Why records of the pool were unreadable, at the latest look.
+    pub(super) damage: Vec<Error>,
+    quarantine: Quarantine,
+    held: Option<Held>,
+    has_ever_held: bool,
+    /// Writes since the last success.
+    attempts: u64,
+}
+
+/// A block, and the record that the store last acknowledged for all of it.
+#[derive(Clone)]
+struct Held {
+    block: Range<u64>,
+    record: Record,
+    /// When that record was written, and the one with which the block was taken.
+    written_millis: u64,
+    first: Record,
+    /// A renewal has found something else in the store.
+    is_in_doubt: bool,
+}
+
+#[derive(Debug, PartialEq, Eq)]
+pub(crate) enum Step {
+    Extended,
+    /// Someone else wrote first. Another step can follow at once.
+    Conflict,
+    /// Another holder has this worker id, and the permit is revoked. Another step can follow at once.
+    Rival(u64),
+    /// No block is free before this Unix millisecond, unless one is released.
+    BusyUntil(u64),
+    QuarantineUntil(u64),
+}
+
+impl Holder {
+    pub(crate) fn new(
+        namespace: Namespace,
+        name: String,
+        layout: Layout,
+        blocks: Blocks,
+        ttl_millis: u64,
+    ) -> Self {
+        Self {
+            permit: Permit::new(&layout, blocks.pool.start..blocks.pool.start + blocks.count, 0),
+            quarantine: Quarantine::new(ttl_millis),
+            namespace,
+            name,
+            layout,
+            blocks,
+            ttl_millis,
+            obeys_quarantine: true,
+            first_tick: 0,
+            damage: Vec::new(),
+            held: None,
+            has_ever_held: false,
+            attempts: 0,
+        }
+    }
+
+    /// Tries once to hold a block until a ttl from now.
+    pub(crate) fn extend(&mut self, store: &mut dyn Backend, clock: Time<'_>) -> Result<Step> {
+        let now = clock();
+        let safely_held = self.held.clone().filter(|held| self.is_safe(held, now));
+
+        // A renewal in time adds at most a ttl, so it needs no look at the store's clock.
+        if let Some(held) = safely_held.as_ref().filter(|held| !held.is_in_doubt) {
+            let expected: Vec<_> =
+                held.block.clone().map(|worker| (worker, Some(&held.record))).collect();
+            return self.renew(store, held, &expected, (now, clock));
+        }
+
+        check_clock(now, store.clock_millis()?)?;
+        let workers = self.namespace.workers(store, self.blocks.pool.clone())?;
+        self.damage = workers.unreadable.values().cloned().collect();
+        if let Some(held) = &self.held {
+            if held.was_forgotten(&workers) {
+                self.quarantine.lost_write = Some(held.written_millis);
+            }
+            if let Some(worker) = held.rival(&workers, now) {
+                self.held = None;
+                self.permit.revoke();
+                return Ok(Step::Rival(worker));
+            }
+        }
+        workers.newer_format.clone().map_or(Ok(()), Err)?;
+        let server = store.server(&self.namespace.name)?;
+        if !self.update_header(store, server.as_ref(), clock)? {
+            return Ok(Step::Conflict);
+        }
+        let found = |block: Range<u64>| -> Vec<_> {
+            block.map(|worker| (worker, workers.sound.get(&worker))).collect()
+        };
+        if let Some(held) = safely_held.filter(|held| held.can_be_written_back(&workers, now)) {
+            return self.renew(store, &held, &found(held.block.clone()), (now, clock));
+        }
+
+        // What is left of a partial or half-lost block goes back, down to what callers may use.
+        let in_use = self.permit.get().1.end;
+        if self.obeys_quarantine && now < self.quarantine.end() {
+            self.give_back(store, &workers, self.block().unwrap_or_default(), in_use)?;
+            return Ok(Step::QuarantineUntil(self.quarantine.end()));
+        }
+        let choice = self.blocks.choose(&workers, &self.name, now, (self.attempts, self.dice()));
+        self.held.take_if(|held| choice != Ok(held.block.clone()));
+        self.give_back(store, &workers, choice.clone().unwrap_or_default(), in_use)?;
+        let block = match choice {
+            Ok(block) => block,
+            Err(time) => {
+                let damage = self.damage.first().filter(|_| time == u64::MAX);
+                return damage.cloned().map_or(Ok(Step::BusyUntil(time)), Err);
+            }
+        };
+        let Some(record) = self.write(store, &found(block.clone()), None, now)? else {
+            return Ok(Step::Conflict);
+        };
+        // After a fail-over since the look above, the block may be one whose holder was forgotten.
+        if let Some(before) = server
+            && store.server(&self.namespace.name)?.is_some_and(|after| after.id != before.id)
+        {
+            return Ok(Step::Conflict);
+        }
+        let first = record.clone();
+        self.held = Some(Held { block, record, written_millis: now, first, is_in_doubt: false });
+        (self.has_ever_held, self.attempts) = (true, 0);
+        Ok(Step::Extended)
+    }
+
+    /// Whether no clock within the margin sees the record as expired yet.
+    fn is_safe(&self, held: &Held, now: u64) -> bool {
+        now + quarantine::margin(self.ttl_millis) < held.record.ceiling
+    }
+
+    fn renew(
+        &mut self,
+        store: &mut dyn Backend,
+        held: &Held,
+        expected: &[(u64, Option<&Record>)],
+        (now, clock): (u64, Time<'_>),
+    ) -> Result<Step> {
+        // A write that lands late may follow a successor whom the store has forgotten since.
+        let written = self.write(store, expected, Some(held), now)?;
+        let Some(record) = written.filter(|_| self.is_safe(held, clock())) else {
+            self.held = Some(Held { is_in_doubt: true, ..held.clone() });
+            return Ok(Step::Conflict);
+        };
+        self.held = Some(Held { record, written_millis: now, is_in_doubt: false, ..held.clone() });
+        self.attempts = 0;
+        Ok(Step::Extended)
+    }
+
+    /// Returns the new record, or `None` if someone else wrote first.
+    fn write(
+        &mut self,
+        store: &mut dyn Backend,
+        expected: &[(u64, Option<&Record>)],
+        renewed: Option<&Held>,
+        now: u64,
+    ) -> Result<Option<Record>> {
+        let wanted =
+            self.layout.tick_start(self.layout.tick_at(now.saturating_add(self.ttl_millis)));
+        let mut new =
+            Record { version: 1, floor: 0, ceiling: wanted, holder: Some(self.name.clone()) };
+        let found = expected.iter().filter_map(|expected| expected.1);
+        let found = found.filter(|found| !renewed.is_some_and(|held| held.has_outlived(found)));
+        for found in found.chain(renewed.map(|held| &held.record)) {
+            new.version = new.version.max(found.version.wrapping_add(1));
+            new.floor = new.floor.max(if found.is_held_by(&self.name) {
+                found.floor
+            } else {
+                found.ceiling
+            });
+            new.ceiling = new.ceiling.max(found.ceiling);
+        }
+        self.attempts += 1;
+        Ok(self.namespace.swap(store, expected, &new)?.then_some(new))
+    }
+
+    /// Checks the layout, writes it if it is missing, and records any loss. False after a conflict.
+    fn update_header(
+        &mut self,
+        store: &mut dyn Backend,
+        server: Option<&Server>,
+        clock: Time<'_>,
+    ) -> Result<bool> {
+        let Self { ref namespace, ref layout, ttl_millis, has_ever_held, .. } = *self;
+        let header = namespace.header(store)?;
+        // Read only now, so that it is later than any loss that was seen.
+        let now = clock();
+        // Damage to the layout's record tells a running holder nothing new.
+        let stored = namespace
+            .layout(&header)
+            .or_else(|error| if has_ever_held { Ok(None) } else { Err(error) })?;
+        namespace.check_layout(stored, layout)?;
+        let is_longest = |store: &mut dyn Backend| {
+            let limit = now + ttl_millis + quarantine::margin(ttl_millis);
+            let is_within = |record: &Record| record.ceiling <= limit;
+            Ok(!has_ever_held
+                && namespace
+                    .workers(store, 0..1 << layout.worker_bits())?
+                    .sound
+                    .values()
+                    .all(is_within))
+        };
+        Ok(self.quarantine.update((namespace, store), &header, server, now, is_longest)?
+            && (header.layout.is_some() || namespace.add_layout(store, layout)?))
+    }
+
+    /// Looks for a fail-over that lost none of this holder's writes, so that its quarantine is
+    /// over by the time a newcomer comes.
+    pub(crate) fn watch_server(&mut self, store: &mut dyn Backend, clock: Time<'_>) -> Result<()> {
+        if self.quarantine.is_watching() {
+            let server = store.server(&self.namespace.name)?;
+            self.update_header(store, server.as_ref(), clock)?;
+        }
+        Ok(())
+    }
+
+    pub(super) fn block(&self) -> Option<Range<u64>> {
+        self.held.as_ref().map(|held| held.block.clone())
+    }
+
+    #[cfg(feature = "tracing")]
+    pub(super) fn written_millis(&self) -> u64 {
+        self.held.as_ref().map_or(0, |held| held.written_millis)
+    }
+
+    /// Lets callers use what the store has acknowledged.
+    ///
+    /// A new permit starts above the old one's ceiling, so it is kept back until then. Returns when
+    /// to call again for that, in Unix milliseconds.
+    pub(crate) fn publish(&self, now: u64) -> Option<u64> {
+        let Held { block, record, .. } = self.held.as_ref()?;
+        let (first_worker, old) = self.permit.get();
+        let new = self.layout.tick_from(record.floor).max(self.first_tick)
+            ..self.layout.tick_at(record.ceiling);
+        if block.start == first_worker && new.start <= old.end && !old.is_empty() {
+            self.permit.raise(new.end);
+        } else if self.layout.tick_at(now) >= old.end {
+            self.permit.replace(block.start, new);
+        } else {
+            return Some(self.layout.tick_start(old.end));
+        }
+        None
+    }
+
+    /// When to extend next, in Unix milliseconds: once a quarter of the ttl is gone.
+    pub(crate) fn due_millis(&self) -> u64 {
+        let margin = (self.ttl_millis / 4 * 3).min(self.ttl_millis - self.layout.tick_millis());
+        self.held.as_ref().map_or(0, |held| held.record.ceiling.saturating_sub(margin))
+    }
+
+    /// Frees every record from `first_unused_tick` on. The words must have been closed before.
+    pub(crate) fn release(
+        &mut self,
+        store: &mut dyn Backend,
+        first_unused_tick: u64,
+    ) -> Result<()> {
+        let workers = match (self.held.take(), self.attempts) {
+            (None, 0) => return Ok(()),
+            (Some(held), 0) => held.block,
+            // A write with no reply may have landed anywhere.
+            _ => self.blocks.pool.clone(),
+        };
+        let workers = self.namespace.workers(store, workers)?;
+        self.give_back(store, &workers, 0..0, first_unused_tick)
+    }
+
+    fn give_back(
+        &self,
+        store: &mut dyn Backend,
+        workers: &Workers,
+        kept: Range<u64>,
+        first_unused_tick: u64,
+    ) -> Result<()> {
+        let used_until = self.layout.tick_start(first_unused_tick);
+        let (mut new, mut expected) = (Record::free(0, 0), Vec::new());
+        let is_leftover = |(worker, found): &(&u64, &Record)| {
+            found.is_held_by(&self.name) && !kept.contains(worker)
+        };
+        for (worker, found) in workers.sound.iter().filter(is_leftover) {
+            let ceiling = new.ceiling.max(found.floor).max(found.ceiling.min(used_until));
+            new = Record::free(new.version.max(found.version.wrapping_add(1)), ceiling);
+            expected.push((*worker, Some(found)));
+        }
+        // After a conflict the records have a new holder, or are left to expire.
+        if expected.is_empty() {
+            Ok(())
+        } else {
+            self.namespace.swap(store, &expected, &new).map(drop)
+        }
+    }
+
+    /// Different from each rival's.
+    fn dice(&self) -> u64 {
+        let mut hasher = DefaultHasher::new();
+        (&self.name, self.attempts).hash(&mut hasher);
+        hasher.finish()
+    }
+}
+
+impl Held {
+    /// On a store that keeps its writes, a record never goes, and its version only rises.
+    fn was_forgotten(&self, workers: &Workers) -> bool {
+        self.block.clone().any(|worker| match workers.sound.get(&worker) {
+            None => !workers.unreadable.contains_key(&worker),
+            Some(found) if found.holder == self.record.holder => {
+                found.version < self.record.version
+            }
+            Some(found) => found.version <= self.record.version,
+        })
+    }
+
+    /// Whether `found` is from before this holder took the block, and has only come back. A rival
+    /// who came later would have a later ceiling.
+    fn has_outlived(&self, found: &Record) -> bool {
+        found.version < self.first.version && found.ceiling <= self.first.ceiling
+    }
+
+    /// Whether someone else may issue under `found` from `now` on.
+    fn is_claimed(&self, found: &Record, now: u64) -> bool {
+        found.holder != self.record.holder && found.ceiling > now && !self.has_outlived(found)
+    }
+
+    /// A worker id on which someone else has started below this holder's ceiling. One who saw this
+    /// holder's record starts at that ceiling, and is no rival.
+    fn rival(&self, workers: &Workers, now: u64) -> Option<u64> {
+        let is_rival = |found: &Record| {
+            self.is_claimed(found, now) && found.floor.max(now) < self.record.ceiling
+        };
+        workers
+            .sound
+            .range(self.block.clone())
+            .find(|found| is_rival(found.1))
+            .map(|found| *found.0)
+    }
+
+    fn can_be_written_back(&self, workers: &Workers, now: u64) -> bool {
+        workers.unreadable.range(self.block.clone()).next().is_none()
+            && !workers.sound.range(self.block.clone()).any(|found| self.is_claimed(found.1, now))
+    }
+}
+
+/// A host that is far ahead would see every record as expired, and write ceilings that never are.
+pub(super) fn check_clock(now_millis: u64, store_millis: Option<u64>) -> Result<()> {
+    match store_millis {
+        Some(store) if now_millis.saturating_sub(store) > CLOCK_TOLERANCE_MILLIS => {
+            let (now, store, limit) =
+                (Date(now_millis), Date(store), CLOCK_TOLERANCE_MILLIS / 1000);
+            let message = format!(
+                "ID time here is {now}, over {limit} s ahead of the store's clock, {store}"
+            );
+            Err(Error::new(ErrorKind::ClockSkew, message))
+        }
+        _ => Ok(()),
+    }
+}

@@ -1,0 +1,202 @@
+//! What a store keeps for a namespace: a record for each worker id, its layout, and its server.
+
+use std::collections::BTreeMap;
+use std::fmt;
+use std::ops::Range;
+
+use crate::error::{Error, ErrorKind, Quoted, Result};
+use crate::layout::Layout;
+use crate::store::backend::Backend;
+use crate::store::record::{self, LAYOUT_SLOT, SERVER_SLOT, number};
+
+const NOBODY: &str = "-";
+
+/// One worker id. Times are Unix milliseconds on tick boundaries.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) struct Record {
+    /// Rises with each write, so that a swap on the whole record cannot match an older state.
+    pub version: u64,
+    /// The ceiling that the holder found. Its own IDs are at or after this.
+    pub floor: u64,
+    /// No ID of this worker, from any holder, is at or after this.
+    pub ceiling: u64,
+    /// `TOKEN/PID/HOST`
+    pub holder: Option<String>,
+}
+
+impl Record {
+    pub(crate) fn free(version: u64, ceiling: u64) -> Self {
+        Self { version, floor: ceiling, ceiling, holder: None }
+    }
+
+    /// It may come from a write whose reply was lost. Its floor still marks where the holder's
+    /// range began, since nobody else has written since.
+    pub(super) fn is_held_by(&self, holder: &str) -> bool {
+        self.holder.as_deref() == Some(holder)
+    }
+
+    pub(crate) fn encode(&self) -> Vec<u8> {
+        let holder = self.holder.as_deref().unwrap_or(NOBODY);
+        record::seal(&[
+            ("version", &self.version),
+            ("floor", &self.floor),
+            ("ceiling", &self.ceiling),
+            ("holder", &holder),
+        ])
+    }
+
+    pub(crate) fn decode(bytes: &[u8]) -> Result<Self> {
+        let [version, floor, ceiling, holder] =
+            record::open(bytes, ["version", "floor", "ceiling", "holder"])?;
+        let holder = (holder != NOBODY).then(|| holder.to_owned());
+        let decoded = Self {
+            version: number(version)?,
+            floor: number(floor)?,
+            ceiling: number(ceiling)?,
+            holder,
+        };
+        // A swap compares the encoded form, so there must be only one.
+        if decoded.encode() == bytes { Ok(decoded) } else { Err(record::damaged()) }
+    }
+}
+
+/// The server that a namespace lives on, and its latest quarantine.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub(super) struct ServerRecord {
+    pub id: Option<String>,
+    /// The longest in use, in milliseconds.
+    pub ttl: u64,
+    /// The Unix millisecond at which writes were last found to be lost, or 0.
+    pub quarantine: u64,
+}
+
+impl ServerRecord {
+    pub(super) fn encode(&self) -> Vec<u8> {
+        let id = self.id.as_deref().unwrap_or(NOBODY);
+        record::seal(&[("server", &id), ("ttl", &self.ttl), ("quarantine", &self.quarantine)])
+    }
+
+    pub(super) fn decode(bytes: &[u8]) -> Result<Self> {
+        let [id, ttl, quarantine] = record::open(bytes, ["server", "ttl", "quarantine"])?;
+        let id = (id != NOBODY).then(|| id.to_owned());
+        Ok(Self { id, ttl: number(ttl)?, quarantine: number(quarantine)? })
+    }
+}
+
+/// The records of some worker ids.
+#[derive(Default)]
+pub(crate) struct Workers {
+    pub sound: BTreeMap<u64, Record>,
+    /// Why each of the others is unreadable. They count as taken, and are never overwritten.
+    pub unreadable: BTreeMap<u64, Error>,
+    /// Set if a later release wrote one of those.
+    pub newer_format: Option<Error>,
+}
+
+/// The records that are not about one worker id, as they are stored.
+pub(super) struct Header {
+    pub layout: Option<Vec<u8>>,
+    pub server: Option<Vec<u8>>,
+}
+
+/// Worker ids have at most 61 bits, so they convert to and from slots without loss.
+#[derive(Clone, Debug)]
+pub(crate) struct Namespace {
+    pub name: String,
+}
+
+impl Namespace {
+    pub(crate) fn new(name: &str) -> Result<Self> {
+        crate::store::check_name("namespace", name)?;
+        Ok(Self { name: name.to_owned() })
+    }
+
+    pub(crate) fn workers(&self, store: &mut dyn Backend, ids: Range<u64>) -> Result<Workers> {
+        let mut workers = Workers::default();
+        for (slot, bytes) in store.read(&self.name, ids.start as i64..ids.end as i64)? {
+            match Record::decode(&bytes) {
+                Ok(record) => _ = workers.sound.insert(slot as u64, record),
+                Err(error) => {
+                    let error = error.within(format_args!("the record of worker {slot} in {self}"));
+                    if record::check_format(&bytes).is_err() {
+                        workers.newer_format = Some(error.clone());
+                    }
+                    workers.unreadable.insert(slot as u64, error);
+                }
+            }
+        }
+        Ok(workers)
+    }
+
+    /// True if every worker had the record expected, and now durably has `new`.
+    pub(super) fn swap(
+        &self,
+        store: &mut dyn Backend,
+        expected: &[(u64, Option<&Record>)],
+        new: &Record,
+    ) -> Result<bool> {
+        let raw = expected.iter().map(|(worker, old)| (*worker as i64, old.map(Record::encode)));
+        store.compare_and_swap(&self.name, &raw.collect::<Vec<_>>(), &new.encode())
+    }
+
+    pub(super) fn header(&self, store: &mut dyn Backend) -> Result<Header> {
+        let mut records: BTreeMap<_, _> =
+            store.read(&self.name, SERVER_SLOT..0)?.into_iter().collect();
+        Ok(Header { layout: records.remove(&LAYOUT_SLOT), server: records.remove(&SERVER_SLOT) })
+    }
+
+    /// The layout that the namespace was first used with.
+    pub(super) fn layout(&self, header: &Header) -> Result<Option<Layout>> {
+        let decode = |bytes: &Vec<u8>| {
+            let layout = record::open(bytes, ["layout"]).and_then(|[text]| number(text));
+            layout.map_err(|error| error.within(format_args!("the layout record of {self}")))
+        };
+        header.layout.as_ref().map(decode).transpose()
+    }
+
+    /// IDs of two layouts can be equal whatever their worker ids.
+    pub(super) fn check_layout(&self, stored: Option<Layout>, layout: &Layout) -> Result<()> {
+        match stored.filter(|stored| stored != layout) {
+            None => Ok(()),
+            Some(stored) => {
+                let message = format!("{self} has the layout {stored}, not {layout}");
+                Err(Error::new(ErrorKind::StoreData, message))
+            }
+        }
+    }
+
+    /// False if it has one already.
+    pub(super) fn add_layout(&self, store: &mut dyn Backend, layout: &Layout) -> Result<bool> {
+        store.compare_and_swap(
+            &self.name,
+            &[(LAYOUT_SLOT, None)],
+            &record::seal(&[("layout", layout)]),
+        )
+    }
+}
+
+impl fmt::Display for Namespace {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "namespace {}", Quoted(&self.name))
+    }
+}
+
+/// A name that no other holder has: a 128-bit token, and the pid and host for people.
+pub(super) fn new_holder_name() -> String {
+    let [high, low] = [(); 2].map(|()| crate::backoff::random());
+    let host: String = host_name().chars().filter(char::is_ascii_graphic).take(64).collect();
+    format!("{high:016x}{low:016x}/{}/{host}", std::process::id())
+}
+
+#[cfg(unix)]
+fn host_name() -> String {
+    let mut name = [0_u8; 256];
+    // SAFETY: the call writes at most the given length into the buffer. On failure it stays empty.
+    unsafe { libc::gethostname(name.as_mut_ptr().cast(), name.len()) };
+    String::from_utf8_lossy(&name).into_owned()
+}
+
+#[cfg(not(unix))]
+fn host_name() -> String {
+    std::env::var("COMPUTERNAME").unwrap_or_default()
+}

@@ -1,0 +1,348 @@
+//! Runs the protocol against a real store and clock: first on the thread that builds, and then on
+//! one of its own, so that a generating thread never does I/O.
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use super::choice::CLOCK_TOLERANCE_MILLIS;
+use super::handle::Signals;
+use super::java::LeafNode;
+use super::protocol::{Holder, Step, check_clock};
+use crate::backoff::Backoff;
+use crate::clock::anchor::Anchor;
+use crate::clock::{Reading, RunningClock};
+use crate::date::Date;
+use crate::error::{Error, ErrorKind, Result};
+use crate::fork::Process;
+use crate::generator::fixed;
+use crate::generator::word::Word;
+use crate::layout::Layout;
+use crate::store::Client;
+use crate::store::backend::Backend;
+
+/// How often a full pool is read again, in case a worker id is released early.
+const POLL: Duration = Duration::from_millis(200);
+/// Shorter than a call waits for a renewal.
+const LEAP_PATIENCE: Duration = Duration::from_millis(750);
+/// Each conflict means that a rival got a block, so a real crowd needs far fewer than this.
+const MAX_CONFLICTS: u32 = 300;
+/// The least time that a renewal's request gets, and what it gets at first once calls are waiting.
+const SHORTEST_TIMEOUT: Duration = Duration::from_millis(300);
+
+/// What a lease serves: one built generator.
+#[derive(Clone)]
+pub(crate) struct Served {
+    pub layout: Layout,
+    pub clock: RunningClock,
+    pub words: Arc<[Word]>,
+    pub anchor: Arc<Anchor>,
+    pub process: Process,
+}
+
+pub(super) struct Renewer {
+    pub holder: Holder,
+    pub store: Client,
+    pub served: Served,
+    pub ttl: Duration,
+    pub leaf_node: Option<LeafNode>,
+    pub avoids_fixed_ids: bool,
+    pub signals: Arc<Signals>,
+}
+
+/// Why no block can be had before a Unix millisecond.
+struct Wait {
+    until: u64,
+    cause: Error,
+    is_quarantine: bool,
+}
+
+impl Renewer {
+    /// Takes a block, waiting for one or for the store only if that can succeed within `max_wait`.
+    pub(super) fn acquire(
+        &mut self,
+        max_wait: Duration,
+        is_cancelled: &dyn Fn() -> bool,
+    ) -> Result<()> {
+        let (mut waited, mut backoff) = (Duration::ZERO, Backoff::up_to(Backoff::LONGEST));
+        #[cfg(feature = "tracing")]
+        let mut announced = None;
+        loop {
+            let started = Instant::now();
+            let (cause, needed, pause) = match self.extend(true) {
+                Ok(None) => break,
+                Ok(Some(Wait { until, cause, is_quarantine })) => {
+                    let needed = Duration::from_micros(self.served.clock.now().micros_until(until));
+                    (cause, needed, needed.min(if is_quarantine { 5 * POLL } else { POLL }))
+                }
+                Err(error) if error.is_transient() => {
+                    waited += started.elapsed();
+                    let pause = backoff.fail();
+                    (error, pause, pause)
+                }
+                Err(error) => return Err(error),
+            };
+            if waited.saturating_add(needed) > max_wait || is_cancelled() {
+                return Err(cause);
+            }
+            #[cfg(feature = "tracing")]
+            if announced.replace(cause.kind()) != Some(cause.kind()) {
+                let wait = if cause.is_transient() { max_wait - waited } else { needed };
+                let until =
+                    Date(self.served.clock.now().millis().saturating_add(wait.as_millis() as u64));
+                tracing::warn!(namespace = self.holder.namespace.name, %cause, %until, "build is waiting");
+            }
+            self.served.clock.sleep(pause);
+            waited += pause;
+        }
+        if let tick @ 1.. = self.holder.first_tick {
+            let Served { layout, clock, .. } = &self.served;
+            clock.catch_up(layout.tick_start(tick - 1));
+            clock.sleep_until(layout.tick_start(tick));
+        }
+        self.report_workers();
+        Ok(())
+    }
+
+    /// Renews until it is told to stop.
+    pub(super) fn run(&mut self) {
+        let mut backoff = Backoff::up_to((self.ttl / 20).min(Backoff::LONGEST));
+        let (mut failures, mut watched) = (0_u32, (Instant::now(), self.store.store.connections()));
+        while !self.signals.is_stopped() {
+            let now = self.served.clock.now();
+            let until = |unix_millis| Duration::from_micros(now.micros_until(unix_millis));
+            let to_switch =
+                if now.is_leap { None } else { self.publish(now) }.map_or(Duration::MAX, until);
+            let to_renewal = match failures {
+                0 if !now.is_leap => until(self.holder.due_millis()),
+                _ if self.signals.is_failing(now.millis()) => backoff.left(),
+                _ => Duration::ZERO,
+            };
+            if !to_renewal.is_zero() {
+                // The cap bounds how late a forward step of the clock is noticed.
+                self.signals.park(to_renewal.min(to_switch).min(Duration::from_secs(1)));
+                continue;
+            }
+
+            // A silent connection must leave time for another try, but a slow store must get through.
+            let is_expired =
+                self.served.layout.tick_at(now.millis()) >= self.holder.permit.get().1.end;
+            let timeout =
+                if is_expired { SHORTEST_TIMEOUT } else { (self.ttl / 5).max(SHORTEST_TIMEOUT) };
+            self.store.set_timeout(timeout * (1 << (failures / 2).min(10)));
+            let outcome =
+                self.extend(false).and_then(|wait| wait.map_or(Ok(()), |wait| Err(wait.cause)));
+            #[cfg(feature = "tracing")]
+            if let Err(error) = &outcome {
+                tracing::warn!(namespace = self.holder.namespace.name, %error, "cannot renew the lease");
+            }
+            backoff.record(&outcome);
+            failures = if outcome.is_ok() { 0 } else { failures.saturating_add(1) };
+            self.signals.record_renewal(outcome.err(), self.served.clock.now().millis());
+
+            let connections = self.store.store.connections();
+            if failures == 0
+                && (watched.0.elapsed() >= self.ttl || watched.1 != connections)
+                && let now = self.served.clock.now()
+                && !now.is_leap
+                && self
+                    .holder
+                    .watch_server(&mut self.store, &time_from(&self.served.clock, now))
+                    .is_ok()
+            {
+                watched = (Instant::now(), connections);
+            }
+        }
+    }
+
+    fn extend(&mut self, is_first: bool) -> Result<Option<Wait>> {
+        let Served { layout, process, .. } = self.served;
+        let is_real_time = self.served.clock.manual().is_none();
+        for _ in 0..MAX_CONFLICTS {
+            // The first reading has nothing to leap from.
+            let now = if is_first { self.served.clock.now() } else { self.confirmed_now()? };
+            let before = self.holder.block();
+            if self.avoids_fixed_ids {
+                self.holder.blocks.fixed = fixed::in_use(&layout, process);
+            }
+            let step = self.holder.extend(&mut self.store, &time_from(&self.served.clock, now));
+            self.report_damage();
+            #[cfg(feature = "tracing")]
+            tracing::debug!(namespace = self.holder.namespace.name, ?step, "lease step");
+            match step? {
+                Step::Conflict => {}
+                Step::Rival(worker) => self.stop_for_rival(worker, now),
+                Step::BusyUntil(until) => return Ok(Some(self.busy(until))),
+                Step::QuarantineUntil(until) => return Ok(Some(self.quarantined(until))),
+                Step::Extended => {
+                    if let Some(block) =
+                        self.holder.block().filter(|block| Some(block) != before.as_ref())
+                        && is_real_time
+                    {
+                        self.holder.first_tick = fixed::hand_over(&layout, &block, process);
+                    }
+                    self.served.clock.accept(now);
+                    // From here on, ID time stays at or above what the permit starts from.
+                    self.served.clock.now();
+                    if is_first {
+                        _ = self.holder.publish(now.millis())
+                    } else {
+                        _ = self.publish(now)
+                    }
+                    if let Some(node) = &self.leaf_node {
+                        // Only a courtesy to Java Leaf: our own ceiling is what fences the worker id.
+                        node.touch(&self.store, now.millis()).ok();
+                    }
+                    return Ok(None);
+                }
+            }
+        }
+        let message = format!(
+            "lost {MAX_CONFLICTS} races in a row for a worker id in {}",
+            self.holder.namespace
+        );
+        Err(Error::new(ErrorKind::WorkerInUse, message))
+    }
+
+    /// The time, once any leap of the wall clock has ended or is confirmed: by the store's clock, or
+    /// without a word from that, by lasting. Until then no ID is issued, so a glitch leaves no trace.
+    fn confirmed_now(&mut self) -> Result<Reading> {
+        let clock = &self.served.clock;
+        let mut first = clock.now();
+        if !first.is_leap {
+            return Ok(first);
+        }
+        let store_millis = self.store.clock_millis().ok().flatten();
+        loop {
+            let now = clock.now();
+            if !now.is_leap {
+                return Ok(now);
+            }
+            let lasted = now.steady_since(first).unwrap_or_else(|| {
+                first = now;
+                Duration::ZERO
+            });
+            if store_millis.is_some() || lasted >= LEAP_PATIENCE {
+                check_clock(now.millis(), store_millis)?;
+                clock.accept(now);
+            } else {
+                std::thread::sleep(LEAP_PATIENCE / 30);
+            }
+        }
+    }
+
+    /// As [`Holder::publish`], and reports what changes.
+    fn publish(&self, now: Reading) -> Option<u64> {
+        let before = self.holder.permit.get().0;
+        let switch = self.holder.publish(now.millis());
+        let (first_worker, ticks) = self.holder.permit.get();
+        if first_worker != before {
+            self.signals.update(|report| report.worker_changes += 1);
+            self.report_workers();
+        }
+        self.signals.note_permit(ticks.is_empty(), now.millis());
+        switch
+    }
+
+    fn stop_for_rival(&self, worker: u64, now: Reading) {
+        self.served.anchor.expire(&self.served.clock);
+        let message = format!(
+            "another holder has worker {worker} of {}, so this one has stopped; the store has lost \
+             writes or the record was reset, and IDs from before {} may be repeated",
+            self.holder.namespace,
+            Date(now.millis())
+        );
+        #[cfg(feature = "tracing")]
+        tracing::error!(namespace = self.holder.namespace.name, worker, "{message}");
+        self.signals.record_rival(Error::new(ErrorKind::WorkerInUse, message), now.millis());
+    }
+
+    pub(super) fn release(&mut self) -> Result<()> {
+        let Served { layout, clock, words, .. } = &self.served;
+        let mut first_unused_tick = Word::close_all(words, layout);
+        self.store.set_timeout(Duration::MAX);
+        let mut touched = Ok(());
+        if let Some(node) = self.leaf_node.as_ref().filter(|_| self.holder.block().is_some()) {
+            // Java Leaf must start after our last ID. That this time equals the record's ceiling
+            // also tells the next holder that Java has not run in between.
+            let now = clock.now();
+            let next_tick = if now.is_leap { 0 } else { layout.tick_at(now.millis()) + 1 };
+            first_unused_tick = first_unused_tick.max(next_tick);
+            touched = node.touch(&self.store, layout.tick_start(first_unused_tick)).map(drop);
+        }
+        let outcome = self.holder.release(&mut self.store, first_unused_tick).and(touched);
+        #[cfg(feature = "tracing")]
+        match (&outcome, &self.holder.namespace.name, &self.holder.name) {
+            (Ok(()), namespace, holder) => tracing::info!(namespace, holder, "released the lease"),
+            (Err(error), namespace, holder) => {
+                tracing::warn!(namespace, holder, %error, "left the lease to expire")
+            }
+        }
+        outcome
+    }
+
+    /// With these events, an ID's worker id and time lead to the process that issued it.
+    fn report_workers(&self) {
+        #[cfg(feature = "tracing")]
+        {
+            let (first_worker, ticks) = self.holder.permit.get();
+            let layout = &self.served.layout;
+            tracing::info!(
+                namespace = self.holder.namespace.name,
+                first_worker,
+                count = self.holder.blocks.count,
+                from_millis = layout
+                    .tick_start(ticks.start.max(layout.tick_at(self.holder.written_millis()))),
+                holder = self.holder.name,
+                "acquired a lease"
+            );
+        }
+    }
+
+    fn report_damage(&self) {
+        let damage = &self.holder.damage;
+        self.signals.update(|report| {
+            #[cfg(feature = "tracing")]
+            if let Some(error) =
+                damage.first().filter(|_| report.damaged_records != damage.len() as u64)
+            {
+                tracing::warn!(%error, count = damage.len(), "damaged records count as taken");
+            }
+            report.damaged_records = damage.len() as u64;
+        });
+    }
+
+    fn busy(&self, until: u64) -> Wait {
+        let blocks = &self.holder.blocks;
+        let message = format!(
+            "no block of {} among the worker ids {:?} of {} is free before {}, and the clock here reads {}: \
+             they have live holders, or were used at a later time than this clock shows",
+            blocks.count,
+            blocks.pool,
+            self.holder.namespace,
+            Date(until),
+            Date(self.served.clock.now().millis())
+        );
+        Wait { until, cause: Error::new(ErrorKind::WorkerInUse, message), is_quarantine: false }
+    }
+
+    fn quarantined(&self, until: u64) -> Wait {
+        let message = format!(
+            "{} is in quarantine until {}: its store has failed over or lost writes, so any worker id \
+             may have a holder that it has forgotten",
+            self.holder.namespace,
+            Date(until)
+        );
+        Wait { until, cause: Error::new(ErrorKind::WorkerInUse, message), is_quarantine: true }
+    }
+}
+
+/// The time during one step that began at `start`. A leap in the middle of it is not confirmed,
+/// so it must not reach the store: all that is known is that a minute may have passed.
+fn time_from(clock: &RunningClock, start: Reading) -> impl Fn() -> u64 {
+    let is_first = std::cell::Cell::new(true);
+    move || match clock.now() {
+        _ if is_first.take() => start.millis(),
+        now if now.is_leap => now.millis().min(start.millis() + CLOCK_TOLERANCE_MILLIS),
+        now => now.millis(),
+    }
+}

@@ -1,0 +1,263 @@
+//! Gets ranges from a store's counter, and refuses any that cannot be trusted.
+
+use std::ops::{Range, RangeInclusive};
+use std::time::{Duration, Instant};
+
+use crate::error::{Error, ErrorKind, Quoted, Result};
+use crate::id::Id;
+use crate::store::Client;
+use crate::store::backend::Backend;
+use crate::store::counter::{Advance, Counter, Counters};
+use crate::store::record::{self, COUNTER_SERVER_SLOT};
+
+/// The numbers that are `offset` more than a multiple of `stride`. The buffer counts positions in
+/// this series, while the store counts plain numbers.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Series {
+    pub stride: u64,
+    pub offset: u64,
+}
+
+impl Series {
+    #[inline(always)]
+    pub(super) fn id(self, position: u64) -> Id {
+        Id::from_bits(position * self.stride + self.offset)
+    }
+
+    pub(super) fn write(self, positions: Range<u64>, ids: &mut [Id]) -> usize {
+        let count = (positions.end - positions.start) as usize;
+        crate::series::write(&mut ids[..count], self.id(positions.start).bits(), self.stride);
+        count
+    }
+
+    /// The first position at or after `number`.
+    fn position(self, number: u64) -> u64 {
+        number.saturating_sub(self.offset).div_ceil(self.stride)
+    }
+}
+
+#[derive(Clone, Debug)]
+pub(super) struct Key {
+    pub name: String,
+    /// Another program's counter, to use instead of ours.
+    pub foreign: Option<String>,
+}
+
+pub(super) struct Source {
+    pub store: Client,
+    key: Key,
+    series: Series,
+    /// No range may start below this: the end of the last one, or the user's start.
+    floor: u64,
+    skip_after_failover: Option<u64>,
+    server: Option<String>,
+    /// When the server was last asked for, and how many connections the store had made by then.
+    server_checked: Option<(Instant, u64)>,
+    pub server_changes: u64,
+}
+
+/// The store's counter holds a signed 64-bit value.
+const END: u64 = i64::MAX as u64;
+/// A further round takes what is left near the end, or follows a lost race.
+const ROUNDS: usize = 20;
+/// Where a change of server is only reported, it is not worth a round trip with each range.
+const SERVER_CHECK: Duration = Duration::from_secs(1);
+
+impl Source {
+    pub(super) fn new(
+        store: Client,
+        key: Key,
+        series: Series,
+        skip_after_failover: Option<u64>,
+    ) -> Self {
+        let (floor, server, server_checked, server_changes) = Default::default();
+        Self {
+            store,
+            key,
+            series,
+            floor,
+            skip_after_failover,
+            server,
+            server_checked,
+            server_changes,
+        }
+    }
+
+    pub(super) fn create(&self, start: u64, step: u64) -> Result<()> {
+        let new = Counter { next: start.into(), step: Some(step as i64) };
+        self.call(move |counters, name| counters.create_counter(name, new))
+    }
+
+    /// The counter's next number and its step, if it is fit for use.
+    pub(super) fn inspect(&self) -> Result<(u64, Option<u64>)> {
+        let Some(Counter { next, step }) = self.call(|counters, name| counters.counter(name))?
+        else {
+            return Err(self.error(ErrorKind::UnknownCounter, "does not exist; create it first"));
+        };
+        if let Some(step @ ..=0) = step {
+            return Err(self.error(
+                ErrorKind::StoreData,
+                format!("has the step {step}, which must be 1 or more"),
+            ));
+        }
+        let next = u64::try_from(next)
+            .map_err(|_| self.error(ErrorKind::StoreData, format!("is negative: {next}")))?;
+        Ok((next, step.map(i64::unsigned_abs)))
+    }
+
+    /// Makes sure that no number below `start` is handed out, given that the counter was at `next`.
+    pub(super) fn skip_to(&mut self, start: u64, mut next: u64) -> Result<()> {
+        for _ in 0..ROUNDS {
+            // Only from where it was seen, so that clients who do this together do not add up.
+            if next >= start || self.advance(start - next, next..=next)?.is_some() {
+                self.floor = start;
+                return Ok(());
+            }
+            next = self.inspect()?.0;
+        }
+        Err(self.stuck())
+    }
+
+    /// Takes `count` positions, or fewer at the counter's end.
+    pub(super) fn load(&mut self, count: u64) -> Result<Range<u64>> {
+        let mut amount = count.saturating_mul(self.series.stride).min(END);
+        for _ in 0..ROUNDS {
+            // A counter below the floor is left as it is. Advancing it past our own numbers would
+            // hide the fault, and lead on to those of other clients.
+            let start = self.advance(amount, self.floor..=END - amount)?;
+            // Only afterwards does this tell which server the range came from.
+            if self.follow_server(start.is_none())? {
+                continue;
+            }
+            if let Some(start) = start {
+                self.floor = start + amount;
+                let positions = self.series.position(start)..self.series.position(self.floor);
+                return if positions.is_empty() { Err(self.ended()) } else { Ok(positions) };
+            }
+            amount = amount.min(END.saturating_sub(self.next_above_floor()?));
+            if amount == 0 {
+                return Err(self.ended());
+            }
+        }
+        Err(self.stuck())
+    }
+
+    /// Finds out whether a load would work, with a write that takes no number.
+    pub(super) fn probe(&mut self) -> Result<()> {
+        self.follow_server(true)?;
+        match self.advance(0, self.floor..=END)? {
+            Some(_) => Ok(()),
+            None => self.next_above_floor().map(drop),
+        }
+    }
+
+    /// Notes a change of server. True if what was taken from the counter so far must not be used.
+    pub(super) fn follow_server(&mut self, is_suspect: bool) -> Result<bool> {
+        let connections = self.store.store.connections();
+        let is_recent =
+            |(time, then): (Instant, u64)| time.elapsed() < SERVER_CHECK && then == connections;
+        if self.skip_after_failover.is_none()
+            && !is_suspect
+            && self.server_checked.is_some_and(is_recent)
+        {
+            return Ok(false);
+        }
+        let found = match self.call(|counters, name| counters.counter_server(name)) {
+            Err(_) if self.skip_after_failover.is_none() => return Ok(false),
+            found => found?.map(|server| server.id),
+        };
+        self.server_checked = Some((Instant::now(), connections));
+        let Some(server) = found.filter(|found| self.server.as_ref() != Some(found)) else {
+            return Ok(false);
+        };
+        if let Some(skip) = self.skip_after_failover {
+            self.skip_lost_numbers(&server, skip)?;
+        }
+        if self.server.replace(server).is_some() {
+            self.server_changes += 1;
+            #[cfg(feature = "tracing")]
+            match (self.skip_after_failover, &self.key.name) {
+                (Some(skip), counter) => {
+                    tracing::warn!(counter, skip, "the counter is on another server now")
+                }
+                (None, counter) => tracing::warn!(
+                    counter,
+                    "the counter is on another server now; if that lost writes, numbers repeat"
+                ),
+            }
+        }
+        Ok(self.skip_after_failover.is_some())
+    }
+
+    /// Skips, unless a client has done so on this server. The record of that is written afterwards,
+    /// so whoever reads it takes numbers above the gap. Clients that race each skip, which is harmless.
+    fn skip_lost_numbers(&mut self, server: &str, skip: u64) -> Result<()> {
+        let new = record::seal(&[("server", &server)]);
+        let slots = COUNTER_SERVER_SLOT..COUNTER_SERVER_SLOT + 1;
+        let old = self.store.read(&self.key.name, slots)?.pop().map(|found| found.1);
+        old.as_deref().map(record::check_format).transpose()?;
+        if old.as_ref() == Some(&new) {
+            return Ok(());
+        }
+        if old.is_some() || self.server.is_some() {
+            let amount = skip.saturating_add(self.floor.saturating_sub(self.inspect()?.0)).min(END);
+            self.advance(amount, 0..=END - amount)?.ok_or_else(|| self.ended())?;
+        }
+        self.store.compare_and_swap(&self.key.name, &[(COUNTER_SERVER_SLOT, old)], &new).map(drop)
+    }
+
+    fn advance(&self, amount: u64, from: RangeInclusive<u64>) -> Result<Option<u64>> {
+        let by = Advance {
+            amount: amount as i64,
+            lowest: *from.start() as i64,
+            highest: *from.end() as i64,
+        };
+        self.call(move |counters, name| counters.advance_counter(name, by))
+    }
+
+    fn call<T: Send + 'static>(
+        &self,
+        request: impl Fn(&mut dyn Counters, &str) -> Result<T> + Send + Sync + 'static,
+    ) -> Result<T> {
+        let Key { name, foreign } = self.key.clone();
+        self.store.call(move |connection| {
+            let Some(key) = &foreign else { return request(connection, &name) };
+            let needs_redis = || Error::config("redis_key needs a redis:// store");
+            request(&mut *connection.foreign_counters().ok_or_else(needs_redis)?, key)
+        })
+    }
+
+    fn next_above_floor(&self) -> Result<u64> {
+        let next = self.inspect()?.0;
+        if next >= self.floor {
+            return Ok(next);
+        }
+        let problem = format!(
+            "has moved back to {next}, though numbers below {} were given out; was the store restored? \
+             Raise it above every number in use",
+            self.floor
+        );
+        Err(self.error(ErrorKind::CounterMovedBack, problem))
+    }
+
+    fn stuck(&self) -> Error {
+        self.error(
+            ErrorKind::Store,
+            format!("changed under each of {ROUNDS} attempts to advance it"),
+        )
+    }
+
+    fn ended(&self) -> Error {
+        self.error(ErrorKind::CounterEnded, "has no numbers left below 2^63")
+    }
+
+    fn error(&self, kind: ErrorKind, problem: impl std::fmt::Display) -> Error {
+        Error::new(
+            kind,
+            format!(
+                "counter {} {problem}",
+                Quoted(self.key.foreign.as_ref().unwrap_or(&self.key.name))
+            ),
+        )
+    }
+}

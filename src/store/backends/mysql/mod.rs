@@ -1,0 +1,320 @@
+//! `mysql://`, for MySQL and MariaDB. Each statement commits by itself, so no lock outlasts a
+//! paused client.
+
+mod login;
+mod tables;
+
+use std::collections::HashMap;
+use std::ops::Range;
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use login::{Login, explain};
+use mysql::prelude::{FromRow, Queryable};
+use mysql::{Conn, Value};
+use tables::Table;
+
+use super::network::address::Address;
+use crate::error::{Error, ErrorKind, Fault, Result};
+use crate::store::backend::{Backend, Expected, Server};
+use crate::store::connection::{Connection, Target, WorkerTable};
+use crate::store::counter::{Advance, Counter, Counters};
+use crate::sync::lock;
+
+const DUPLICATE_KEY: u16 = 1062;
+const NO_SUCH_TABLE: u16 = 1146;
+const DEADLOCK: u16 = 1213;
+
+const VARIABLES: &str =
+    "SHOW GLOBAL VARIABLES WHERE Variable_name IN ('server_id', 'read_only', 'wsrep_on',
+    'group_replication_group_name', 'log_bin', 'sync_binlog', 'innodb_flush_log_at_trx_commit')";
+
+pub(crate) fn target(rest: &str) -> Result<Target> {
+    let mut address = Address::parse(rest)?;
+    let login = Login::parse(&mut address)?;
+    let writes = Arc::new(Writes {
+        mark: format!("/* flakegen {:016x} */", crate::backoff::random()),
+        abandoned: Default::default(),
+    });
+    let connect = move |host, timeout| MySql::connect(&login, &writes, host, timeout);
+    address.apply_to(Target::new("mysql", connect))
+}
+
+/// A write that waits for a replica has no time limit, and outlives its connection.
+struct Writes {
+    /// Leads each write of this store, so that it can be told from anyone else's.
+    mark: String,
+    /// The ids of the connections that broke during a write.
+    abandoned: Mutex<Vec<u32>>,
+}
+
+struct MySql {
+    connection: Conn,
+    writes: Arc<Writes>,
+    /// The tables that are known to have their key.
+    checked: Vec<&'static str>,
+    warnings: Vec<String>,
+}
+
+impl MySql {
+    fn connect(
+        login: &Login,
+        writes: &Arc<Writes>,
+        host: usize,
+        timeout: Duration,
+    ) -> Result<Self> {
+        let (connection, writes) = (login.connect(host, timeout)?, Arc::clone(writes));
+        let mut mysql = Self { connection, writes, checked: Vec::new(), warnings: Vec::new() };
+        let variables = mysql.variables()?;
+        let is = |name: &str, value: &str| variables.get(name).is_some_and(|found| found == value);
+        let is_not = |name: &str, value: &str| variables.contains_key(name) && !is(name, value);
+        if login.options.len() > 1 && is_not("read_only", "OFF") {
+            return Err(Error::store("the server is read-only"));
+        }
+        if is_not("innodb_flush_log_at_trx_commit", "1") {
+            mysql
+                .warnings
+                .push("innodb_flush_log_at_trx_commit is not 1, so a crash can lose writes".into());
+        }
+        if is("log_bin", "ON") && is_not("sync_binlog", "1") {
+            mysql.warnings.push(
+                "the binary log is on and sync_binlog is not 1, so a power cut can lose writes"
+                    .into(),
+            );
+        }
+        for table in mysql.query_if_allowed::<String>(tables::NOT_DURABLE)? {
+            mysql
+                .warnings
+                .push(format!("{table} is not an InnoDB table, so a crash can lose writes"));
+        }
+        Ok(mysql)
+    }
+
+    fn variables(&mut self) -> Result<HashMap<String, String>> {
+        Ok(self.query_if_allowed(VARIABLES)?.into_iter().collect())
+    }
+
+    /// For a statement with no parameters. No rows if this kind of server does not show such things.
+    fn query_if_allowed<T: FromRow>(&mut self, sql: &str) -> Result<Vec<T>> {
+        match self.connection.query_opt(sql).map_err(explain) {
+            Err(error) if error.fault() == Some(Fault::Refused) => Ok(Vec::new()),
+            rows => Ok(rows?.into_iter().flatten().collect()),
+        }
+    }
+
+    /// No rows if the table does not exist.
+    fn query<T: FromRow>(&mut self, sql: &str, params: Vec<Value>) -> Result<Vec<T>> {
+        let unreadable = |error| Error::store(error).with_fault(Fault::Refused);
+        match self.connection.exec_opt(sql, params) {
+            Err(error) if code(&error) == Some(NO_SUCH_TABLE) => Ok(Vec::new()),
+            rows => rows.map_err(explain)?.into_iter().map(|row| row.map_err(unreadable)).collect(),
+        }
+    }
+
+    /// How many rows changed, which is none after a lost race. `None` if the table does not exist.
+    fn write(&mut self, table: &Table, sql: &str, params: &[Value]) -> Result<Option<u64>> {
+        self.check_key(table)?;
+        self.end_abandoned_writes()?;
+        match self.connection.exec_drop(format!("{} {sql}", self.writes.mark), params.to_vec()) {
+            Ok(()) => Ok(Some(self.connection.affected_rows())),
+            Err(error) => match code(&error) {
+                Some(NO_SUCH_TABLE) => Ok(None),
+                Some(DUPLICATE_KEY | DEADLOCK) => Ok(Some(0)),
+                Some(_) => Err(explain(error)),
+                None => {
+                    lock(&self.writes.abandoned).push(self.connection.connection_id());
+                    Err(explain(error))
+                }
+            },
+        }
+    }
+
+    /// Creates the table only if it proves to be missing, so a user may lack the right to.
+    fn insert(&mut self, table: &Table, sql: &str, params: &[Value]) -> Result<u64> {
+        if let Some(changed) = self.write(table, sql, params)? {
+            return Ok(changed);
+        }
+        self.connection.query_drop(table.create).map_err(explain)?;
+        Ok(self.write(table, sql, params)?.unwrap_or(0))
+    }
+
+    /// Kills the writes that were given up and still run. If the server will not end them, no more
+    /// are sent, since each would hold another of its connections.
+    fn end_abandoned_writes(&mut self) -> Result<()> {
+        const MAX_LINGERING: usize = 2;
+        let abandoned = lock(&self.writes.abandoned).clone();
+        if abandoned.is_empty() {
+            return Ok(());
+        }
+        let sql = format!(
+            "SELECT ID FROM information_schema.PROCESSLIST WHERE INFO LIKE '{}%'",
+            self.writes.mark
+        );
+        let mut lingering: Vec<u32> = self.query_if_allowed(&sql)?;
+        lingering.retain(|id| abandoned.contains(id));
+        lock(&self.writes.abandoned).retain(|id| lingering.contains(id) || !abandoned.contains(id));
+        for id in &lingering {
+            self.query_if_allowed::<u8>(&format!("KILL {id}"))?;
+        }
+        if lingering.len() >= MAX_LINGERING {
+            let message = "earlier writes still wait on the server; is a synchronous replica away?";
+            return Err(Error::store(message).with_fault(Fault::Busy));
+        }
+        Ok(())
+    }
+
+    fn check_key(&mut self, table: &Table) -> Result<()> {
+        let Some(key) = table.key.filter(|_| !self.checked.contains(&table.name)) else {
+            return Ok(());
+        };
+        match self.query_if_allowed(&table.has_key(key))?.pop() {
+            Some(false) => {
+                let name = table.name;
+                let message =
+                    format!("the table {name} lacks its PRIMARY KEY ({key}), so IDs could repeat");
+                return Err(Error::new(ErrorKind::StoreData, message));
+            }
+            Some(true) => self.checked.push(table.name),
+            None => {}
+        }
+        Ok(())
+    }
+
+    /// The value that the last write left in `LAST_INSERT_ID`. A trigger keeps it out of the reply.
+    fn last_insert_id(&mut self) -> Result<u64> {
+        match self.connection.last_insert_id() {
+            0 => Ok(self
+                .connection
+                .query_first("SELECT LAST_INSERT_ID()")
+                .map_err(explain)?
+                .unwrap_or(0)),
+            id => Ok(id),
+        }
+    }
+}
+
+fn code(error: &mysql::Error) -> Option<u16> {
+    if let mysql::Error::MySqlError(error) = error { Some(error.code) } else { None }
+}
+
+impl Connection for MySql {
+    fn worker_table(&mut self) -> Option<&mut dyn WorkerTable> {
+        Some(self)
+    }
+
+    fn warnings(&self) -> Vec<String> {
+        self.warnings.clone()
+    }
+}
+
+impl Backend for MySql {
+    fn read(&mut self, namespace: &str, slots: Range<i64>) -> Result<Vec<(i64, Vec<u8>)>> {
+        self.query(
+            "SELECT worker, record FROM flakegen_workers WHERE namespace = ? AND worker >= ? AND worker < ?",
+            vec![namespace.into(), slots.start.into(), slots.end.into()],
+        )
+    }
+
+    fn compare_and_swap(
+        &mut self,
+        namespace: &str,
+        expected: &[Expected],
+        new: &[u8],
+    ) -> Result<bool> {
+        let (mut inserts, mut updates) = (Vec::<Value>::new(), vec![new.into(), namespace.into()]);
+        for (slot, old) in expected {
+            match old {
+                None => inserts.extend([namespace.into(), slot.into(), new.into()]),
+                Some(old) => updates.extend::<[Value; 2]>([slot.into(), old.into()]),
+            }
+        }
+        let (mut written, insert_count) = (0, inserts.len() / 3);
+        if insert_count > 0 {
+            let rows = vec!["(?, ?, ?)"; insert_count].join(", ");
+            let sql =
+                format!("INSERT INTO flakegen_workers (namespace, worker, record) VALUES {rows}");
+            written += self.insert(&tables::WORKERS, &sql, &inserts)?;
+        }
+        if insert_count < expected.len() {
+            let rows =
+                vec!["worker = ? AND record = ?"; expected.len() - insert_count].join(" OR ");
+            let sql =
+                format!("UPDATE flakegen_workers SET record = ? WHERE namespace = ? AND ({rows})");
+            written += self.write(&tables::WORKERS, &sql, &updates)?.unwrap_or(0);
+        }
+        Ok(written == expected.len() as u64)
+    }
+
+    fn list(&mut self) -> Result<Vec<String>> {
+        self.query("SELECT DISTINCT namespace FROM flakegen_workers", Vec::new())
+    }
+
+    fn clock_millis(&mut self) -> Result<Option<u64>> {
+        Ok(self.query_if_allowed("SELECT UNIX_TIMESTAMP() * 1000")?.pop())
+    }
+
+    /// A replica must have a `server_id` of its own. The members of a Galera cluster or a
+    /// replication group agree on each write, and a client may meet any of them.
+    fn server(&mut self, _: &str) -> Result<Option<Server>> {
+        let variables = self.variables()?;
+        let get = |name: &str| variables.get(name).map_or("", String::as_str);
+        let is_cluster = get("wsrep_on") == "ON" || !get("group_replication_group_name").is_empty();
+        Ok((!is_cluster && !get("server_id").is_empty()).then(|| Server::new(get("server_id"))))
+    }
+
+    fn set_timeout(&mut self, timeout: Duration) {
+        login::set_timeout(&self.connection, timeout);
+    }
+}
+
+impl WorkerTable for MySql {
+    fn add_row(&mut self, host: &str, port: &str, create: bool) -> Result<Option<u64>> {
+        let sql = "INSERT INTO WORKER_NODE (HOST_NAME, PORT, TYPE, LAUNCH_DATE, MODIFIED, CREATED)
+                   VALUES (?, ?, 1, CURDATE(), NOW(), NOW())";
+        let params = [host.into(), port.into()];
+        let changed = match create {
+            true => Some(self.insert(&tables::BAIDU, sql, &params)?),
+            false => self.write(&tables::BAIDU, sql, &params)?,
+        };
+        match changed {
+            None => Ok(None),
+            Some(1) => Ok(Some(self.connection.last_insert_id())),
+            _ => Err(Error::config("WORKER_NODE took no new row; is its ID auto-incremented?")),
+        }
+    }
+}
+
+impl Counters for MySql {
+    fn counter_names(&mut self) -> Result<Vec<String>> {
+        self.query("SELECT biz_tag FROM leaf_alloc", Vec::new())
+    }
+
+    fn counter(&mut self, name: &str) -> Result<Option<Counter>> {
+        self.check_key(&tables::COUNTERS)?;
+        let sql = "SELECT max_id, step FROM leaf_alloc WHERE biz_tag = ?";
+        let row = self.query::<(i64, i64)>(sql, vec![name.into()])?.pop();
+        Ok(row.map(|(next, step)| Counter { next: next.into(), step: Some(step) }))
+    }
+
+    fn create_counter(&mut self, name: &str, new: Counter) -> Result<()> {
+        let sql = "INSERT INTO leaf_alloc (biz_tag, max_id, step) VALUES (?, ?, ?)";
+        let params = [name.into(), (new.next as i64).into(), new.step.into()];
+        self.insert(&tables::COUNTERS, sql, &params).map(drop)
+    }
+
+    /// Leaf's convention: `max_id` is the first number not yet given out. `LAST_INSERT_ID(x)` brings
+    /// the new value back, so no transaction is needed.
+    fn advance_counter(&mut self, name: &str, by: Advance) -> Result<Option<u64>> {
+        let sql = "UPDATE leaf_alloc SET max_id = LAST_INSERT_ID(max_id + ?)
+                   WHERE biz_tag = ? AND step > 0 AND max_id BETWEEN ? AND ?";
+        let params = [by.amount.into(), name.into(), by.lowest.into(), by.highest.into()];
+        if self.write(&tables::COUNTERS, sql, &params)? != Some(1) {
+            return Ok(None);
+        }
+        Ok(self.last_insert_id()?.checked_sub(by.amount.unsigned_abs()))
+    }
+
+    fn counter_server(&mut self, name: &str) -> Result<Option<Server>> {
+        self.server(name)
+    }
+}

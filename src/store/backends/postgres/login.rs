@@ -1,0 +1,290 @@
+//! From a `postgres://` URL and libpq's environment variables to a client that is logged in.
+
+use std::path::PathBuf;
+
+use tokio_postgres::config::SslMode;
+use tokio_postgres::error::SqlState;
+use tokio_postgres::{CancelToken, Client, Config, NoTls};
+use tokio_postgres_rustls::MakeRustlsConnect;
+
+use crate::error::{Error, Fault, Result};
+use crate::store::backends::network::address::{Address, Host, malformed, parse_port};
+use crate::store::backends::network::reactor::Reactor;
+use crate::store::backends::network::tls::{self, Tls};
+use crate::store::backends::paths;
+
+const DEFAULT_PORT: u16 = 5432;
+/// Where psql goes without a host.
+const DEFAULT_HOST: &str = if cfg!(unix) { "/var/run/postgresql" } else { "localhost" };
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Mode {
+    Disable,
+    Allow,
+    Prefer,
+    Require,
+}
+
+pub(super) struct Login {
+    /// One for each host.
+    configs: Vec<Config>,
+    mode: Mode,
+    tls: Tls,
+    password_file: Option<PathBuf>,
+    pub must_be_writable: bool,
+}
+
+/// A connection, and the means to cancel its statement from another.
+pub(super) struct Link {
+    pub client: Client,
+    tls: Option<MakeRustlsConnect>,
+}
+
+fn variable(name: &str) -> Option<String> {
+    std::env::var(name).ok().filter(|value| !value.is_empty())
+}
+
+impl Login {
+    /// Takes every option that is left in `address`. The URL comes first, and then the environment.
+    pub(super) fn parse(address: &mut Address<'_>) -> Result<Self> {
+        let mut tls = Tls::take(address)?;
+        let url_asks_for_tls = tls.is_asked_for();
+        let mode = address.take(&["sslmode", "ssl-mode"]);
+        let mode = mode.or_else(|| variable("PGSSLMODE").filter(|_| !url_asks_for_tls));
+        tls.ca = tls.ca.or_else(|| variable("PGSSLROOTCERT"));
+        tls.cert = tls.cert.or_else(|| variable("PGSSLCERT"));
+        tls.key = tls.key.or_else(|| variable("PGSSLKEY"));
+        let mode = match mode.as_deref() {
+            None if url_asks_for_tls => Mode::Require,
+            Some("disable") => Mode::Disable,
+            Some("allow") if !url_asks_for_tls => Mode::Allow,
+            None | Some("allow" | "prefer") => Mode::Prefer,
+            Some("require" | "verify-ca" | "verify-full") => Mode::Require,
+            Some(_) => {
+                return Err(malformed(
+                    "sslmode=disable, allow, prefer, require, verify-ca or verify-full",
+                ));
+            }
+        };
+        if mode == Mode::Disable && url_asks_for_tls {
+            address
+                .warnings
+                .push("sslmode=disable overrides the URL's other TLS options".to_owned());
+        }
+
+        let mut option = |name: &str, or: &str| address.take(&[name]).or_else(|| variable(or));
+        if !matches!(
+            option("gssencmode", "PGGSSENCMODE").as_deref(),
+            None | Some("disable" | "prefer")
+        ) {
+            return Err(malformed("gssencmode=disable or prefer, since GSSAPI is not supported"));
+        }
+        let must_be_writable = match option("target_session_attrs", "PGTARGETSESSIONATTRS")
+            .as_deref()
+        {
+            None | Some("any") => None,
+            Some("primary" | "read-write") => Some(true),
+            // Enough to list what a store holds.
+            Some("read-only") => Some(false),
+            Some(_) => return Err(malformed("target_session_attrs=primary, read-write or any")),
+        };
+        let password_file = option("passfile", "PGPASSFILE").map(PathBuf::from);
+        let password_file = password_file.or_else(|| Some(std::env::home_dir()?.join(".pgpass")));
+        // The driver always speaks UTF-8 and prepares nothing, so these change no result.
+        address.take(&["client_encoding", "statement-cache-capacity", "statement_cache_capacity"]);
+
+        let ip_addresses = take_hosts(address)?;
+        let mut config = base_config(address)?;
+        if must_be_writable == Some(false) {
+            config.target_session_attrs(tokio_postgres::config::TargetSessionAttrs::ReadOnly);
+        }
+        let for_host = |(index, host): (usize, &Host)| {
+            let mut config = config.clone();
+            config.host(&host.name).port(host.port.unwrap_or(DEFAULT_PORT));
+            if let Some(ip_address) = ip_addresses.get(index) {
+                config.hostaddr(
+                    ip_address.parse().map_err(|_| malformed("IP addresses as hostaddr"))?,
+                );
+            }
+            Ok(config)
+        };
+        let configs = address.hosts.iter().enumerate().map(for_host).collect::<Result<Vec<_>>>()?;
+        let must_be_writable = must_be_writable.unwrap_or(configs.len() > 1);
+        Ok(Self { configs, mode, tls, password_file, must_be_writable })
+    }
+
+    pub(super) fn connect(&self, host: usize, reactor: &Reactor) -> Result<Link> {
+        let mut config = self.configs[host].clone();
+        if config.get_password().is_none()
+            && let Some(password) = self.password_from_file(&config)
+        {
+            config.password(password);
+        }
+        let is_socket = !matches!(config.get_hosts(), [tokio_postgres::config::Host::Tcp(_)]);
+        let (first, second) = match self.mode {
+            Mode::Require => (SslMode::Require, None),
+            Mode::Disable => (SslMode::Disable, None),
+            _ if is_socket => (SslMode::Disable, None),
+            Mode::Allow => (SslMode::Disable, Some(SslMode::Prefer)),
+            // As psql does, for a server that offers TLS and then cannot or will not use it.
+            Mode::Prefer => {
+                (SslMode::Prefer, (!self.tls.is_asked_for()).then_some(SslMode::Disable))
+            }
+        };
+        let mut attempt = |mode| -> Result<std::result::Result<Link, tokio_postgres::Error>> {
+            let verifies = self.mode == Mode::Require || self.tls.ca.is_some();
+            let tls = (mode != SslMode::Disable).then(|| self.tls.config(verifies)).transpose()?;
+            let tls = tls.map(|mut tls| {
+                tls.alpn_protocols = vec![b"postgresql".to_vec()];
+                MakeRustlsConnect::new(tls)
+            });
+            let config = config.ssl_mode(mode);
+            reactor.run(async {
+                let client = match tls.clone() {
+                    Some(tls) => config.connect(tls).await.map(drive)?,
+                    None => config.connect(NoTls).await.map(drive)?,
+                };
+                Ok(Link { client, tls })
+            })
+        };
+        match (attempt(first)?, second) {
+            (Err(error), Some(second)) if depends_on_tls(&error) => {
+                attempt(second)?.map_err(|_| error)
+            }
+            (outcome, _) => outcome,
+        }
+        .map_err(explain)
+    }
+
+    /// The first line of `host:port:database:user:password` that matches, where `*` matches anything.
+    fn password_from_file(&self, config: &Config) -> Option<String> {
+        let text =
+            String::from_utf8(paths::read_up_to(self.password_file.as_ref()?, 1).ok()?).ok()?;
+        let host = match config.get_hosts().first()? {
+            tokio_postgres::config::Host::Tcp(host) => host,
+            #[cfg(unix)]
+            _ => "localhost",
+        };
+        let (port, user) = (config.get_ports().first()?.to_string(), config.get_user()?);
+        let wanted = [host, &port, config.get_dbname().unwrap_or(user), user];
+        text.trim_start_matches('\u{feff}').lines().find_map(|line| {
+            // A line cannot hold these two, so they stand in for what is escaped.
+            let line = line.replace(r"\\", "\n").replace(r"\:", "\0");
+            let mut fields =
+                line.splitn(5, ':').map(|field| field.replace('\n', r"\").replace('\0', ":"));
+            let matches =
+                |wanted: &&str| fields.next().is_some_and(|field| field == "*" || field == *wanted);
+            wanted.iter().all(matches).then(|| fields.next())?
+        })
+    }
+}
+
+/// Completes the hosts and ports from the options and the environment, and returns `hostaddr`.
+fn take_hosts(address: &mut Address<'_>) -> Result<Vec<String>> {
+    let has_hosts = !address.hosts.is_empty();
+    let mut list = |name: &str, or: Option<String>| {
+        let mut values = Vec::new();
+        // An option can be given once for each host, and `take` would keep only the last.
+        for option in
+            address.options.extract_if(.., |option| option.starts_with(&format!("{name}=")))
+        {
+            let value = crate::store::backends::network::address::decode(&option[name.len() + 1..]);
+            values.extend(value.split(',').map(str::to_owned));
+        }
+        if values.is_empty() {
+            values.extend(or.iter().flat_map(|list| list.split(',')).map(str::to_owned));
+        }
+        values
+    };
+    let mut names = list("host", variable("PGHOST").filter(|_| !has_hosts));
+    let ip_addresses = list("hostaddr", variable("PGHOSTADDR").filter(|_| !has_hosts));
+    let ports = list("port", variable("PGPORT"));
+    if !has_hosts && names.is_empty() {
+        names = if ip_addresses.is_empty() {
+            vec![DEFAULT_HOST.to_owned()]
+        } else {
+            ip_addresses.clone()
+        };
+    }
+    address.hosts.extend(names.into_iter().map(|name| Host { name, port: None }));
+    for (index, host) in address.hosts.iter_mut().enumerate().filter(|host| host.1.port.is_none()) {
+        host.port = ports.get(index).or(ports.first()).map(|port| parse_port(port)).transpose()?;
+    }
+    Ok(ip_addresses)
+}
+
+/// All but the host.
+fn base_config(address: &Address<'_>) -> Result<Config> {
+    address.check_options(|option| format!("postgres://?{option}").parse::<Config>().is_ok())?;
+    let Address { login, path, options, .. } = address;
+    let at = if login.is_empty() { "" } else { "@" };
+    let mut config: Config = format!("postgres://{login}{at}{path}?{}", options.join("&"))
+        .parse()
+        .map_err(|_| malformed("postgres://user:password@host:port/database"))?;
+    if let Some(user) = variable("PGUSER").filter(|_| config.get_user().is_none_or(str::is_empty)) {
+        config.user(user);
+    }
+    if let Some(password) = variable("PGPASSWORD").filter(|_| config.get_password().is_none()) {
+        config.password(password);
+    }
+    if let Some(database) = variable("PGDATABASE").filter(|_| config.get_dbname().is_none()) {
+        config.dbname(database);
+    }
+    if let Some(options) = variable("PGOPTIONS").filter(|_| config.get_options().is_none()) {
+        config.options(options);
+    }
+    if let Some(name) = variable("PGAPPNAME").filter(|_| config.get_application_name().is_none()) {
+        config.application_name(name);
+    }
+    if variable("PGCHANNELBINDING").as_deref() == Some("require") {
+        config.channel_binding(tokio_postgres::config::ChannelBinding::Require);
+    }
+    Ok(config)
+}
+
+fn drive((client, connection): (Client, impl Future<Output: Send> + Send + 'static)) -> Client {
+    tokio::spawn(connection);
+    client
+}
+
+/// A failed handshake, or a rule in `pg_hba.conf` for the other kind of connection.
+fn depends_on_tls(error: &tokio_postgres::Error) -> bool {
+    error.code() == Some(&SqlState::INVALID_AUTHORIZATION_SPECIFICATION)
+        || error.to_string().contains("TLS")
+}
+
+impl Link {
+    /// Asks the server to end the running statement. Closing the connection would not.
+    pub(super) async fn cancel(&self) {
+        let token: CancelToken = self.client.cancel_token();
+        match self.tls.clone() {
+            Some(tls) => token.cancel_query(tls).await.ok(),
+            None => token.cancel_query(NoTls).await.ok(),
+        };
+    }
+}
+
+pub(super) fn explain(error: tokio_postgres::Error) -> Error {
+    let (code, error) = (error.code().cloned(), Error::store(error));
+    let text = error.to_string();
+    let fault = match code.as_ref().map(SqlState::code) {
+        Some("22P05") => {
+            return Error::config(format!("the database cannot hold this name: {text}"));
+        }
+        Some("55P03") => Fault::Busy,
+        // PgBouncer reports everything as a breach of protocol.
+        Some("08P01") if text.contains("authentication failed") => Fault::Refused,
+        // By class: connection, read-only standby, rollback, resources, and shutdown or start-up.
+        Some(code)
+            if ["08", "25", "40", "53", "57"].iter().any(|class| code.starts_with(class)) =>
+        {
+            Fault::Unreachable
+        }
+        Some(_) => Fault::Refused,
+        None if text.contains("password missing") || text.contains("does not support TLS") => {
+            Fault::Refused
+        }
+        None => Fault::Unreachable,
+    };
+    tls::explain(error.with_fault(fault), "sslrootcert")
+}

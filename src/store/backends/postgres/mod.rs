@@ -1,0 +1,342 @@
+//! `postgres://`. Each request is one unnamed statement that commits by itself and sets nothing on
+//! the session. So it works behind a pooler, and no lock outlasts a paused client.
+
+mod login;
+mod tables;
+
+use std::ops::Range;
+use std::time::{Duration, Instant};
+
+use login::{Link, Login, explain};
+use tables::Table;
+use tokio_postgres::Row;
+use tokio_postgres::error::SqlState;
+use tokio_postgres::types::{FromSqlOwned, ToSql, Type};
+
+use super::network::address::{Address, malformed};
+use super::network::reactor::Reactor;
+use crate::error::{Error, ErrorKind, Fault, Quoted, Result};
+use crate::store::backend::{Backend, Expected, Server};
+use crate::store::connection::{COUNTER_LOCK_WAIT, Connection, Target, WorkerTable};
+use crate::store::counter::{Advance, Counter, Counters};
+
+/// The start of each write, which must name `settings` in its condition. `$1` is the time to wait
+/// for a lock. Both last until the statement has committed, and no longer.
+const WITH_SETTINGS: &str = "WITH settings AS (SELECT set_config('lock_timeout', $1, true),
+    set_config('synchronous_commit', CASE WHEN current_setting('synchronous_commit') IN ('off', 'local')
+        THEN 'on' ELSE current_setting('synchronous_commit') END, true))";
+const SETTINGS_APPLY: &str = "(SELECT count(*) FROM settings) = 1";
+
+/// Whether the server takes writes, and then a warning or NULL for each lossy setting.
+const SURVEY: &str = "SELECT current_setting('transaction_read_only') = 'off',
+    CASE WHEN current_setting('fsync', true) = 'off' THEN 'fsync is off, so a power cut can lose writes' END,
+    CASE WHEN current_setting('full_page_writes', true) = 'off'
+        THEN 'full_page_writes is off, so a power cut can damage records on most file systems' END,
+    CASE WHEN current_setting('synchronous_standby_names', true) = '' AND EXISTS (SELECT FROM pg_stat_replication)
+        THEN 'synchronous_standby_names is empty, so a fail-over can lose writes' END,
+    (SELECT min(relname::text) || ' is unlogged, so a crash empties it' FROM pg_class
+        WHERE relname IN ('flakegen_workers', 'leaf_alloc') AND relpersistence = 'u')";
+
+/// A promotion starts a new timeline, which leads the name of each WAL file.
+const SERVER: &str =
+    "SELECT system_identifier || '/' || left(pg_walfile_name(pg_current_wal_lsn()), 8)
+    FROM pg_control_system()";
+
+pub(crate) fn target(rest: &str) -> Result<Target> {
+    let mut address = Address::parse(rest)?;
+    let prefix = match address.take(&["schema", "currentSchema"]) {
+        None => String::new(),
+        Some(schema) if schema.is_empty() || schema.contains('\0') => {
+            return Err(malformed("a schema's name"));
+        }
+        Some(schema) => format!("\"{}\".", schema.replace('"', "\"\"")),
+    };
+    let login = Login::parse(&mut address)?;
+    let connect = move |host, timeout| Postgres::connect(&login, &prefix, host, timeout);
+    address.apply_to(Target::new("postgres", connect))
+}
+
+struct Postgres {
+    link: Link,
+    reactor: Reactor,
+    /// What stands before a table's name.
+    prefix: String,
+    /// The tables that are known to have their key.
+    checked: Vec<&'static str>,
+    warnings: Vec<String>,
+}
+
+type Params<'a> = [(&'a (dyn ToSql + Sync), Type)];
+type Reply<T> = std::result::Result<T, tokio_postgres::Error>;
+
+impl Postgres {
+    fn connect(login: &Login, prefix: &str, host: usize, timeout: Duration) -> Result<Self> {
+        let reactor = Reactor::new(&mut tokio::runtime::Builder::new_current_thread(), timeout)?;
+        let (link, prefix) = (login.connect(host, &reactor)?, prefix.to_owned());
+        let mut postgres =
+            Self { link, reactor, prefix, checked: Vec::new(), warnings: Vec::new() };
+        if let Some(row) = postgres.query_if_allowed(SURVEY, &[])?.first() {
+            if login.must_be_writable && !get::<bool>(row, 0)? {
+                return Err(Error::store("the server is a standby, or read-only"));
+            }
+            postgres.warnings = (1..row.len()).filter_map(|column| get(row, column).ok()).collect();
+        }
+        Ok(postgres)
+    }
+
+    /// A request that is given up is ended on the server too, where it would hold a connection.
+    fn run<T>(&self, request: impl Future<Output = Reply<T>>) -> Result<Reply<T>> {
+        self.reactor.run(request).inspect_err(|_| {
+            self.reactor.run_within(self.reactor.timeout / 4, self.link.cancel()).ok();
+        })
+    }
+
+    /// `None` if the table does not exist.
+    fn try_query(&self, sql: &str, params: &Params<'_>) -> Result<Option<Vec<Row>>> {
+        let started = Instant::now();
+        loop {
+            let error = match self.run(self.link.client.query_typed(sql, params))? {
+                Ok(rows) => return Ok(Some(rows)),
+                Err(error) => error,
+            };
+            match error.code() {
+                Some(&SqlState::UNDEFINED_TABLE) => return Ok(None),
+                // It was undone in favour of a rival, as a stricter default isolation does in each race.
+                Some(&SqlState::T_R_SERIALIZATION_FAILURE | &SqlState::T_R_DEADLOCK_DETECTED) => {
+                    if started.elapsed() > self.reactor.timeout / 2 {
+                        return Err(explain(error).with_fault(Fault::Busy));
+                    }
+                }
+                _ => return Err(explain(error)),
+            }
+        }
+    }
+
+    /// No rows if the table does not exist.
+    fn query(&self, sql: &str, params: &Params<'_>) -> Result<Vec<Row>> {
+        self.try_query(sql, params).map(Option::unwrap_or_default)
+    }
+
+    /// No rows if this role or this kind of server does not show such things.
+    fn query_if_allowed(&self, sql: &str, params: &Params<'_>) -> Result<Vec<Row>> {
+        match self.query(sql, params) {
+            Err(error) if error.fault() == Some(Fault::Refused) => Ok(Vec::new()),
+            outcome => outcome,
+        }
+    }
+
+    /// Runs what follows `WITH_SETTINGS`, whose parameters start at `$2`. `None` if `table` does
+    /// not exist.
+    fn write(
+        &mut self,
+        table: &Table,
+        lock_wait: Duration,
+        sql: &str,
+        params: &Params<'_>,
+    ) -> Result<Option<Vec<Row>>> {
+        self.check_key(table)?;
+        let lock_wait = lock_wait.min(self.reactor.timeout * 3 / 4).as_millis().to_string();
+        let params = [&[(&lock_wait as _, Type::TEXT)], params].concat();
+        self.try_query(&format!("{WITH_SETTINGS} {sql}"), &params)
+    }
+
+    /// Creates the table only if it proves to be missing, so a role may lack the right to.
+    fn insert(&mut self, table: &Table, sql: &str, params: &Params<'_>) -> Result<Vec<Row>> {
+        if let Some(rows) = self.write(table, Duration::MAX, sql, params)? {
+            return Ok(rows);
+        }
+        let created = self.run(self.link.client.batch_execute(&table.create(&self.prefix)))?;
+        // A client that takes no lock may have won the race to create it.
+        match (self.write(table, Duration::MAX, sql, params)?, created) {
+            (Some(rows), _) => Ok(rows),
+            (None, Ok(())) => Ok(Vec::new()),
+            (None, Err(error)) => Err(match error.as_db_error() {
+                Some(error) if error.code().code() == tables::IN_OTHER_SCHEMA => {
+                    Error::config(format!(
+                        "the schema {} has {} already, and a second one would repeat its IDs; choose a \
+                     schema with ?schema=NAME",
+                        Quoted(error.message()),
+                        table.name
+                    ))
+                }
+                _ => explain(error),
+            }),
+        }
+    }
+
+    fn check_key(&mut self, table: &Table) -> Result<()> {
+        let Some(key) = table.key.filter(|_| !self.checked.contains(&table.name)) else {
+            return Ok(());
+        };
+        let name = self.name(table);
+        match first(
+            &self.query_if_allowed(tables::HAS_KEY, &[(&name, Type::TEXT), (&key, Type::TEXT)])?,
+        )? {
+            Some(false) => {
+                let message =
+                    format!("the table {name} lacks its PRIMARY KEY ({key}), so IDs could repeat");
+                return Err(Error::new(ErrorKind::StoreData, message));
+            }
+            Some(true) => self.checked.push(table.name),
+            None => {}
+        }
+        Ok(())
+    }
+
+    fn name(&self, table: &Table) -> String {
+        format!("{}{}", self.prefix, table.name)
+    }
+}
+
+fn get<T: FromSqlOwned>(row: &Row, column: usize) -> Result<T> {
+    row.try_get(column).map_err(|error| Error::store(error).with_fault(Fault::Refused))
+}
+
+fn first<T: FromSqlOwned>(rows: &[Row]) -> Result<Option<T>> {
+    rows.first().map(|row| get(row, 0)).transpose()
+}
+
+impl Connection for Postgres {
+    fn worker_table(&mut self) -> Option<&mut dyn WorkerTable> {
+        Some(self)
+    }
+
+    fn warnings(&self) -> Vec<String> {
+        self.warnings.clone()
+    }
+}
+
+impl Backend for Postgres {
+    fn read(&mut self, namespace: &str, slots: Range<i64>) -> Result<Vec<(i64, Vec<u8>)>> {
+        let table = self.name(&tables::WORKERS);
+        let rows = self.query(
+            &format!("SELECT worker, record FROM {table} WHERE namespace = $1 AND worker >= $2 AND worker < $3"),
+            &[(&namespace, Type::TEXT), (&slots.start, Type::INT8), (&slots.end, Type::INT8)],
+        )?;
+        rows.iter().map(|row| Ok((get(row, 0)?, get::<String>(row, 1)?.into_bytes()))).collect()
+    }
+
+    fn compare_and_swap(
+        &mut self,
+        namespace: &str,
+        expected: &[Expected],
+        new: &[u8],
+    ) -> Result<bool> {
+        let (text, table) = (String::from_utf8_lossy, self.name(&tables::WORKERS));
+        let (slots, olds): (Vec<_>, Vec<_>) =
+            expected.iter().map(|(slot, old)| (*slot, old.as_deref().map(text))).unzip();
+        let sql = format!(
+            ", expected AS (SELECT * FROM unnest($3, $4) AS e (worker, record) WHERE {SETTINGS_APPLY}),
+             updated AS (
+                UPDATE {table} AS w SET record = $5 FROM expected AS e
+                WHERE w.namespace = $2 AND w.worker = e.worker AND w.record = e.record RETURNING 1),
+             inserted AS (
+                INSERT INTO {table} (namespace, worker, record)
+                SELECT $2, worker, $5 FROM expected WHERE record IS NULL
+                ON CONFLICT DO NOTHING RETURNING 1)
+             SELECT * FROM updated UNION ALL SELECT * FROM inserted"
+        );
+        let params: &Params<'_> = &[
+            (&namespace, Type::TEXT),
+            (&slots, Type::INT8_ARRAY),
+            (&olds, Type::TEXT_ARRAY),
+            (&text(new), Type::TEXT),
+        ];
+        Ok(self.insert(&tables::WORKERS, &sql, params)?.len() == expected.len())
+    }
+
+    fn list(&mut self) -> Result<Vec<String>> {
+        let sql = format!("SELECT DISTINCT namespace FROM {}", self.name(&tables::WORKERS));
+        self.query(&sql, &[])?.iter().map(|row| get(row, 0)).collect()
+    }
+
+    fn clock_millis(&mut self) -> Result<Option<u64>> {
+        let rows =
+            self.query("SELECT (extract(epoch FROM clock_timestamp()) * 1000)::bigint", &[])?;
+        Ok(first(&rows)?.map(i64::unsigned_abs))
+    }
+
+    /// Asked each time, since a pooler can change the server under an open connection.
+    fn server(&mut self, _: &str) -> Result<Option<Server>> {
+        let rows = match self.query(SERVER, &[]) {
+            Err(error) if error.to_string().contains("recovery is in progress") => {
+                return Err(Error::store("the server is a standby"));
+            }
+            Err(error) if error.fault() == Some(Fault::Refused) => return Ok(None),
+            rows => rows?,
+        };
+        Ok(first::<String>(&rows)?.as_deref().map(Server::new))
+    }
+
+    fn set_timeout(&mut self, timeout: Duration) {
+        self.reactor.timeout = timeout;
+    }
+}
+
+impl WorkerTable for Postgres {
+    fn add_row(&mut self, host: &str, port: &str, create: bool) -> Result<Option<u64>> {
+        let sql = format!(
+            "INSERT INTO {} (host_name, port, type, launch_date, modified, created)
+             SELECT $2, $3, 1, current_date, now(), now() WHERE {SETTINGS_APPLY} RETURNING id::bigint",
+            self.name(&tables::BAIDU)
+        );
+        let params: &Params<'_> = &[(&host, Type::TEXT), (&port, Type::TEXT)];
+        let rows = match create {
+            true => Some(self.insert(&tables::BAIDU, &sql, params)?),
+            false => self.write(&tables::BAIDU, Duration::MAX, &sql, params)?,
+        };
+        let Some(rows) = rows else { return Ok(None) };
+        let id = first::<i64>(&rows)?.and_then(|id| id.try_into().ok());
+        id.map(Some).ok_or_else(|| Error::config("worker_node gave the new row no usable id"))
+    }
+}
+
+impl Counters for Postgres {
+    fn counter_names(&mut self) -> Result<Vec<String>> {
+        let sql = format!("SELECT biz_tag FROM {}", self.name(&tables::COUNTERS));
+        self.query(&sql, &[])?.iter().map(|row| get(row, 0)).collect()
+    }
+
+    fn counter(&mut self, name: &str) -> Result<Option<Counter>> {
+        self.check_key(&tables::COUNTERS)?;
+        let table = self.name(&tables::COUNTERS);
+        let sql = format!("SELECT max_id::bigint, step::bigint FROM {table} WHERE biz_tag = $1");
+        let counter =
+            |row: &Row| Ok(Counter { next: get::<i64>(row, 0)?.into(), step: Some(get(row, 1)?) });
+        self.query(&sql, &[(&name, Type::TEXT)])?.first().map(counter).transpose()
+    }
+
+    fn create_counter(&mut self, name: &str, new: Counter) -> Result<()> {
+        let sql = format!(
+            "INSERT INTO {} (biz_tag, max_id, step) SELECT $2, $3, $4 WHERE {SETTINGS_APPLY}
+             ON CONFLICT DO NOTHING",
+            self.name(&tables::COUNTERS)
+        );
+        let next = new.next as i64;
+        let params: &Params<'_> =
+            &[(&name, Type::TEXT), (&next, Type::INT8), (&new.step, Type::INT8)];
+        self.insert(&tables::COUNTERS, &sql, params).map(drop)
+    }
+
+    /// Leaf's convention: `max_id` is the first number not yet given out.
+    fn advance_counter(&mut self, name: &str, by: Advance) -> Result<Option<u64>> {
+        let sql = format!(
+            "UPDATE {} SET max_id = max_id + $3, update_time = now()
+             WHERE {SETTINGS_APPLY} AND biz_tag = $2 AND step > 0 AND max_id BETWEEN $4 AND $5
+             RETURNING max_id - $3",
+            self.name(&tables::COUNTERS)
+        );
+        let params: &Params<'_> = &[
+            (&name, Type::TEXT),
+            (&by.amount, Type::INT8),
+            (&by.lowest, Type::INT8),
+            (&by.highest, Type::INT8),
+        ];
+        let rows = self.write(&tables::COUNTERS, COUNTER_LOCK_WAIT, &sql, params)?;
+        Ok(first(&rows.unwrap_or_default())?.map(i64::unsigned_abs))
+    }
+
+    fn counter_server(&mut self, name: &str) -> Result<Option<Server>> {
+        self.server(name)
+    }
+}

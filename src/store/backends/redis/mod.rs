@@ -1,0 +1,226 @@
+//! `redis://` and `rediss://`. A namespace is a hash, changed by a script. Each command has one key.
+
+mod node;
+mod routing;
+
+use std::ops::Range;
+use std::sync::Arc;
+use std::time::Duration;
+
+use redis::cmd;
+use routing::{Router, Settings};
+
+use super::network::address::Address;
+use crate::error::{Error, ErrorKind, Fault, Quoted, Result};
+use crate::store::backend::{Backend, Expected, Server};
+use crate::store::connection::{Connection, Target};
+use crate::store::counter::{Advance, Counter, Counters};
+
+const WORKERS: &str = "flakegen:workers:";
+const COUNTER: &str = "flakegen:counter:";
+/// A hash from each of our counters' names to its step.
+const STEPS: &str = "flakegen:steps";
+/// A hash with the id that `IDENTIFY` gave this server.
+const SERVER: &str = "flakegen:server";
+
+/// ARGV holds the amount, and the lowest and highest value that the key may have. It never creates
+/// the key, which would start the series again. Values stay text, since Lua rounds above 2^53.
+const ADVANCE: &str = "
+    local function at_most(a, b) return a == '-1' or (b ~= '-1' and (#a < #b or (#a == #b and a <= b))) end
+    local last = redis.call('GET', KEYS[1])
+    if not last or not (last == '-1' or last == '0' or last:find('^[1-9]%d*$')) then return false end
+    if not (at_most(ARGV[2], last) and at_most(last, ARGV[3])) then return false end
+    redis.call('INCRBY', KEYS[1], ARGV[1])
+    return last";
+
+/// ARGV holds the new record, and then each slot with its old record after a `=`, or `-` for none.
+const SWAP: &str = "
+    for i = 2, #ARGV, 2 do
+        local old = redis.call('HGET', KEYS[1], ARGV[i])
+        if (old and '=' .. old or '-') ~= ARGV[i + 1] then return 0 end
+    end
+    for i = 2, #ARGV, 2 do redis.call('HSET', KEYS[1], ARGV[i], ARGV[1]) end
+    return 1";
+
+/// Redis has no id that outlasts a restart, so this keeps one. ARGV holds the run id, the server's
+/// home, whether it was never promoted, and whether it is durable. It returns the id, and `1` if the
+/// previous run was this same server's.
+const IDENTIFY: &str = "
+    local function get(field) return redis.call('HGET', KEYS[1], field) end
+    if get('run') ~= ARGV[1] then
+        local restarted = ARGV[2] ~= '' and get('home') == ARGV[2] and ARGV[3] == '1'
+        local id = restarted and ARGV[4] == '1' and get('id') or ARGV[1]
+        redis.call('HSET', KEYS[1], 'id', id, 'run', ARGV[1], 'home', ARGV[2], 'restarted', restarted and 1 or 0)
+    end
+    return {get('id'), get('restarted')}";
+
+pub(crate) fn target(scheme: &str, rest: &str) -> Result<Target> {
+    let mut address = Address::parse(rest)?;
+    let settings = Arc::new(Settings::parse(scheme, &mut address)?);
+    let connect = move |host, timeout| Router::connect(&settings, host, timeout).map(Redis);
+    address.apply_to(Target::new("redis", connect))
+}
+
+struct Redis(Router);
+
+impl Redis {
+    /// The server that has `key`, which `probe` reads.
+    fn server_of(&mut self, key: &str, probe: &redis::Cmd) -> Result<Option<Server>> {
+        let is_cluster = self.0.first().1.is_cluster;
+        let survey = if is_cluster { self.0.survey_of(key, probe)? } else { &self.0.first().1 };
+        let (uptime, persists) = (survey.uptime(), survey.persists);
+        let is_durable = persists && survey.syncs == Some(true);
+        let (id, is_restart) = if is_cluster {
+            // A node cannot keep a key of its own, so in a cluster a restart counts as a change.
+            (survey.run_id.clone(), false)
+        } else {
+            let mut identify = cmd("EVAL");
+            identify.arg(IDENTIFY).arg(1).arg(SERVER).arg(&survey.run_id);
+            identify
+                .arg(survey.home.as_deref().unwrap_or(""))
+                .arg(!survey.was_promoted)
+                .arg(is_durable);
+            match self.0.read::<(String, bool)>(SERVER, &identify) {
+                // A user with rights to its own keys only.
+                Err(error) if error.fault() == Some(Fault::Refused) => return Ok(None),
+                outcome => outcome?,
+            }
+        };
+        let (restarted, started_empty) =
+            (is_restart.then_some(uptime), (!persists).then_some(uptime));
+        Ok(Some(Server { restarted, started_empty, ..Server::new(&id) }))
+    }
+}
+
+impl Connection for Redis {
+    fn warnings(&self) -> Vec<String> {
+        self.0.warnings()
+    }
+}
+
+impl Backend for Redis {
+    fn read(&mut self, namespace: &str, slots: Range<i64>) -> Result<Vec<(i64, Vec<u8>)>> {
+        let key = format!("{WORKERS}{namespace}");
+        if slots.end.saturating_sub(slots.start) <= 3 {
+            let mut records = Vec::new();
+            for slot in slots {
+                let record: Option<Vec<u8>> = self.0.read(&key, cmd("HGET").arg(&key).arg(slot))?;
+                records.extend(record.map(|record| (slot, record)));
+            }
+            return Ok(records);
+        }
+        let all: Vec<(String, Vec<u8>)> = self.0.read(&key, cmd("HGETALL").arg(&key))?;
+        let all = all.into_iter().filter_map(|(slot, record)| Some((slot.parse().ok()?, record)));
+        Ok(all.filter(|(slot, _)| slots.contains(slot)).collect())
+    }
+
+    fn compare_and_swap(
+        &mut self,
+        namespace: &str,
+        expected: &[Expected],
+        new: &[u8],
+    ) -> Result<bool> {
+        let (key, mut command) = (format!("{WORKERS}{namespace}"), cmd("EVAL"));
+        command.arg(SWAP).arg(1).arg(&key).arg(new);
+        for (slot, old) in expected {
+            command.arg(slot).arg(old.as_deref().map_or(b"-".to_vec(), |old| [b"=", old].concat()));
+        }
+        self.0.write(&key, &command)
+    }
+
+    fn list(&mut self) -> Result<Vec<String>> {
+        Ok(self.0.scan(WORKERS)?.iter().map(|key| key.replacen(WORKERS, "", 1)).collect())
+    }
+
+    fn clock_millis(&mut self) -> Result<Option<u64>> {
+        let (seconds, _micros): (u64, u64) = self.0.first().0.run(&cmd("TIME"))?;
+        Ok(Some(seconds.saturating_mul(1000)))
+    }
+
+    fn server(&mut self, namespace: &str) -> Result<Option<Server>> {
+        let key = format!("{WORKERS}{namespace}");
+        self.server_of(&key, cmd("HGET").arg(&key).arg(0))
+    }
+
+    fn set_timeout(&mut self, timeout: Duration) {
+        self.0.set_timeout(timeout);
+    }
+}
+
+/// Ours are foreign counters under a prefix, with their steps beside them.
+impl Counters for Redis {
+    fn counter_names(&mut self) -> Result<Vec<String>> {
+        self.0.read(STEPS, cmd("HKEYS").arg(STEPS))
+    }
+
+    fn counter(&mut self, name: &str) -> Result<Option<Counter>> {
+        let Some(counter) = Keys(self).counter(&format!("{COUNTER}{name}"))? else {
+            return Ok(None);
+        };
+        let step: Option<Vec<u8>> = self.0.read(STEPS, cmd("HGET").arg(STEPS).arg(name))?;
+        Ok(Some(Counter { step: step.map(|step| integer(STEPS, &step)).transpose()?, ..counter }))
+    }
+
+    fn create_counter(&mut self, name: &str, new: Counter) -> Result<()> {
+        self.0.write::<()>(STEPS, cmd("HSETNX").arg(STEPS).arg(name).arg(new.step))?;
+        Keys(self).create_counter(&format!("{COUNTER}{name}"), new)
+    }
+
+    fn advance_counter(&mut self, name: &str, by: Advance) -> Result<Option<u64>> {
+        Keys(self).advance_counter(&format!("{COUNTER}{name}"), by)
+    }
+
+    fn counter_server(&mut self, name: &str) -> Result<Option<Server>> {
+        Keys(self).counter_server(&format!("{COUNTER}{name}"))
+    }
+
+    fn foreign_counters(&mut self) -> Option<Box<dyn Counters + '_>> {
+        Some(Box::new(Keys(self)))
+    }
+}
+
+/// Plain keys, by Redis's convention: each holds the last number given out.
+struct Keys<'a>(&'a mut Redis);
+
+impl Counters for Keys<'_> {
+    /// They cannot be told from other keys.
+    fn counter_names(&mut self) -> Result<Vec<String>> {
+        Ok(Vec::new())
+    }
+
+    fn counter(&mut self, key: &str) -> Result<Option<Counter>> {
+        let last: Option<Vec<u8>> = self.0.0.read(key, cmd("GET").arg(key))?;
+        let last = last.map(|last| integer(key, &last)).transpose()?;
+        Ok(last.map(|last| Counter { next: i128::from(last) + 1, step: None }))
+    }
+
+    fn create_counter(&mut self, key: &str, new: Counter) -> Result<()> {
+        self.0.0.write(key, cmd("SETNX").arg(key).arg((new.next - 1) as i64))
+    }
+
+    fn advance_counter(&mut self, key: &str, by: Advance) -> Result<Option<u64>> {
+        let bounds = [by.amount, by.lowest - 1, by.highest - 1];
+        let last: Option<i64> =
+            self.0.0.write(key, cmd("EVAL").arg(ADVANCE).arg(1).arg(key).arg(&bounds))?;
+        Ok(last.and_then(|last| 1_u64.checked_add_signed(last)))
+    }
+
+    fn counter_server(&mut self, key: &str) -> Result<Option<Server>> {
+        self.0.server_of(key, cmd("GET").arg(key))
+    }
+}
+
+/// Only what `INCR` takes for an integer.
+fn integer(key: &str, value: &[u8]) -> Result<i64> {
+    let text = String::from_utf8_lossy(value);
+    text.parse().ok().filter(|number: &i64| number.to_string() == text).ok_or_else(|| {
+        // The key may be the wrong one, and hold something that is not to be shown.
+        let is_numeric = text.trim().parse::<f64>().is_ok();
+        let value = if is_numeric { Quoted(&text).to_string() } else { "a value".to_owned() };
+        let message = format!(
+            "{} holds {value}, which is not an integer to Redis: it allows no leading zero, plus sign or space",
+            Quoted(key)
+        );
+        Error::new(ErrorKind::StoreData, message)
+    })
+}

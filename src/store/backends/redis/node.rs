@@ -1,0 +1,178 @@
+//! One connection to one Redis process.
+//!
+//! The driver packs commands and parses replies. The socket is ours, since its own connections
+//! cannot take our checks of a certificate.
+
+use std::io::{self, Read, Write};
+use std::net::{TcpStream, ToSocketAddrs};
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use redis::{Cmd, FromRedisValue, InfoDict, Parser, RedisError, RedisResult, Value, cmd};
+
+use crate::error::{Error, Fault, Result};
+use crate::store::backends::network::address::{Host, malformed};
+use crate::store::backends::network::tls::{self, Tls};
+use crate::store::record;
+
+/// The user, which may be empty, and the password.
+pub(super) type Login = (String, Option<String>);
+
+trait Stream: Read + Write + Send {}
+impl<T: Read + Write + Send> Stream for T {}
+
+pub(super) struct Node {
+    socket: TcpStream,
+    stream: Box<dyn Stream>,
+    parser: Parser,
+}
+
+impl Node {
+    pub(super) fn connect(
+        host: &Host,
+        port: u16,
+        tls: Option<&Tls>,
+        timeout: Duration,
+    ) -> Result<Self> {
+        let tls = tls.map(|tls| tls.config(true)).transpose()?;
+        let addresses = (host.name.as_str(), host.port.unwrap_or(port)).to_socket_addrs();
+        let mut socket = Err(io::ErrorKind::AddrNotAvailable.into());
+        for address in addresses.map_err(Error::store)? {
+            socket = socket.or_else(|_| TcpStream::connect_timeout(&address, timeout));
+        }
+        let socket = socket.map_err(Error::store)?;
+        socket.set_nodelay(true).map_err(Error::store)?;
+        let mut stream: Box<dyn Stream> = Box::new(socket.try_clone().map_err(Error::store)?);
+        if let Some(tls) = tls {
+            let name = host.name.clone().try_into().map_err(|_| malformed("a valid host name"))?;
+            let session =
+                rustls::ClientConnection::new(Arc::new(tls), name).map_err(Error::store)?;
+            stream = Box::new(rustls::StreamOwned::new(session, stream));
+        }
+        let node = Self { socket, stream, parser: Parser::new() };
+        node.set_timeout(timeout);
+        Ok(node)
+    }
+
+    pub(super) fn log_in(&mut self, (user, password): &Login) -> Result<()> {
+        let Some(password) = password else { return Ok(()) };
+        self.run(cmd("AUTH").arg(Some(user).filter(|user| !user.is_empty())).arg(password))
+    }
+
+    pub(super) fn set_timeout(&self, timeout: Duration) {
+        self.socket.set_read_timeout(Some(timeout)).ok();
+        self.socket.set_write_timeout(Some(timeout)).ok();
+    }
+
+    pub(super) fn send(&mut self, command: &Cmd) -> RedisResult<Value> {
+        self.stream.write_all(&command.get_packed_command())?;
+        self.stream.flush()?;
+        self.parser.parse_value(&mut self.stream)?.extract_error()
+    }
+
+    pub(super) fn run<T: FromRedisValue>(&mut self, command: &Cmd) -> Result<T> {
+        read(self.send(command))
+    }
+
+    /// `None` if this user or this kind of server may not run the command.
+    fn run_if_allowed<T: FromRedisValue>(&mut self, command: &Cmd) -> Result<Option<T>> {
+        match self.run(command) {
+            Err(error) if error.fault() == Some(Fault::Refused) => Ok(None),
+            outcome => outcome.map(Some),
+        }
+    }
+
+    pub(super) fn survey(&mut self) -> Result<Survey> {
+        let info: InfoDict = self.run(&cmd("INFO"))?;
+        let text = |name: &str| info.get::<String>(name).unwrap_or_default();
+        let mut setting = |name: &str| -> Result<Option<String>> {
+            let pair: Option<Vec<String>> =
+                self.run_if_allowed(cmd("CONFIG").arg("GET").arg(name))?;
+            Ok(pair.and_then(|mut pair| pair.pop()))
+        };
+        let (fsync, pauses_fsync) =
+            (setting("appendfsync")?, setting("no-appendfsync-on-rewrite")?);
+        let is_cluster = text("cluster_enabled") == "1";
+        let client: Option<String> = self.run_if_allowed(cmd("CLIENT").arg("INFO"))?;
+        let home = client
+            .and_then(|client| Some(client.split_once(" laddr=")?.1.split(' ').next()?.to_owned()));
+        Ok(Survey {
+            run_id: text("run_id"),
+            home,
+            is_cluster,
+            is_primary: text("role") != "slave",
+            was_promoted: text("master_replid2").contains(|digit| digit != '0'),
+            has_replicas: info.get::<u64>("connected_slaves").is_some_and(|count| count > 0),
+            persists: text("aof_enabled") == "1",
+            evicts: text("maxmemory") != "0" && text("maxmemory_policy").starts_with("allkeys"),
+            syncs: fsync.map(|fsync| fsync == "always" && pauses_fsync.as_deref() != Some("yes")),
+            // Redis subtracts two whole seconds, which can be one too many.
+            uptime: Duration::from_secs(
+                info.get("uptime_in_seconds").unwrap_or(0_u64).saturating_sub(1),
+            ),
+            taken: Instant::now(),
+        })
+    }
+}
+
+/// What a server showed at the login.
+pub(super) struct Survey {
+    /// New at each start.
+    pub run_id: String,
+    /// Its own address, which outlasts a restart and differs on a replica.
+    pub home: Option<String>,
+    pub is_cluster: bool,
+    pub is_primary: bool,
+    pub was_promoted: bool,
+    pub has_replicas: bool,
+    pub persists: bool,
+    pub evicts: bool,
+    /// Whether each write is on disk before its reply. `None` if the server does not say.
+    pub syncs: Option<bool>,
+    uptime: Duration,
+    taken: Instant,
+}
+
+impl Survey {
+    pub(super) fn uptime(&self) -> Duration {
+        self.uptime + self.taken.elapsed()
+    }
+}
+
+pub(super) fn read<T: FromRedisValue>(reply: RedisResult<Value>) -> Result<T> {
+    let unexpected =
+        |_| Error::store("an unexpected reply; is this a Redis?").with_fault(Fault::Refused);
+    redis::from_redis_value(reply.map_err(explain)?).map_err(unexpected)
+}
+
+fn explain(error: RedisError) -> Error {
+    let is_passing = [
+        "LOADING",
+        "READONLY",
+        "MASTERDOWN",
+        "CLUSTERDOWN",
+        "TRYAGAIN",
+        "BUSY",
+        "NOREPLICAS",
+        "MOVED",
+        "ASK",
+    ];
+    let text = error.to_string();
+    match error.code() {
+        _ if error.is_timeout() => Error::store(io::Error::from(io::ErrorKind::TimedOut)),
+        _ if text.contains("WRONGTYPE") => record::damaged().within("a key has another type"),
+        // The server repeats a command that it does not know, with its arguments.
+        Some(_) if text.contains("unknown command") => {
+            Error::store("the server does not know a command; is it a Sentinel or a proxy?")
+                .with_fault(Fault::Refused)
+        }
+        Some(code)
+            if !is_passing.contains(&code)
+                && !text.contains("READONLY")
+                && !text.contains("max number") =>
+        {
+            Error::store(text).with_fault(Fault::Refused)
+        }
+        _ => tls::explain(Error::store(error), "ssl_ca_certs"),
+    }
+}

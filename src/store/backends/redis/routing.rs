@@ -1,0 +1,283 @@
+//! From a `redis://` URL to the server that holds a key: alone, behind Sentinel, or in a cluster.
+
+use std::collections::HashMap;
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use redis::{Cmd, FromRedisValue, cmd};
+
+use super::node::{self, Login, Node, Survey};
+use crate::error::{Error, Fault, Quoted, Result};
+use crate::store::backends::network::address::{Address, Host, decode, malformed};
+use crate::store::backends::network::tls::Tls;
+use crate::sync::lock;
+
+const PORT: u16 = 6379;
+const SENTINEL_PORT: u16 = 26379;
+const MAX_REDIRECTS: usize = 5;
+
+pub(super) struct Settings {
+    hosts: Vec<Host>,
+    login: Login,
+    database: u64,
+    tls: Option<Tls>,
+    allow_volatile: bool,
+    /// How many replicas must acknowledge each write.
+    wait_replicas: u64,
+    /// The primary's name, and the Sentinels' own login.
+    sentinel: Option<(String, Login)>,
+    /// A cluster's members as last seen, for when the URL's own are gone.
+    members: Mutex<Vec<Host>>,
+}
+
+impl Settings {
+    pub(super) fn parse(scheme: &str, address: &mut Address<'_>) -> Result<Self> {
+        let tls = Tls::take(address)?;
+        if tls.is_asked_for() && !scheme.starts_with("rediss") {
+            return Err(malformed("rediss:// with ssl_ca_certs and the other TLS options"));
+        }
+        let allow_volatile = address.take(&["allow_volatile"]).is_some_and(|value| value == "true");
+        let wait_replicas = address.take(&["wait_replicas"]).map_or(Ok(0), |count| count.parse());
+        let mut path = address.path.trim_matches('/');
+        let mut sentinel = None;
+        if scheme.ends_with("sentinel") {
+            let name;
+            (name, path) = path.split_once('/').unwrap_or((path, ""));
+            if name.is_empty() {
+                return Err(malformed("redis+sentinel://:password@host:port,host:port/name/db"));
+            }
+            let user = address.take(&["sentinel_username"]).unwrap_or_default();
+            sentinel = Some((decode(name), (user, address.take_exact(&["sentinel_password"]))));
+        }
+        address.check_options(|_| false)?;
+        let database = if path.is_empty() { Ok(0) } else { path.parse() };
+        Ok(Self {
+            hosts: address.hosts.clone(),
+            login: address.user_and_password(),
+            database: database.map_err(|_| malformed("a database's number after the host"))?,
+            tls: scheme.starts_with("rediss").then_some(tls),
+            allow_volatile,
+            wait_replicas: wait_replicas.map_err(|_| malformed("a number as wait_replicas"))?,
+            sentinel,
+            members: Mutex::default(),
+        })
+    }
+
+    fn open(&self, host: &Host, timeout: Duration) -> Result<(Node, Survey)> {
+        let mut node = Node::connect(host, PORT, self.tls.as_ref(), timeout)?;
+        node.log_in(&self.login)?;
+        if self.database != 0 {
+            node.run::<()>(cmd("SELECT").arg(self.database))?;
+        }
+        let survey = node.survey()?;
+        let flaw = match (survey.persists, survey.evicts) {
+            _ if self.allow_volatile => return Ok((node, survey)),
+            (true, false) => return Ok((node, survey)),
+            (false, _) => "does not persist (set appendonly yes)",
+            (true, true) => "evicts keys (set maxmemory-policy noeviction)",
+        };
+        Err(Error::config(format!(
+            "this Redis {flaw}, so it could forget a write and repeat IDs; add ?allow_volatile=true \
+             to the URL to take that risk"
+        )))
+    }
+
+    fn open_any_member(&self, host: &Host, timeout: Duration) -> Result<(Host, (Node, Survey))> {
+        let open = |host: &Host| self.open(host, timeout).map(|opened| (host.clone(), opened));
+        open(host).or_else(|error| {
+            let members = lock(&self.members).clone();
+            members
+                .iter()
+                .filter(|&other| other != host)
+                .find_map(|other| open(other).ok())
+                .ok_or(error)
+        })
+    }
+}
+
+pub(super) struct Router {
+    settings: Arc<Settings>,
+    timeout: Duration,
+    /// The first is the one that the URL led to.
+    nodes: Vec<(Host, (Node, Survey))>,
+    /// In a cluster, the index of the node that each key was last found on.
+    places: HashMap<String, usize>,
+    sentinel: Option<Node>,
+}
+
+impl Router {
+    pub(super) fn connect(
+        settings: &Arc<Settings>,
+        host: usize,
+        timeout: Duration,
+    ) -> Result<Self> {
+        let (mut host, mut sentinel) = (settings.hosts[host].clone(), None);
+        if let Some((name, login)) = &settings.sentinel {
+            let node = sentinel.insert(Node::connect(
+                &host,
+                SENTINEL_PORT,
+                settings.tls.as_ref(),
+                timeout,
+            )?);
+            node.log_in(login)?;
+            host = primary(node, name)?;
+        }
+        let first = settings.open_any_member(&host, timeout)?;
+        let Survey { is_cluster, is_primary, .. } = first.1.1;
+        if !is_cluster && !is_primary && (settings.hosts.len() > 1 || sentinel.is_some()) {
+            return Err(Error::store("the server is a replica"));
+        }
+        let (settings, places) = (Arc::clone(settings), HashMap::new());
+        let mut router = Self { settings, timeout, nodes: vec![first], places, sentinel };
+        if is_cluster && let Ok(members) = router.members() {
+            *lock(&router.settings.members) = members.into_iter().map(|member| member.0).collect();
+        }
+        Ok(router)
+    }
+
+    pub(super) fn set_timeout(&mut self, timeout: Duration) {
+        if std::mem::replace(&mut self.timeout, timeout) != timeout {
+            let nodes = self.nodes.iter().map(|node| &node.1.0);
+            nodes.chain(&self.sentinel).for_each(|node| node.set_timeout(timeout));
+        }
+    }
+
+    pub(super) fn first(&mut self) -> &mut (Node, Survey) {
+        &mut self.nodes[0].1
+    }
+
+    /// Runs a command on `key`, and returns the index of the node that served it.
+    fn route<T: FromRedisValue>(&mut self, key: &str, command: &Cmd) -> Result<(T, usize)> {
+        let mut index = self.places.get(key).copied().unwrap_or(0);
+        for _ in 0..MAX_REDIRECTS {
+            let reply = self.nodes[index].1.0.send(command);
+            let Some((error, (place, _))) =
+                reply.as_ref().err().and_then(|e| Some((e, e.redirect_node()?)))
+            else {
+                return Ok((node::read(reply)?, index));
+            };
+            index = self.index_of(&Host::parse(place)?)?;
+            if error.code() == Some("ASK") {
+                // The key's slot is on its way there.
+                self.nodes[index].1.0.run::<()>(&cmd("ASKING"))?;
+            } else {
+                self.places.insert(key.to_owned(), index);
+            }
+        }
+        Err(Error::store("the cluster's nodes disagree on which of them has a key"))
+    }
+
+    pub(super) fn read<T: FromRedisValue>(&mut self, key: &str, command: &Cmd) -> Result<T> {
+        Ok(self.route(key, command)?.0)
+    }
+
+    /// The same for a write, which returns once as many replicas have it as the URL asks for.
+    pub(super) fn write<T: FromRedisValue>(&mut self, key: &str, command: &Cmd) -> Result<T> {
+        // A primary that has been replaced goes on taking writes for some seconds.
+        if let (Some(sentinel), Some((name, _))) = (&mut self.sentinel, &self.settings.sentinel)
+            && primary(sentinel, name)? != self.nodes[0].0
+        {
+            return Err(Error::store("Sentinel has chosen another primary"));
+        }
+        let (reply, index) = self.route(key, command)?;
+        if let wanted @ 1.. = self.settings.wait_replicas {
+            let millis = (self.timeout / 2).as_millis() as u64;
+            let count: u64 = self.nodes[index].1.0.run(cmd("WAIT").arg(wanted).arg(millis))?;
+            if count < wanted {
+                let message = format!(
+                    "only {count} replicas acknowledged a write, and wait_replicas is {wanted}"
+                );
+                return Err(Error::store(message).with_fault(Fault::Busy));
+            }
+        }
+        Ok(reply)
+    }
+
+    /// The node that has `key`, which `probe` reads.
+    pub(super) fn survey_of(&mut self, key: &str, probe: &Cmd) -> Result<&Survey> {
+        let index = self.route::<redis::Value>(key, probe)?.1;
+        Ok(&self.nodes[index].1.1)
+    }
+
+    /// The keys that start with `prefix`, on every primary.
+    pub(super) fn scan(&mut self, prefix: &str) -> Result<Vec<String>> {
+        let primaries = match self.first().1.is_cluster {
+            true => self
+                .members()?
+                .into_iter()
+                .filter(|member| member.1)
+                .map(|member| member.0)
+                .collect(),
+            false => vec![self.nodes[0].0.clone()],
+        };
+        let (mut keys, pattern) = (Vec::new(), format!("{prefix}*"));
+        for host in primaries {
+            let (index, mut cursor) = (self.index_of(&host)?, Some(0_u64));
+            while let Some(start) = cursor {
+                let mut scan = cmd("SCAN");
+                scan.arg(start).arg("MATCH").arg(&pattern).arg("COUNT").arg(1000);
+                let (next, found): (u64, Vec<String>) = self.nodes[index].1.0.run(&scan)?;
+                keys.extend(found);
+                cursor = (next != 0).then_some(next);
+            }
+        }
+        Ok(keys)
+    }
+
+    pub(super) fn warnings(&self) -> Vec<String> {
+        let survey = &self.nodes[0].1.1;
+        let flaws = [
+            (!survey.persists, "appendonly is off, so a restart loses writes"),
+            (survey.evicts, "maxmemory-policy can evict records"),
+            (
+                survey.persists && survey.syncs == Some(false),
+                "appendfsync is not always, or no-appendfsync-on-rewrite is on, so a power cut can lose writes",
+            ),
+            (
+                survey.has_replicas && self.settings.wait_replicas == 0,
+                "the server has replicas and the URL no wait_replicas, so a fail-over can lose writes",
+            ),
+        ];
+        flaws.into_iter().filter(|flaw| flaw.0).map(|flaw| flaw.1.to_owned()).collect()
+    }
+
+    /// A cluster's nodes, and whether each serves keys.
+    fn members(&mut self) -> Result<Vec<(Host, bool)>> {
+        let lines: String = self.first().0.run(cmd("CLUSTER").arg("NODES"))?;
+        let member = |line: &str| {
+            // The id, IP:PORT@BUS[,NAME], six more fields, and then the slots.
+            let fields: Vec<_> = line.split(' ').collect();
+            let (place, rest) = fields.get(1)?.split_once('@')?;
+            let mut host = Host::parse(place).ok()?;
+            if let Some(name) = rest.split(',').nth(1).filter(|name| !name.is_empty()) {
+                name.clone_into(&mut host.name);
+            }
+            Some((host, fields.len() > 8))
+        };
+        Ok(lines.lines().filter_map(member).collect())
+    }
+
+    fn index_of(&mut self, host: &Host) -> Result<usize> {
+        // A node that does not know its own address leaves it out.
+        let name = if host.name.is_empty() { &self.nodes[0].0.name } else { &host.name };
+        let host = Host { name: name.clone(), port: host.port };
+        if let Some(index) = self.nodes.iter().position(|node| node.0 == host) {
+            return Ok(index);
+        }
+        let opened = self.settings.open(&host, self.timeout)?;
+        self.nodes.push((host, opened));
+        Ok(self.nodes.len() - 1)
+    }
+}
+
+fn primary(sentinel: &mut Node, name: &str) -> Result<Host> {
+    let found = sentinel
+        .run::<Option<(String, u16)>>(cmd("SENTINEL").arg("get-master-addr-by-name").arg(name));
+    let found = found.map_err(|error| match error.to_string().contains("NOAUTH") {
+        true => error.within("Sentinel wants a login; add sentinel_password to the URL"),
+        false => error,
+    })?;
+    let (name, port) = found
+        .ok_or_else(|| Error::config(format!("Sentinel knows no primary {}", Quoted(name))))?;
+    Ok(Host { name, port: Some(port) })
+}

@@ -1,0 +1,390 @@
+//! `zk://`. A record is a persistent node, changed by its version. Sessions carry no meaning.
+
+use std::net::SocketAddrV4;
+use std::ops::Range;
+use std::time::Duration;
+
+use zookeeper_client::{
+    Acls, Client, CreateMode, CreateOptions, MultiReadResult, MultiWriter, Stat, TlsOptions,
+};
+
+use super::network::address::{Address, decode, malformed};
+use super::network::reactor::Reactor;
+use super::network::tls::{self, Tls};
+use super::paths;
+use crate::error::{Error, ErrorKind, Fault, Result};
+use crate::store::backend::{Backend, Expected};
+use crate::store::connection::{Connection, LeafTree, Target};
+use crate::store::counter::{Advance, Counter, Counters, MAX_RACES};
+use crate::store::record;
+
+type ZkError = zookeeper_client::Error;
+/// Data and version.
+type Node = (Vec<u8>, i32);
+
+const OPEN: CreateOptions<'static> = CreateMode::Persistent.with_acls(Acls::anyone_all());
+/// As a version, this matches any.
+const ANY_VERSION: i32 = -1;
+/// Keeps a request under the server's limit of 1 MB.
+const READS_PER_REQUEST: usize = 2048;
+
+struct Settings {
+    hosts: Vec<String>,
+    root: String,
+    /// `user:password`, for the digest scheme.
+    login: Option<String>,
+    tls: Tls,
+}
+
+pub(crate) fn target(rest: &str) -> Result<Target> {
+    let mut address = Address::parse(rest)?;
+    let tls = Tls::take(&mut address)?;
+    address.check_options(|_| false)?;
+    if !(address.login.is_empty() || address.login.contains(':')) {
+        return Err(malformed("zk://user:password@host:port,host:port/path"));
+    }
+    if tls.is_asked_for() && tls.ca_file().is_none() {
+        return Err(malformed("tls_ca=FILE, which ZooKeeper needs for TLS"));
+    }
+    let settings = Settings {
+        hosts: address.hosts.iter().map(|host| host.with_port(2181)).collect(),
+        root: decode(address.path.trim_end_matches('/')),
+        login: (!address.login.is_empty()).then(|| decode(address.login)),
+        tls,
+    };
+    let connect = move |host, timeout| ZooKeeper::connect(&settings, host, timeout);
+    address.apply_to_ensemble(Target::new("zookeeper", connect))
+}
+
+struct ZooKeeper {
+    client: Client,
+    reactor: Reactor,
+    root: String,
+    /// With a login, only that login may touch our nodes.
+    own: CreateOptions<'static>,
+}
+
+impl ZooKeeper {
+    fn connect(settings: &Settings, host: usize, timeout: Duration) -> Result<Self> {
+        // A thread of its own answers the server's heartbeats between requests.
+        let mut runtime = tokio::runtime::Builder::new_multi_thread();
+        let reactor = Reactor::new(runtime.worker_threads(1), timeout)?;
+        // The driver's limit lasts as long as the session, so a renewal's short one must not be it.
+        let silence = timeout.max(crate::store::connection::DEFAULT_TIMEOUT);
+        let connector = Client::connector().with_fail_eagerly().with_connection_timeout(silence);
+        let host = &settings.hosts[host];
+        let client = match settings.tls.read_ca()? {
+            Some(ca) => {
+                let options = tls_options(&settings.tls, &ca)?;
+                reactor.run(connector.with_tls(options).secure_connect(host))
+            }
+            None => reactor.run(connector.connect(host)),
+        };
+        let client = client?.map_err(explain)?;
+        let mut own = OPEN;
+        if let Some(login) = &settings.login {
+            // Not sent along with the connection request: a Netty server can answer it first,
+            // which breaks the handshake.
+            reactor.run(client.auth("digest", login.as_bytes()))?.map_err(explain)?;
+            own = CreateMode::Persistent.with_acls(Acls::creator_all());
+        }
+        Ok(Self { client, reactor, root: settings.root.clone(), own })
+    }
+
+    fn path(&self, folder: &str, name: &str) -> Result<String> {
+        Ok(format!("{}/flakegen/{folder}/{}", self.root, paths::segment(name)?))
+    }
+
+    fn leaf_folder(&self, service: &str) -> Result<String> {
+        Ok(format!("{}/snowflake/{}/forever", self.root, paths::segment(service)?))
+    }
+
+    /// `None` if the node is missing, exists already or has changed, whichever was not expected.
+    fn run<T>(
+        &self,
+        request: impl Future<Output = std::result::Result<T, ZkError>>,
+    ) -> Result<Option<T>> {
+        match self.reactor.run(request)? {
+            Err(ZkError::NoNode | ZkError::NodeExists | ZkError::BadVersion) => Ok(None),
+            outcome => outcome.map(Some).map_err(explain),
+        }
+    }
+
+    fn exists(&self, path: &str) -> Result<bool> {
+        Ok(path.is_empty() || self.run(self.client.check_stat(path))?.flatten().is_some())
+    }
+
+    /// Creates only what is missing: a parent may be read-only.
+    fn make_path(&self, path: &str, options: &CreateOptions<'_>) -> Result<()> {
+        if self.exists(path)? {
+            return Ok(());
+        }
+        self.make_path(path.rsplit_once('/').unwrap_or_default().0, options)?;
+        // The URL's path may be shared with Leaf and others, so it stays open.
+        let options = if path.len() > self.root.len() { options } else { &OPEN };
+        let created = self.run(self.client.create(path, b"", options));
+        created.map(drop).map_err(|error| error.within(format_args!("cannot create {path}")))
+    }
+
+    /// Waits for `read`, once the member has caught up with the leader. One that lags would show
+    /// a store that seems to have gone back.
+    fn fresh<T, F: Future<Output = std::result::Result<T, ZkError>>>(
+        &self,
+        read: impl FnOnce() -> F,
+    ) -> Result<Option<T>> {
+        // Each is sent as it is made, and they are answered in order.
+        let (synced, read) = (self.client.sync("/"), read());
+        self.run(async { synced.await.and(read.await) })
+    }
+
+    /// Replaces the data of a node that still has `version`.
+    fn add_replace(
+        &self,
+        writer: &mut MultiWriter<'_>,
+        path: &str,
+        data: &[u8],
+        version: i32,
+    ) -> Result<()> {
+        match replacement(version) {
+            Replacement::Set => writer.add_set_data(path, data, Some(version)),
+            Replacement::Recreate => writer
+                .add_delete(path, Some(version))
+                .and_then(|()| writer.add_create(path, data, &self.own)),
+            Replacement::Unsafe => {
+                let message = format!(
+                    "the version of {path} has wrapped to -1, which cannot be compared; stop its \
+                     users and set its data once more"
+                );
+                return Err(Error::new(ErrorKind::StoreData, message));
+            }
+        }
+        .map_err(explain)
+    }
+
+    fn commit(&self, mut writer: MultiWriter<'_>) -> Result<bool> {
+        Ok(self.run(async { Ok(writer.commit().await?) })?.is_some())
+    }
+
+    fn children(&self, path: &str) -> Result<Vec<String>> {
+        Ok(self.fresh(|| self.client.list_children(path))?.unwrap_or_default())
+    }
+
+    fn counter_node(&self, path: &str) -> Result<Option<(Counter, i32)>> {
+        let decode = |(data, stat): (Vec<u8>, Stat)| {
+            Ok((Counter::decode(&data).map_err(|error| error.within(path))?, stat.version))
+        };
+        self.fresh(|| self.client.get_data(path))?.map(decode).transpose()
+    }
+
+    /// Each slot's node, if it exists.
+    fn nodes(&self, folder: &str, slots: &[i64]) -> Result<Vec<Option<Node>>> {
+        let mut replies = Vec::new();
+        for chunk in slots.chunks(READS_PER_REQUEST) {
+            let mut reader = self.client.new_multi_reader();
+            chunk
+                .iter()
+                .try_for_each(|slot| reader.add_get_data(&format!("{folder}/{slot}")))
+                .map_err(explain)?;
+            // Sent now and awaited below, so that all chunks share one round trip.
+            replies.push(reader.commit());
+        }
+        let mut nodes = Vec::new();
+        for reply in replies {
+            for result in self.reactor.run(reply)?.map_err(explain)? {
+                nodes.push(match result {
+                    MultiReadResult::Data { data, stat } => Some((data, stat.version)),
+                    MultiReadResult::Error { err } if err != ZkError::NoNode => {
+                        return Err(explain(err));
+                    }
+                    _ => None,
+                });
+            }
+        }
+        Ok(nodes)
+    }
+}
+
+#[derive(Debug, PartialEq, Eq)]
+enum Replacement {
+    Set,
+    /// Starts the node's versions again, long before they can reach -1.
+    Recreate,
+    Unsafe,
+}
+
+fn replacement(version: i32) -> Replacement {
+    match version {
+        ANY_VERSION => Replacement::Unsafe,
+        i32::MAX | ..ANY_VERSION => Replacement::Recreate,
+        0.. => Replacement::Set,
+    }
+}
+
+fn tls_options(tls: &Tls, ca: &str) -> Result<TlsOptions> {
+    tls::provider();
+    let mut options = TlsOptions::new().with_pem_ca(ca);
+    if let Some((cert, key)) = tls.read_identity()? {
+        options = options.and_then(|options| options.with_pem_identity(&cert, &key));
+    }
+    let options = options.map_err(|_| Error::config("tls_ca, tls_cert and tls_key must be PEM"))?;
+    if tls.checks_name() {
+        return Ok(options);
+    }
+    // SAFETY: no memory is at stake. The driver marks this so that it is never done unasked.
+    Ok(unsafe { options.with_no_hostname_verification() })
+}
+
+fn explain(error: ZkError) -> Error {
+    match error {
+        ZkError::BadArguments(why) => Error::config(*why),
+        ZkError::NoHosts => Error::store(
+            "the server took no connection, has no leader, or failed TLS (see tls_ca, tls_cert and \
+             tls_check_name)",
+        ),
+        ZkError::NoAuth | ZkError::AuthFailed | ZkError::InvalidAcl => {
+            Error::store(error).with_fault(Fault::Refused)
+        }
+        _ => Error::store(error),
+    }
+}
+
+impl Connection for ZooKeeper {
+    fn leaf_tree(&mut self) -> Option<&mut dyn LeafTree> {
+        Some(self)
+    }
+}
+
+impl Backend for ZooKeeper {
+    /// ZooKeeper shows its clock only as the time of a write.
+    fn clock_millis(&mut self) -> Result<Option<u64>> {
+        let path = format!("{}/flakegen", self.root);
+        let touch = || self.run(self.client.set_data(&path, b"", None));
+        let stat = match touch()? {
+            None => self.make_path(&path, &self.own).and_then(|()| touch())?,
+            stat => stat,
+        };
+        Ok(stat.map(|stat| stat.mtime.unsigned_abs()))
+    }
+
+    fn list(&mut self) -> Result<Vec<String>> {
+        self.children(&format!("{}/flakegen/workers", self.root))
+    }
+
+    fn read(&mut self, namespace: &str, slots: Range<i64>) -> Result<Vec<(i64, Vec<u8>)>> {
+        let folder = self.path("workers", namespace)?;
+        let present = self.children(&folder)?.into_iter().filter_map(|name| name.parse().ok());
+        let present: Vec<i64> = present.filter(|slot| slots.contains(slot)).collect();
+        let nodes = self.nodes(&folder, &present)?;
+        Ok(present
+            .into_iter()
+            .zip(nodes)
+            .filter_map(|(slot, node)| Some((slot, node?.0)))
+            .collect())
+    }
+
+    fn compare_and_swap(
+        &mut self,
+        namespace: &str,
+        expected: &[Expected],
+        new: &[u8],
+    ) -> Result<bool> {
+        let folder = self.path("workers", namespace)?;
+        if expected.iter().any(|(_, old)| old.is_none()) {
+            self.make_path(&folder, &self.own)?;
+        }
+        let slots: Vec<_> = expected.iter().map(|(slot, _)| *slot).collect();
+        let mut writer = self.client.new_multi_writer();
+        for ((slot, old), node) in expected.iter().zip(self.nodes(&folder, &slots)?) {
+            let path = format!("{folder}/{slot}");
+            match (old, node) {
+                (None, None) => writer.add_create(&path, new, &self.own).map_err(explain),
+                (Some(old), Some((data, version))) if *old == data => {
+                    self.add_replace(&mut writer, &path, new, version)
+                }
+                _ => return Ok(false),
+            }?;
+        }
+        self.commit(writer)
+    }
+
+    fn set_timeout(&mut self, timeout: Duration) {
+        self.reactor.timeout = timeout;
+    }
+}
+
+impl LeafTree for ZooKeeper {
+    fn has_service(&mut self, service: &str) -> Result<bool> {
+        self.exists(&self.leaf_folder(service)?)
+    }
+
+    /// Java Leaf fails on any other child of `forever`, and on any other field in the data.
+    fn touch(
+        &mut self,
+        service: &str,
+        address: SocketAddrV4,
+        now_millis: u64,
+    ) -> Result<(u64, Option<u64>)> {
+        let folder = self.leaf_folder(service)?;
+        let (ip, port, prefix) = (address.ip(), address.port(), format!("{address}-"));
+        let data = format!(r#"{{"ip":"{ip}","port":"{port}","timestamp":{now_millis}}}"#);
+
+        let suffix = |name: String| name.strip_prefix(&prefix)?.parse::<u64>().ok();
+        let Some(worker) = self.children(&folder)?.into_iter().filter_map(suffix).min() else {
+            self.make_path(&folder, &OPEN)?;
+            let sequential = CreateMode::PersistentSequential.with_acls(Acls::anyone_all());
+            let created = self.reactor.run(self.client.create(
+                &format!("{folder}/{prefix}"),
+                data.as_bytes(),
+                &sequential,
+            ));
+            return Ok((created?.map_err(explain)?.1.into_i64().unsigned_abs(), None));
+        };
+        let path = format!("{folder}/{prefix}{worker:010}");
+        let (old, stat) = self.reactor.run(self.client.get_data(&path))?.map_err(explain)?;
+        let old = serde_json::from_slice::<serde_json::Value>(&old)
+            .ok()
+            .and_then(|old| old["timestamp"].as_u64());
+        let timestamp = old.ok_or_else(|| record::damaged().within(&path))?;
+        if timestamp < now_millis && stat.version != ANY_VERSION {
+            self.run(self.client.set_data(&path, data.as_bytes(), Some(stat.version)))?;
+        }
+        Ok((worker, Some(timestamp)))
+    }
+}
+
+impl Counters for ZooKeeper {
+    fn counter_names(&mut self) -> Result<Vec<String>> {
+        self.children(&format!("{}/flakegen/counters", self.root))
+    }
+
+    fn counter(&mut self, name: &str) -> Result<Option<Counter>> {
+        Ok(self.counter_node(&self.path("counters", name)?)?.map(|node| node.0))
+    }
+
+    fn create_counter(&mut self, name: &str, new: Counter) -> Result<()> {
+        let path = self.path("counters", name)?;
+        self.make_path(&format!("{}/flakegen/counters", self.root), &self.own)?;
+        self.run(self.client.create(&path, &new.encode(), &self.own)).map(drop)
+    }
+
+    fn advance_counter(&mut self, name: &str, by: Advance) -> Result<Option<u64>> {
+        let path = self.path("counters", name)?;
+        for _ in 0..MAX_RACES {
+            let Some((mut counter, version)) = self.counter_node(&path)? else { break };
+            let Some(first) = counter.advance(by) else { break };
+            let mut writer = self.client.new_multi_writer();
+            self.add_replace(&mut writer, &path, &counter.encode(), version)?;
+            if self.commit(writer)? {
+                return Ok(Some(first));
+            }
+        }
+        Ok(None)
+    }
+}
+
+#[test]
+fn a_version_is_started_again_before_it_wraps_and_minus_one_is_never_sent() {
+    use Replacement::{Recreate, Set, Unsafe};
+    let versions = [0, i32::MAX - 1, i32::MAX, i32::MIN, -2, -1];
+    assert_eq!(versions.map(replacement), [Set, Set, Recreate, Recreate, Recreate, Unsafe]);
+}

@@ -1,0 +1,89 @@
+//! Namespaces and counters on a store that has records only: a user's own, etcd, or memory.
+
+use std::ops::Range;
+use std::time::Duration;
+
+use super::backend::{Backend, Expected, Server};
+use super::connection::Connection;
+use super::counter::{Advance, Counter, Counters, MAX_RACES};
+use crate::error::Result;
+
+const WORKERS: &str = "workers/";
+/// A counter is the record in slot 0.
+const COUNTERS: &str = "counters/";
+
+pub(super) struct Plain<B>(pub B);
+
+impl<B: Backend> Plain<B> {
+    fn names(&mut self, prefix: &str) -> Result<Vec<String>> {
+        let keys = self.0.list()?;
+        Ok(keys.iter().filter_map(|key| key.strip_prefix(prefix)).map(str::to_owned).collect())
+    }
+
+    fn counter_record(&mut self, name: &str) -> Result<Option<(Counter, Vec<u8>)>> {
+        let key = format!("{COUNTERS}{name}");
+        let Some((_, record)) = self.0.read(&key, 0..1)?.pop() else { return Ok(None) };
+        Ok(Some((Counter::decode(&record).map_err(|error| error.within(key))?, record)))
+    }
+
+    fn swap_counter(&mut self, name: &str, old: Option<Vec<u8>>, new: Counter) -> Result<bool> {
+        self.0.compare_and_swap(&format!("{COUNTERS}{name}"), &[(0, old)], &new.encode())
+    }
+}
+
+impl<B: Backend + Send> Connection for Plain<B> {}
+
+impl<B: Backend> Backend for Plain<B> {
+    fn read(&mut self, name: &str, slots: Range<i64>) -> Result<Vec<(i64, Vec<u8>)>> {
+        self.0.read(&format!("{WORKERS}{name}"), slots)
+    }
+
+    fn compare_and_swap(&mut self, name: &str, expected: &[Expected], new: &[u8]) -> Result<bool> {
+        self.0.compare_and_swap(&format!("{WORKERS}{name}"), expected, new)
+    }
+
+    fn list(&mut self) -> Result<Vec<String>> {
+        self.names(WORKERS)
+    }
+
+    fn clock_millis(&mut self) -> Result<Option<u64>> {
+        self.0.clock_millis()
+    }
+
+    fn server(&mut self, name: &str) -> Result<Option<Server>> {
+        self.0.server(&format!("{WORKERS}{name}"))
+    }
+
+    fn set_timeout(&mut self, timeout: Duration) {
+        self.0.set_timeout(timeout);
+    }
+}
+
+impl<B: Backend> Counters for Plain<B> {
+    fn counter_names(&mut self) -> Result<Vec<String>> {
+        self.names(COUNTERS)
+    }
+
+    fn counter(&mut self, name: &str) -> Result<Option<Counter>> {
+        Ok(self.counter_record(name)?.map(|found| found.0))
+    }
+
+    fn create_counter(&mut self, name: &str, new: Counter) -> Result<()> {
+        self.swap_counter(name, None, new).map(drop)
+    }
+
+    fn advance_counter(&mut self, name: &str, by: Advance) -> Result<Option<u64>> {
+        for _ in 0..MAX_RACES {
+            let Some((mut counter, old)) = self.counter_record(name)? else { break };
+            let Some(first) = counter.advance(by) else { break };
+            if self.swap_counter(name, Some(old), counter)? {
+                return Ok(Some(first));
+            }
+        }
+        Ok(None)
+    }
+
+    fn counter_server(&mut self, name: &str) -> Result<Option<Server>> {
+        self.0.server(&format!("{COUNTERS}{name}"))
+    }
+}

@@ -1,0 +1,124 @@
+//! A store's threads, each with one connection. All I/O runs on them, under a deadline.
+//!
+//! Requests share one thread until two queues need one at the same time.
+
+use std::sync::mpsc::{self, RecvTimeoutError, Sender};
+use std::sync::{Arc, Condvar, Mutex, PoisonError};
+use std::time::{Duration, Instant};
+
+use super::connection::Connection;
+use super::session::{Hosts, Session};
+use crate::error::{Error, Fault, Result};
+use crate::sync::lock;
+
+/// A request waits only behind others of its queue.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Queue {
+    Leases,
+    /// Healthy counters, and whatever a user calls.
+    General,
+    FailingCounters,
+}
+
+/// How many requests of each queue may run at once. A renewal can pass one that hangs.
+const LIMITS: [usize; 3] = [2, 1, 1];
+/// A wait is cut into slices, and one that takes this much longer shows that the process was frozen.
+const SLICE: Duration = Duration::from_millis(250);
+const FREEZE: Duration = Duration::from_millis(500);
+
+type Job = Box<dyn FnOnce(&mut Session) + Send>;
+
+pub(super) struct Pool {
+    pub hosts: Arc<Hosts>,
+    threads: Mutex<Threads>,
+    has_room: [Condvar; 3],
+}
+
+#[derive(Default)]
+struct Threads {
+    /// A thread ends when its sender is dropped.
+    idle: Vec<Sender<Job>>,
+    running: [usize; 3],
+}
+
+impl Pool {
+    pub(super) fn new(hosts: Arc<Hosts>) -> Arc<Self> {
+        Arc::new(Self { hosts, threads: Mutex::default(), has_room: Default::default() })
+    }
+
+    /// `request` must be safe to repeat.
+    pub(super) fn call<T: Send + 'static>(
+        self: &Arc<Self>,
+        queue: Queue,
+        timeout: Duration,
+        request: impl Fn(&mut dyn Connection) -> Result<T> + Send + Sync + 'static,
+    ) -> Result<T> {
+        let (request, patience) = (Arc::new(request), self.hosts.patience(timeout));
+        loop {
+            let thread = self.take_thread(queue)?;
+            let (reply, answer) = mpsc::sync_channel(1);
+            let (pool, request, own) = (Arc::downgrade(self), Arc::clone(&request), thread.clone());
+            let job = move |session: &mut Session| {
+                let outcome = session.run(timeout, &*request);
+                let fault = outcome.as_ref().err().and_then(Error::fault);
+                // Before the reply, so that the caller's next request finds this thread idle.
+                pool.upgrade().inspect(|pool| pool.give_back(queue, Some(own), fault));
+                reply.send(outcome).ok();
+            };
+            thread.send(Box::new(job)).ok();
+
+            let (mut waited, mut was_frozen) = (Duration::ZERO, false);
+            let outcome = loop {
+                let (started, slice) = (Instant::now(), SLICE.min(patience - waited));
+                let outcome = answer.recv_timeout(slice);
+                was_frozen |= started.elapsed() > slice + FREEZE;
+                waited += slice;
+                match outcome {
+                    Ok(outcome) => break outcome,
+                    Err(RecvTimeoutError::Timeout) if waited < patience => {}
+                    Err(_) => break Err(Error::store(format!("no answer within {patience:?}"))),
+                }
+            };
+            // A deadline that passed while the process stood still says nothing about the store.
+            if !(was_frozen && outcome.as_ref().is_err_and(Error::is_transient)) {
+                return outcome;
+            }
+        }
+    }
+
+    fn take_thread(&self, queue: Queue) -> Result<Sender<Job>> {
+        let (index, patience) = (queue as usize, self.hosts.patience(self.hosts.target.timeout));
+        let is_full = |threads: &mut Threads| threads.running[index] == LIMITS[index];
+        let (mut threads, wait) = self.has_room[index]
+            .wait_timeout_while(lock(&self.threads), patience, is_full)
+            .unwrap_or_else(PoisonError::into_inner);
+        if wait.timed_out() {
+            return Err(Error::store(format!(
+                "earlier requests have no answer after {patience:?}"
+            )));
+        }
+        threads.running[index] += 1;
+        if let Some(idle) = threads.idle.pop() {
+            return Ok(idle);
+        }
+        drop(threads);
+        let ((thread, jobs), hosts) = (mpsc::channel::<Job>(), Arc::clone(&self.hosts));
+        let serve = move || {
+            let mut session = Session::new(hosts);
+            jobs.into_iter().for_each(|job| job(&mut session));
+        };
+        let started = crate::threads::spawn("flakegen-store", serve);
+        started.map(|_| thread).inspect_err(|_| self.give_back(queue, None, None))
+    }
+
+    fn give_back(&self, queue: Queue, thread: Option<Sender<Job>>, fault: Option<Fault>) {
+        let mut threads = lock(&self.threads);
+        if fault == Some(Fault::Unreachable) {
+            // The other connections are probably dead too, and each would take a timeout to show it.
+            threads.idle.clear();
+        }
+        threads.idle.extend(thread);
+        threads.running[queue as usize] -= 1;
+        self.has_room[queue as usize].notify_one();
+    }
+}

@@ -1,0 +1,193 @@
+//! The lease protocol, one step at a time.
+
+use std::cell::Cell;
+use std::ops::Range;
+use std::time::Duration;
+
+use super::rig::{PlainStore, Rig};
+use crate::error::{Error, ErrorKind, Result};
+use crate::lease::protocol::Step;
+use crate::lease::records::Record;
+use crate::store::backend::{Backend, Expected, Server};
+use crate::{Layout, ManualClock};
+
+const START: u64 = 1_800_000_000_000;
+
+/// A holder of `count` of the workers 0..4 with a ttl of 100 ms, on a clock that reads `START`.
+fn rig(name: &str, count: u64) -> (ManualClock, Rig) {
+    let time = ManualClock::at_millis(START);
+    let rig = Rig::new(name, Layout::DEFAULT, 0..4, count, 100, &time);
+    (time, rig)
+}
+
+fn worker_of_next_id(rig: &Rig) -> Result<u64> {
+    rig.ids.try_next_id().map(|id| Layout::DEFAULT.decode(id).worker())
+}
+
+#[test]
+fn a_holder_that_is_robbed_early_uses_its_old_permit_up_and_then_moves_over() {
+    let store = PlainStore::default();
+    let (time, mut a) = rig("a", 2);
+    a.extend(&store);
+    assert_eq!(a.holder.due_millis(), START + 25);
+    let robber =
+        Record { version: 9, floor: START + 100, ceiling: START + 900, holder: Some("b".into()) };
+    store.set(1, &robber);
+
+    time.advance(Duration::from_millis(50));
+    (0..2).for_each(|_| _ = a.extend(&store));
+    assert_eq!(a.holder.publish(START + 50), Some(START + 100));
+    assert_eq!(worker_of_next_id(&a).unwrap(), 0);
+    assert_eq!(store.record(0).unwrap(), Record::free(3, START + 100), "the half that was left");
+
+    time.advance(Duration::from_millis(50));
+    assert_eq!(worker_of_next_id(&a).unwrap_err().kind(), ErrorKind::LeaseExpired);
+    assert_eq!(a.holder.publish(START + 100), None);
+    assert_eq!(worker_of_next_id(&a).unwrap(), 2);
+}
+
+#[test]
+fn a_worker_that_has_just_expired_is_taken_last() {
+    let store = PlainStore::default();
+    let worker_at = |name: &str, millis| {
+        let (time, mut rig) = rig(name, 1);
+        time.advance(Duration::from_millis(millis));
+        rig.extend(&store);
+        worker_of_next_id(&rig).ok()
+    };
+    let workers = [
+        ("a", 0),
+        ("b", 60_099),
+        ("c", 60_100),
+        ("d", 60_100),
+        ("e", 60_100),
+        ("f", 60_198),
+        ("g", 60_199),
+    ];
+    assert_eq!(
+        workers.map(|(name, at)| worker_at(name, at)),
+        [Some(0), Some(1), Some(0), Some(2), Some(3), None, Some(1)]
+    );
+}
+
+/// A store whose clock stands at `START`.
+#[derive(Default)]
+struct Stopped {
+    store: PlainStore,
+    server: Cell<u8>,
+    loses_next_reply: Cell<bool>,
+    fails_over_in_next_write: Cell<bool>,
+}
+
+impl Backend for &Stopped {
+    fn clock_millis(&mut self) -> Result<Option<u64>> {
+        Ok(Some(START))
+    }
+
+    fn server(&mut self, _: &str) -> Result<Option<Server>> {
+        Ok(Some(Server::new(&self.server.get().to_string())))
+    }
+
+    fn read(&mut self, key: &str, slots: Range<i64>) -> Result<Vec<(i64, Vec<u8>)>> {
+        (&self.store).read(key, slots)
+    }
+
+    fn compare_and_swap(&mut self, key: &str, expected: &[Expected], new: &[u8]) -> Result<bool> {
+        let is_worker = expected[0].0 >= 0;
+        self.server
+            .update(|server| server + u8::from(is_worker && self.fails_over_in_next_write.take()));
+        let outcome = (&self.store).compare_and_swap(key, expected, new);
+        if is_worker && self.loses_next_reply.take() {
+            Err(Error::store("no reply"))
+        } else {
+            outcome
+        }
+    }
+
+    fn list(&mut self) -> Result<Vec<String>> {
+        (&self.store).list()
+    }
+}
+
+#[test]
+fn a_host_over_a_minute_ahead_of_the_store_may_renew_in_time_but_not_acquire() {
+    let (store, mut holder) = (Stopped::default(), rig("a", 1).1.holder);
+    let error = holder.extend(&mut &store, &|| START + 60_001).unwrap_err();
+    assert!(error.kind() == ErrorKind::ClockSkew && error.to_string().contains("over 60 s"));
+    assert!(store.store.0.lock().unwrap().is_empty());
+
+    assert!(holder.extend(&mut &store, &|| START + 60_000).is_ok());
+    assert!(holder.extend(&mut &store, &|| START + 60_070).is_ok());
+    assert!(holder.extend(&mut &store, &|| START + 60_199).is_err(), "the ceiling has passed");
+}
+
+#[test]
+fn an_acquisition_whose_reply_was_lost_grants_nothing_but_is_found_again() {
+    for gives_up in [false, true] {
+        let (store, (_, mut a)) = (Stopped::default(), rig("a", 1));
+        store.loses_next_reply.set(true);
+        a.extend(&store);
+        assert!(worker_of_next_id(&a).is_err());
+        if gives_up {
+            a.release(&store)
+        } else {
+            a.extend(&store);
+        }
+        let holders: Vec<_> = (0..4)
+            .filter_map(|worker| store.store.record(worker))
+            .map(|record| record.holder)
+            .collect();
+        assert_eq!(holders, [(!gives_up).then(|| "a".to_owned())]);
+    }
+}
+
+#[test]
+fn a_fail_over_in_the_middle_of_an_acquisition_grants_nothing_and_leaves_the_id_free() {
+    let (store, (_, mut a)) = (Stopped::default(), rig("a", 1));
+    store.fails_over_in_next_write.set(true);
+    assert_eq!(a.extend(&store), Some(Step::Conflict));
+    assert_eq!(a.extend(&store), Some(Step::QuarantineUntil(START + 125)));
+    assert!(worker_of_next_id(&a).is_err());
+    assert_eq!(store.store.record(0), Some(Record::free(2, Layout::DEFAULT.epoch_millis())));
+}
+
+#[test]
+fn the_record_of_a_predecessor_that_comes_back_is_no_rival() {
+    let (store, (time, mut old)) = (PlainStore::default(), rig("old", 1));
+    old.extend(&store);
+    let before_its_release = store.record(0).unwrap();
+    old.release(&store);
+    let mut new = Rig::new("new", Layout::DEFAULT, 0..4, 1, 100, &time);
+    new.extend(&store);
+
+    store.set(0, &before_its_release);
+    time.advance(Duration::from_millis(25));
+    assert_eq!([(); 2].map(|()| new.extend(&store)), [Some(Step::Conflict), Some(Step::Extended)]);
+    assert_eq!(worker_of_next_id(&new).unwrap(), 0);
+}
+
+#[test]
+fn a_quarantine_lasts_the_longest_ttl_that_is_still_in_use() {
+    for (long_one_has_left, end) in [(false, 9_000), (true, 125)] {
+        let (store, (time, mut short)) = (Stopped::default(), rig("short", 1));
+        let mut long = Rig::new("long", Layout::DEFAULT, 0..4, 1, 8_000, &time);
+        long.extend(&store);
+        if long_one_has_left {
+            long.release(&store);
+        }
+        short.extend(&store);
+        store.server.set(1);
+        assert_eq!(rig("late", 1).1.extend(&store), Some(Step::QuarantineUntil(START + end)));
+    }
+}
+
+#[test]
+fn a_holder_that_lost_nothing_starts_the_quarantine_for_later_newcomers() {
+    let (store, (_, mut a)) = (Stopped::default(), rig("a", 1));
+    a.extend(&store);
+    store.server.set(1);
+    a.holder.watch_server(&mut &store, &|| START).unwrap();
+    let (time, mut late) = rig("late", 1);
+    time.advance(Duration::from_millis(125));
+    assert_eq!(late.extend(&store), Some(Step::Extended));
+}

@@ -1,0 +1,119 @@
+//! A primary that dies, and a replica that lacks its last writes.
+
+use std::net::TcpListener;
+use std::time::Instant;
+
+use flakegen::ErrorKind::WorkerInUse;
+use flakegen::Store;
+
+use crate::daemons::{Kind, Pair, free_port};
+use crate::support::{assert_distinct, assert_fails, eventually, millis, take};
+use crate::{TTL, counter, lease, leased, wait_for_renewals, without_a_stop};
+
+crate::on_each!([postgres Postgres, mysql MySql, redis Redis]:
+    a_holder_whose_acquisition_is_lost_keeps_its_worker_and_a_newcomer_waits,
+    a_ttl_of_lost_renewals_does_not_free_a_pool_of_one,
+    the_wait_can_be_turned_off,
+    a_durable_server_that_only_restarts_causes_no_wait,
+    a_counter_skips_what_was_lost_or_reports_the_change,
+    a_writable_host_is_found_and_followed,
+);
+
+/// A pair on which the namespace has been used before.
+fn used(kind: Kind) -> Pair {
+    let pair = Pair::start(kind);
+    leased(lease(&pair.front.url)).unwrap();
+    pair
+}
+
+fn a_holder_whose_acquisition_is_lost_keeps_its_worker_and_a_newcomer_waits(kind: Kind) {
+    let mut pair = used(kind);
+    pair.cut_replication();
+    let a = leased(lease(&pair.front.url)).unwrap();
+    let b = without_a_stop(
+        || a.try_next_id(),
+        || {
+            pair.fail_over();
+            let started = Instant::now();
+            let b = leased(lease(&pair.front.url)).unwrap();
+            assert!(started.elapsed() > TTL * 3 / 4);
+            b
+        },
+    );
+    assert_eq!([a, b].map(|ids| ids.status().workers()), [0..1, 1..2]);
+}
+
+fn a_ttl_of_lost_renewals_does_not_free_a_pool_of_one(kind: Kind) {
+    let mut pair = used(kind);
+    let a = leased(lease(&pair.front.url).pool(0..1)).unwrap();
+    pair.cut_replication();
+    let newcomer = || {
+        wait_for_renewals(&a, 5);
+        pair.fail_over();
+        assert_fails(leased(lease(&pair.front.url).pool(0..1)), WorkerInUse, &["live holders"]);
+    };
+    without_a_stop(|| a.try_next_id(), newcomer);
+}
+
+fn the_wait_can_be_turned_off(kind: Kind) {
+    let mut pair = used(kind);
+    pair.catch_up();
+    pair.fail_over();
+    let impatient = lease(&pair.front.url).max_wait(millis(100));
+    assert_fails(leased(impatient.clone()), WorkerInUse, &["quarantine until"]);
+    assert!(leased(impatient.quarantine(false)).is_ok());
+}
+
+fn a_durable_server_that_only_restarts_causes_no_wait(kind: Kind) {
+    let mut server = kind.start("");
+    let url = kind.url(&[server.port]);
+    for _ in 0..3 {
+        leased(lease(&url).max_wait(millis(100))).unwrap();
+        server.restart();
+        kind.wait_for(server.port);
+    }
+}
+
+fn a_counter_skips_what_was_lost_or_reports_the_change(kind: Kind) {
+    let mut pair = Pair::start(kind);
+    let url = pair.front.url.clone();
+    let skipping =
+        || counter(&url).step(100).prefetch(false).skip_after_failover(1_000_000).build().unwrap();
+    let other = flakegen::Segments::builder(&Store::open(&url).unwrap(), "other");
+    let (running, plain) =
+        (skipping(), other.create(true).step(1).prefetch(false).build().unwrap());
+    pair.cut_replication();
+    let mut issued = take(950, || running.next_id());
+
+    pair.fail_over();
+    let newcomer = skipping();
+    issued.extend(take(1_000, || newcomer.next_id()));
+    issued.extend(take(1_000, || running.next_id()));
+    assert!(issued.iter().all(|&number| u64::from(number) < 1_010_000), "it skipped twice");
+    assert_distinct(issued);
+    plain.next_id().unwrap();
+    eventually(|| {
+        ([&running, &plain].map(|numbers| numbers.status().server_changes()) == [1, 1])
+            .then_some(())
+    });
+    assert!(Store::open(&url).unwrap().namespaces().unwrap().is_empty());
+}
+
+fn a_writable_host_is_found_and_followed(kind: Kind) {
+    let mut pair = Pair::start(kind);
+    pair.catch_up();
+    let hanging = TcpListener::bind("127.0.0.1:0").unwrap();
+    let hanging = hanging.local_addr().unwrap().port();
+    let url = kind.url(&[hanging, free_port(), pair.replica.port, pair.primary.port]);
+    let (ids, numbers) =
+        (leased(lease(&url)).unwrap(), counter(&url).step(1).prefetch(false).build().unwrap());
+    let numbers_move = || numbers.next_id().map(drop);
+    numbers_move().unwrap();
+    let promotion = || {
+        pair.catch_up();
+        pair.fail_over();
+        numbers_move().unwrap();
+        wait_for_renewals(&ids, 5);
+    };
+    without_a_stop(|| ids.try_next_id(), promotion);
+}

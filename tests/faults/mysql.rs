@@ -1,0 +1,78 @@
+use flakegen::ErrorKind::{self, InvalidConfig};
+use flakegen::{Segments, Store};
+
+use crate::daemons::Kind::MySql;
+use crate::support::{assert_fails, eventually, millis, take};
+use crate::{counter, generate, leased};
+
+#[test]
+#[ignore = "needs scripts/with-stores"]
+fn leafs_table_works_with_triggers_and_says_what_its_character_set_cannot_hold() {
+    let server = MySql.start("--sql-mode=");
+    let (ask, url) =
+        (|sql: &str| MySql.ask(server.port, &format!("USE ids; {sql}")), MySql.url(&[server.port]));
+    ask("CREATE TABLE leaf_alloc (biz_tag VARCHAR(128) PRIMARY KEY, max_id BIGINT, step INT) CHARSET utf8mb3;
+         CREATE TABLE audit (id INT AUTO_INCREMENT PRIMARY KEY) AUTO_INCREMENT = 5000");
+    let numbers = counter(&url).step(1).prefetch(false).build().unwrap();
+    let mut issued = Vec::new();
+    for trigger in [
+        "a BEFORE UPDATE ON leaf_alloc FOR EACH ROW SET @x = 1",
+        "b AFTER UPDATE ON leaf_alloc FOR EACH ROW INSERT INTO audit VALUES ()",
+    ] {
+        ask(&format!("CREATE TRIGGER {trigger}"));
+        issued.extend(take(3, || numbers.next_id()));
+    }
+    assert!(issued.into_iter().map(u64::from).eq(1..=6));
+
+    let named = |name| {
+        Segments::builder(&Store::open(&url).unwrap(), name).create(true).prefetch(false).build()
+    };
+    assert_eq!(
+        u64::from(named("Invoice").unwrap().next_id().unwrap()),
+        7,
+        "one row, as the docs say"
+    );
+    assert_fails(named("🙂"), InvalidConfig, &["character set"]);
+}
+
+#[test]
+#[ignore = "needs scripts/with-stores"]
+fn lossy_settings_are_warned_of_and_common_options_are_taken() {
+    let server = MySql.start("--sync-binlog=0 --innodb-flush-log-at-trx-commit=2");
+    let url = MySql.url(&[server.port]);
+    generate(&format!("{url}?charset=utf8&ssl-mode=PREFERRED")).unwrap();
+    MySql.ask(server.port, "ALTER TABLE ids.flakegen_workers ENGINE = MyISAM");
+    let warnings = Store::open(&url).unwrap().warnings().concat();
+    assert!(
+        ["sync_binlog", "innodb_flush_log_at_trx_commit", "InnoDB table"]
+            .iter()
+            .all(|word| warnings.contains(word))
+    );
+
+    assert_fails(generate(&format!("{url}?useSSL=true")), InvalidConfig, &["useSSL"]);
+    let ca = format!("{}/ca.pem", std::env::var("FLAKEGEN_TEST_DIR").unwrap());
+    for option in [format!("root_cert_path={ca}"), "danger_accept_invalid_certs=true".to_owned()] {
+        assert_fails(
+            generate(&format!("{url}?{option}")),
+            ErrorKind::Store,
+            &["secure connection"],
+        );
+    }
+}
+
+#[test]
+#[ignore = "needs scripts/with-stores"]
+fn writes_that_wait_for_an_absent_replica_do_not_pile_up() {
+    let server = MySql.start("");
+    let ask = |sql| MySql.ask(server.port, sql);
+    let store = Store::open(&format!("{}?timeout=200ms", MySql.url(&[server.port]))).unwrap();
+    let ids = leased(flakegen::Lease::new(&store, "orders").ttl(millis(1_000))).unwrap();
+    ask(
+        "SET GLOBAL rpl_semi_sync_master_timeout = 3600000, GLOBAL rpl_semi_sync_master_enabled = 1",
+    );
+    eventually(|| (ids.status().failed_renewals() > 20).then_some(()));
+    let connections = ask("SELECT count(*) FROM information_schema.PROCESSLIST WHERE DB = 'ids'");
+    assert!(connections.parse::<u32>().unwrap() <= 4, "{connections}");
+    ask("SET GLOBAL rpl_semi_sync_master_enabled = 0");
+    eventually(|| ids.status().is_ready().then_some(()));
+}
