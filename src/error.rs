@@ -54,6 +54,30 @@ pub enum ErrorKind {
     System,
 }
 
+/// Its name in `snake_case`, such as `lease_expired`, for a log or a metric's label. These never change.
+impl fmt::Display for ErrorKind {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(match self {
+            Self::InvalidConfig => "invalid_config",
+            Self::InvalidId => "invalid_id",
+            Self::Exhausted => "exhausted",
+            Self::LayoutEnded => "layout_ended",
+            Self::ClockSkew => "clock_skew",
+            Self::WorkerInUse => "worker_in_use",
+            Self::NoFreeShard => "no_free_shard",
+            Self::Forked => "forked",
+            Self::Closed => "closed",
+            Self::LeaseExpired => "lease_expired",
+            Self::Store => "store",
+            Self::StoreData => "store_data",
+            Self::UnknownCounter => "unknown_counter",
+            Self::CounterEnded => "counter_ended",
+            Self::CounterMovedBack => "counter_moved_back",
+            Self::System => "system",
+        })
+    }
+}
+
 /// What a generating call can meet is stored inline, so that failing allocates nothing.
 #[derive(Clone, thiserror::Error)]
 pub(crate) enum Reason {

@@ -19,7 +19,7 @@ use crate::error::{Error, Result};
 /// ```
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 #[repr(transparent)]
-pub struct Id(i64);
+pub struct Id(pub(crate) i64);
 
 impl Id {
     /// The smallest ID, 0.
@@ -27,11 +27,40 @@ impl Id {
     /// The largest ID, 2^63 - 1.
     pub const MAX: Self = Self(i64::MAX);
 
+    /// The ID with this value, or `None` from 2^63 up. Unlike `try_from`, it works in a `const`.
+    ///
+    /// ```
+    /// const ADMIN: flakegen::Id = flakegen::Id::new(1212092628029698048).unwrap();
+    /// assert_eq!(ADMIN.get(), 1212092628029698048);
+    /// ```
+    pub const fn new(value: u64) -> Option<Self> {
+        if value <= Self::MAX.bits() { Some(Self::from_bits(value)) } else { None }
+    }
+
+    /// The value. Unlike `u64::from`, it works in a `const`.
+    pub const fn get(self) -> u64 {
+        self.bits()
+    }
+
+    /// Eight bytes that sort as the IDs do, for a key in an ordered store.
+    pub const fn to_be_bytes(self) -> [u8; 8] {
+        self.0.to_be_bytes()
+    }
+
+    /// Reverses [`to_be_bytes`](Self::to_be_bytes).
+    ///
+    /// # Errors
+    ///
+    /// [`ErrorKind::InvalidId`](crate::ErrorKind::InvalidId) if the top bit is set.
+    pub fn from_be_bytes(bytes: [u8; 8]) -> Result<Self> {
+        u64::from_be_bytes(bytes).try_into()
+    }
+
     /// Picks one of `buckets` tables, evenly on any layout and at any traffic. With no buckets
     /// it returns 0.
     ///
     /// The choice never changes between releases: it is the finaliser of SplitMix64 applied to the
-    /// ID, modulo `buckets`. `docs/integrations.md` spells it out for other languages.
+    /// ID, modulo `buckets`. `docs/other-languages.md` spells it out.
     ///
     /// ```
     /// let id: flakegen::Id = "1212092628029698048".parse()?;

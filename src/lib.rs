@@ -14,35 +14,42 @@
 //! | replicas that find their own worker ids | [`Lease`] on a [`Store`] |
 //! | small consecutive numbers | [`Segments`] |
 //! | another system's IDs, or an ID's time | [`Layout`] |
+//! | `OrderId` and `UserId` that cannot be mixed up | [`typed_id!`] |
+//! | IDs for rows that exist already | [`Backfill`] |
+//! | a store of your own | [`backend`] |
 //!
 //! # Guarantees
 //!
-//! - Within a process no ID repeats, whatever the clock does and however often a generator is
-//!   rebuilt. A handle that a child inherits through `fork` fails instead.
-//! - Across processes no ID repeats if they lease from one namespace of a store that keeps what it
-//!   acknowledged. With fixed worker ids, you must keep those distinct, and not restart a process
-//!   with its clock set back.
-//! - Generating takes no lock, allocates nothing and does no I/O.
+//! - Generators of one process that have fixed worker ids, one layout and a real clock never repeat
+//!   an ID, whatever the clock does and however often they are rebuilt. A handle that a child
+//!   inherits through `fork` fails instead.
+//! - Generators that lease from one namespace never repeat an ID while the store keeps what it
+//!   acknowledged, and a [quarantine](Lease::quarantine) covers most fail-overs. With fixed worker
+//!   ids, you must keep those distinct, and not restart a process with its clock set back.
+//! - Taking a Snowflake ID takes no lock, allocates nothing and does no I/O.
 //!
 //! One worker id yields at most 4.096 million IDs a second on the default layout. That is the
 //! format's limit; use [several](GeneratorBuilder::workers) for more.
 //!
 //! # Features
 //!
-//! None is on by default, and `full` turns on all.
+//! None is on by default. `full` turns on all but `diesel`, `sea-orm` and `rusqlite`.
 //!
 //! | feature | adds |
 //! | --- | --- |
 //! | `postgres`, `mysql`, `redis`, `zookeeper`, `etcd` | that kind of [`Store`] |
-//! | `serde` | `Id` in serde, and the module `serde` |
-//! | `sqlx`, `sqlx-postgres` | `Id` as a BIGINT in sqlx; the latter also in PostgreSQL arrays |
-//! | `postgres-types` | `Id` as a BIGINT in `postgres` and `tokio-postgres`; part of `postgres` |
+//! | `serde` | IDs, settings and statuses in serde, and the module `serde` |
+//! | `schemars`, `utoipa` | IDs in JSON Schema and OpenAPI |
+//! | `sqlx`, `sqlx-postgres` | IDs as BIGINT in sqlx; the latter also in PostgreSQL arrays |
+//! | `diesel`, `sea-orm`, `rusqlite` | IDs as BIGINT there |
+//! | `postgres-types` | the same in `postgres` and `tokio-postgres`; part of `postgres` |
 //! | `tokio` | `_async` forms of the calls that can wait |
-//! | `opaque` | `Opaque`, for public IDs that show no order, time or volume |
-//! | `uuid` | the module `uuid` |
-//! | `tracing` | events from the background threads |
+//! | `opaque` | `Opaque` and `OpaqueKeys`, for public IDs that show no order, time or volume |
+//! | `uuid`, `ulid` | the modules of those names |
+//! | `tracing` | events about leases, counters and stores |
 //! | `cli` | the `flakegen` command |
 
+mod backfill;
 mod backoff;
 mod builder;
 mod clock;
@@ -63,19 +70,25 @@ mod store;
 mod sync;
 mod text;
 mod threads;
+mod typed;
 mod worker;
 
+pub use backfill::Backfill;
 pub use builder::GeneratorBuilder;
 pub use clock::{Clock, ManualClock};
 pub use error::{Error, ErrorKind};
 pub use generator::{Generator, Status};
 pub use id::Id;
-#[cfg(feature = "opaque")]
-pub use integrations::opaque::Opaque;
+#[doc(hidden)]
+pub use integrations::private as __private;
 #[cfg(feature = "serde")]
 pub use integrations::serde;
+#[cfg(feature = "ulid")]
+pub use integrations::ulid;
 #[cfg(feature = "uuid")]
 pub use integrations::uuid;
+#[cfg(feature = "opaque")]
+pub use integrations::{opaque::Opaque, opaque_keys::OpaqueKeys};
 pub use layout::{Layout, LayoutBuilder, Parts};
 pub use lease::{Lease, WorkerRecord};
 pub use segment::{CounterRecord, Segments, SegmentsBuilder, SegmentsStatus};
@@ -116,6 +129,8 @@ mod manual {
     mod layouts {}
     #[doc = include_str!("../docs/migrating.md")]
     mod migrating {}
+    #[doc = include_str!("../docs/other-languages.md")]
+    mod other_languages {}
     #[doc = include_str!("../docs/segments.md")]
     mod segments {}
 }

@@ -23,7 +23,7 @@ pub(crate) struct Grid {
 }
 
 impl Grid {
-    pub(super) fn new(layout: &Layout, worker_count: u64) -> Self {
+    pub(crate) fn new(layout: &Layout, worker_count: u64) -> Self {
         let capacity = worker_count << layout.sequence_bits();
         let (unit, tick_size) = (1 << layout.sequence_shift(), 1 << layout.time_shift());
         let (step, row_len, row_stride) = match worker_count > 1 && unit > 1 {

@@ -1,7 +1,7 @@
 //! The generator. One `next_id` reads from top to bottom here, its change of tick included.
 
 pub(crate) mod fixed;
-mod grid;
+pub(crate) mod grid;
 pub(crate) mod permit;
 pub(crate) mod slow_path;
 mod status;

@@ -11,8 +11,8 @@ use crate::pasted;
 use crate::text::digits::{BASE62, from_base62, to_base62};
 use crate::text::{IdText, check_digits};
 
-const WIDTH: usize = 11;
-const CODE_WIDTH: usize = 8;
+pub(super) const WIDTH: usize = 11;
+pub(super) const CODE_WIDTH: usize = 8;
 const CODE_COUNT: u64 = 62_u64.pow(CODE_WIDTH as u32);
 
 /// A keyed, reversible mapping of IDs to short strings that show neither order, time nor volume.
@@ -20,7 +20,8 @@ const CODE_COUNT: u64 = 62_u64.pow(CODE_WIDTH as u32);
 ///
 /// It is FF1 (NIST SP 800-38G) with AES-256 over the ID's base62 digits, with the scope as its
 /// tweak. That is a permutation, so no two IDs share a string. The mapping never changes between
-/// releases, and another key or scope gives other strings.
+/// releases, and another key or scope gives other strings. To replace a key, use
+/// [`OpaqueKeys`](crate::OpaqueKeys): trying one key after another gives wrong IDs.
 ///
 /// **It is not authorisation.** It has no integrity check: about one made-up string in six decodes
 /// to some ID, and every code does. Check who may see a record as you would with a plain ID.

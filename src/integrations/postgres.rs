@@ -1,25 +1,36 @@
-//! An `Id` is a BIGINT for `postgres` and `tokio-postgres`. Reading a negative one is an error.
+//! An ID is a BIGINT for `postgres` and `tokio-postgres`. Reading a negative one is an error.
 
-use bytes::BytesMut;
-use postgres_types::{FromSql, IsNull, ToSql, Type, accepts, to_sql_checked};
+#[doc(hidden)]
+#[macro_export]
+macro_rules! __with_postgres {
+    ($name:ty) => {
+        const _: () = {
+            use $crate::__private::postgres_types::{self as types, FromSql, ToSql};
 
-use crate::id::Id;
+            type Outcome<T> = ::core::result::Result<T, Box<dyn ::std::error::Error + Send + Sync>>;
 
-type BoxError = Box<dyn std::error::Error + Send + Sync>;
+            impl ToSql for $name {
+                fn to_sql(
+                    &self,
+                    column: &types::Type,
+                    out: &mut $crate::__private::BytesMut,
+                ) -> Outcome<types::IsNull> {
+                    ToSql::to_sql(&i64::from($crate::Id::from(*self)), column, out)
+                }
 
-impl ToSql for Id {
-    fn to_sql(&self, column: &Type, out: &mut BytesMut) -> Result<IsNull, BoxError> {
-        i64::from(*self).to_sql(column, out)
-    }
+                types::accepts!(INT8);
+                types::to_sql_checked!();
+            }
 
-    accepts!(INT8);
-    to_sql_checked!();
+            impl FromSql<'_> for $name {
+                fn from_sql(column: &types::Type, raw: &[u8]) -> Outcome<Self> {
+                    Ok($crate::Id::try_from(<i64 as FromSql>::from_sql(column, raw)?)?.into())
+                }
+
+                types::accepts!(INT8);
+            }
+        };
+    };
 }
 
-impl FromSql<'_> for Id {
-    fn from_sql(column: &Type, raw: &[u8]) -> Result<Self, BoxError> {
-        Ok(i64::from_sql(column, raw)?.try_into()?)
-    }
-
-    accepts!(INT8);
-}
+__with_postgres!(crate::Id);

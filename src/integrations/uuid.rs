@@ -13,36 +13,24 @@
 //! # Ok::<(), flakegen::Error>(())
 //! ```
 
-use std::cell::RefCell;
 use std::sync::Mutex;
+use std::time::SystemTime;
 
 use md5::{Digest, Md5};
-use rand::rngs::{StdRng, SysRng};
-use rand::{Rng, RngExt, SeedableRng};
+use rand::RngExt;
 use uuid::Builder;
 #[doc(no_inline)]
 pub use uuid::Uuid;
 
-use crate::error::{Error, ErrorKind, Result};
+use super::thread_state::{self, COUNTER_BITS, ThreadState, time_and_counter};
+use crate::error::Result;
 use crate::fork::Process;
 use crate::sync::lock;
 use crate::text::IdText;
 use crate::{Generator, Layout};
 
-/// Unix milliseconds until the year 2248, above a counter.
-const fn time_and_counter(counter_bits: u32) -> Layout {
-    Layout::builder()
-        .time_bits(43)
-        .worker_bits(0)
-        .sequence_bits(counter_bits)
-        .epoch_millis(0)
-        .build_const()
-        .unwrap()
-}
-
-const V7: Layout = time_and_counter(20);
 /// The counter stands for the time within the millisecond, which has 10,000 units.
-const V1: Layout = time_and_counter(13);
+const V1_LAYOUT: Layout = time_and_counter(13);
 /// From 1582-10-15 to 1970, in units of 100 ns.
 const GREGORIAN_OFFSET: u64 = 122_192_928_000_000_000;
 
@@ -53,18 +41,29 @@ const GREGORIAN_OFFSET: u64 = 122_192_928_000_000_000;
 ///
 /// # Errors
 ///
-/// [`ErrorKind::System`] if the operating system gives no random bytes, and
-/// [`ErrorKind::LayoutEnded`] from the year 2248.
+/// [`System`](crate::ErrorKind::System) if the operating system gives no random bytes, and
+/// [`LayoutEnded`](crate::ErrorKind::LayoutEnded) from the year 2248.
 #[inline]
 pub fn v7() -> Result<Uuid> {
     const VERSION: u64 = 7 << 12;
     const VARIANT: u64 = 2 << 62;
     // Whole words throughout: setting single bytes, as uuid's builder does, stalls the next load.
-    let (id, random) = with_local(|local| Ok((local.v7.next_id()?, local.random.next_u64())))?;
-    let parts = V7.decode(id);
-    let high = (parts.unix_millis() << 16) + VERSION + (parts.sequence() >> 8);
-    let low = VARIANT + ((parts.sequence() & 0xff) << 54) + (random >> 10);
+    let (ordered, random) = thread_state::next()?;
+    let high = (ordered >> COUNTER_BITS << 16) + VERSION + ((ordered >> 8) & 0xfff);
+    let low = VARIANT + ((ordered & 0xff) << 54) + (random >> 10);
     Ok(Uuid::from_u64_pair(high, low))
+}
+
+/// A version 7 UUID with the given time and 74 random bits, as for a row that exists already.
+/// Those of one millisecond are in no order.
+///
+/// # Errors
+///
+/// [`InvalidId`](crate::ErrorKind::InvalidId) for a time before 1970 or past 48 bits, and otherwise as for [`v7`].
+pub fn v7_at(time: SystemTime) -> Result<Uuid> {
+    let (millis, random) = thread_state::at(time)?;
+    let [random @ .., _, _, _, _, _, _] = random.to_be_bytes();
+    Ok(Builder::from_unix_timestamp_millis(millis, &random).into_uuid())
 }
 
 /// A random UUID.
@@ -73,7 +72,7 @@ pub fn v7() -> Result<Uuid> {
 ///
 /// As for [`v7`].
 pub fn v4() -> Result<Uuid> {
-    with_local(|local| Ok(Builder::from_random_bytes(local.random.random()).into_uuid()))
+    thread_state::with(|state| Ok(Builder::from_random_bytes(state.random.random()).into_uuid()))
 }
 
 /// A version 1 UUID with a node that is random for each process, so that no MAC address leaks.
@@ -84,7 +83,7 @@ pub fn v4() -> Result<Uuid> {
 ///
 /// As for [`v7`].
 pub fn v1() -> Result<Uuid> {
-    with_local(|local| local.v1(local.identity.node))
+    thread_state::with(|state| V1::next(state, None))
 }
 
 /// A version 1 UUID with the given node. Give each process its own: two that share one are told
@@ -94,7 +93,7 @@ pub fn v1() -> Result<Uuid> {
 ///
 /// As for [`v7`].
 pub fn v1_with_node(node: [u8; 6]) -> Result<Uuid> {
-    with_local(|local| local.v1(node))
+    thread_state::with(|state| V1::next(state, Some(node)))
 }
 
 /// The UUID of `name` in `namespace`, by MD5.
@@ -135,62 +134,39 @@ struct Identity {
     clock_sequence: u16,
 }
 
-/// One thread's state. Generators on one layout share their word, so threads stay in order.
-struct Local {
+/// One thread's state for version 1.
+pub(super) struct V1 {
     identity: Identity,
-    random: StdRng,
-    v7: Generator,
-    v1: Generator,
+    ordered: Generator,
 }
 
-impl Local {
-    fn new() -> Result<Self> {
+impl V1 {
+    fn new(state: &mut ThreadState) -> Result<Self> {
         static IDENTITY: Mutex<Option<Identity>> = Mutex::new(None);
-        let process = Process::current()?;
-        let refused =
-            |error| Error::new(ErrorKind::System, format!("cannot get random bytes: {error}"));
-        let mut random = StdRng::try_from_rng(&mut SysRng).map_err(refused)?;
+        let ThreadState { process, random, .. } = state;
         let mut fresh =
-            Identity { process, node: random.random(), clock_sequence: random.random() };
+            Identity { process: *process, node: random.random(), clock_sequence: random.random() };
         // The multicast bit marks a node that is no MAC address.
         fresh.node[0] |= 1;
         let identity = {
             let _no_fork = process.hold_off_forks();
             let mut identity = lock(&IDENTITY);
-            identity.take_if(|identity| identity.process != process);
+            identity.take_if(|identity| identity.process != *process);
             *identity.get_or_insert(fresh)
         };
-        let on = |layout| Generator::builder().layout(layout).worker(0).build();
-        Ok(Self { identity, random, v7: on(V7)?, v1: on(V1)? })
+        Ok(Self { identity, ordered: Generator::builder().layout(V1_LAYOUT).worker(0).build()? })
     }
 
-    fn v1(&self, node: [u8; 6]) -> Result<Uuid> {
-        let parts = V1.decode(self.v1.next_id()?);
+    fn next(state: &mut ThreadState, node: Option<[u8; 6]>) -> Result<Uuid> {
+        let own = state.v1.take().map_or_else(|| Self::new(state), Ok)?;
+        let Self { identity, ordered } = state.v1.insert(own);
+        let parts = V1_LAYOUT.decode(ordered.next_id()?);
         let ticks = GREGORIAN_OFFSET + parts.unix_millis() * 10_000 + parts.sequence();
-        Ok(Builder::from_gregorian_timestamp(ticks, self.identity.clock_sequence, &node)
-            .into_uuid())
+        Ok(Builder::from_gregorian_timestamp(
+            ticks,
+            identity.clock_sequence,
+            &node.unwrap_or(identity.node),
+        )
+        .into_uuid())
     }
-}
-
-thread_local!(static LOCAL: RefCell<Option<Local>> = const { RefCell::new(None) });
-
-#[inline(always)]
-fn with_local<T>(make: impl Fn(&mut Local) -> Result<T>) -> Result<T> {
-    let if_ready = |local: &RefCell<Option<Local>>| {
-        local
-            .borrow_mut()
-            .as_mut()
-            .filter(|local| !local.identity.process.is_inherited())
-            .map(&make)
-    };
-    LOCAL.try_with(if_ready).ok().flatten().unwrap_or_else(|| with_new_local(&make))
-}
-
-#[cold]
-fn with_new_local<T>(make: &dyn Fn(&mut Local) -> Result<T>) -> Result<T> {
-    let mut new = Local::new()?;
-    let made = make(&mut new);
-    // A thread that is exiting has nowhere to keep it.
-    LOCAL.try_with(|local| local.replace(Some(new))).ok();
-    made
 }

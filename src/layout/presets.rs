@@ -58,7 +58,28 @@ impl Layout {
     pub const JS_SAFE: Self =
         preset(41, &[("worker", 3)], 9, 1_577_203_200_000).build_const().unwrap();
 
-    /// Every preset, with the name that parses to it.
+    /// Time 41 from 1970, worker 10, sequence 12. It ends in 2039.
+    pub const UNIX: Self = preset(41, &[("worker", 10)], 12, 0).build_const().unwrap();
+
+    /// TSID with its default of 1,024 nodes, less its top time bit: time 41 from 2020, worker 10,
+    /// sequence 12.
+    pub const TSID: Self =
+        preset(41, &[("worker", 10)], 12, 1_577_836_800_000).build_const().unwrap();
+
+    /// Yitter's IdGenerator with its defaults: time 41, worker 6, sequence 6, which is 53 bits.
+    pub const YITTER: Self =
+        preset(41, &[("worker", 6)], 6, 1_582_136_402_000).build_const().unwrap();
+
+    /// Every preset, with the name that parses to it. Later releases may add more.
+    pub fn all_presets() -> impl Iterator<Item = (&'static str, Self)> {
+        Self::presets().chain([
+            ("unix", Self::UNIX),
+            ("tsid", Self::TSID),
+            ("yitter", Self::YITTER),
+        ])
+    }
+
+    /// The first ten of [`all_presets`](Self::all_presets), a list that never changes.
     pub fn presets() -> impl Iterator<Item = (&'static str, Self)> {
         [
             ("default", Self::DEFAULT),

@@ -11,6 +11,7 @@ use crate::store::{Queue, Store};
 pub struct WorkerRecord {
     worker: u64,
     record: Result<Record>,
+    is_unused: bool,
 }
 
 impl WorkerRecord {
@@ -23,6 +24,12 @@ impl WorkerRecord {
     /// unreadable.
     pub fn ceiling_millis(&self) -> Option<u64> {
         self.record.as_ref().ok().map(|record| record.ceiling)
+    }
+
+    /// Whether it was leased and released without an ID ever being issued. Its ceiling then only
+    /// marks the start of the layout.
+    pub fn is_unused(&self) -> bool {
+        self.is_unused
     }
 
     /// The host name of the last holder, unless it released the worker id.
@@ -72,14 +79,19 @@ impl Store {
     ///
     /// [`ErrorKind::Store`] if the store fails. A damaged record is listed, not an error.
     pub fn workers(&self, namespace: &str) -> Result<Vec<WorkerRecord>> {
-        let found = Namespace::new(namespace)?
-            .workers(&mut self.client(Queue::General), 0..i64::MAX as u64)?;
+        let (namespace, mut store) = (Namespace::new(namespace)?, self.client(Queue::General));
+        let found = namespace.workers(&mut store, 0..i64::MAX as u64)?;
+        let layout = namespace.layout(&namespace.header(&mut store)?).ok().flatten();
+        let listed = |(worker, record): (u64, Result<Record>)| {
+            let is_unused = |record: &Record| {
+                record.holder.is_none()
+                    && layout.is_some_and(|layout| record.ceiling <= layout.tick_start(1))
+            };
+            WorkerRecord { worker, is_unused: record.as_ref().is_ok_and(is_unused), record }
+        };
         let sound = found.sound.into_iter().map(|(worker, record)| (worker, Ok(record)));
         let unreadable = found.unreadable.into_iter().map(|(worker, error)| (worker, Err(error)));
-        let mut all: Vec<_> = sound
-            .chain(unreadable)
-            .map(|(worker, record)| WorkerRecord { worker, record })
-            .collect();
+        let mut all: Vec<_> = sound.chain(unreadable).map(listed).collect();
         all.sort_by_key(WorkerRecord::worker);
         Ok(all)
     }

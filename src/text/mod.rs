@@ -47,6 +47,37 @@ impl Format {
     }
 }
 
+/// `decimal`, `base32`, `base62` or `hex`.
+impl fmt::Display for Format {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(match self {
+            Self::Decimal => "decimal",
+            Self::Base32 => "base32",
+            Self::Base62 => "base62",
+            Self::Hex => "hex",
+        })
+    }
+}
+
+/// Reads what `Display` writes, in any case.
+impl FromStr for Format {
+    type Err = Error;
+
+    fn from_str(text: &str) -> Result<Self> {
+        let is_named =
+            |format: &Self| format.to_string().eq_ignore_ascii_case(crate::pasted::trim(text));
+        [Self::Decimal, Self::Base32, Self::Base62, Self::Hex]
+            .into_iter()
+            .find(is_named)
+            .ok_or_else(|| {
+                Error::config(format!(
+                    "unknown format {}: use decimal, base32, base62 or hex",
+                    Quoted(text)
+                ))
+            })
+    }
+}
+
 /// The text of one ID, held inline. It dereferences to `str`.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct IdText {
@@ -72,6 +103,14 @@ impl IdText {
         // SAFETY: only an alphabet's digits and formatted integers are ever stored, and they are
         // ASCII. Checking that again made encoding over three times as slow.
         unsafe { str::from_utf8_unchecked(&self.bytes[..self.len.into()]) }
+    }
+
+    /// The same text with an ASCII character before it. There must be room.
+    #[cfg(feature = "opaque")]
+    pub(crate) fn after(mut self, first: u8) -> Self {
+        self.bytes.rotate_right(1);
+        (self.bytes[0], self.len) = (first & 0x7f, self.len + 1);
+        self
     }
 
     fn decimal(number: u64) -> Self {

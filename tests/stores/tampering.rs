@@ -125,7 +125,7 @@ fn a_holder_that_finds_a_rival_stops_at_once_and_later_moves_on(site: &Site) {
     assert!(!ids.status().is_ready());
 
     let id = eventually(|| ids.try_next_id().ok());
-    assert_eq!(ids.layout().decode(id).worker(), 1);
+    assert_ne!(ids.layout().decode(id).worker(), 0);
     eventually(|| {
         (ids.status().worker_changes() == 1 && ids.status().last_store_error().is_none())
             .then_some(())

@@ -375,25 +375,25 @@ impl Ensemble {
         ensemble
     }
 
-    /// Waits until there is one, and returns its index.
+    /// Waits until every member serves, and returns the index of their leader.
     pub fn leader(&self) -> usize {
         let leads = |Daemon { port, .. }: &Daemon| match self.url.starts_with("etcd") {
             true => try_run(
                 &format!("timeout 1 etcdctl --endpoints 127.0.0.1:{port} endpoint status"),
                 &[],
             )
-            .is_some_and(|status| status.contains(", true,")),
+            .map(|status| status.contains(", true,")),
             false => try_run(
                 "timeout 1 bash -c",
                 &[&format!("exec 3<>/dev/tcp/127.0.0.1/{port}; echo srvr >&3; cat <&3")],
             )
-            .is_some_and(|status| status.contains("Mode: leader")),
+            .and_then(|status| Some(status.split_once("Mode: ")?.1.starts_with("leader"))),
         };
-        let mut leader = None;
+        let mut roles = Vec::new();
         wait_until(|| {
-            leader = self.members.iter().position(leads);
-            leader.is_some()
+            roles = self.members.iter().filter_map(leads).collect();
+            roles.len() == 3 && roles.iter().filter(|&&leads| leads).count() == 1
         });
-        leader.unwrap()
+        roles.iter().position(|&leads| leads).unwrap()
     }
 }

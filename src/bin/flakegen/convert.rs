@@ -27,7 +27,13 @@ impl Convert {
         self.key.check_used_by(&[self.from, self.to])?;
         let (from, to) = (self.key.form(self.from)?, self.key.form(self.to)?);
         let convert = |text: &str| {
-            from.read(text).and_then(|id| to.write(id)).map_err(|error| error.to_string())
+            let id = from.read(text, self.ids.pad).map_err(|error| {
+                match from.advice(text, "--from") {
+                    Some(advice) => format!("{error}; {advice}"),
+                    None => error.to_string(),
+                }
+            })?;
+            to.write(id).map_err(|error| error.to_string())
         };
         self.ids.for_each(convert, |text, out| Ok(writeln!(out, "{text}")?))
     }

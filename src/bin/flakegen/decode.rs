@@ -1,15 +1,25 @@
 //! `flakegen decode`
 
 use std::io::{self, Write};
+use std::time::UNIX_EPOCH;
 
 use clap::Args;
-use flakegen::{Id, Parts};
+use flakegen::ulid::Ulid;
+use flakegen::uuid::Uuid;
+use flakegen::{Id, Layout};
 
 use crate::LayoutArg;
-use crate::date::Date;
-use crate::failure::Outcome;
-use crate::form::FormatArgs;
-use crate::input::{IdArgs, Out};
+use crate::failure::{Outcome, warn};
+use crate::find::{self, Finder};
+use crate::form::{Form, FormatArgs};
+use crate::input::IdArgs;
+use crate::lines::{self, Out};
+use crate::when::Zone;
+
+/// More than clocks disagree by.
+const MINUTES_MILLIS: u64 = 5 * 60_000;
+/// The least width of a number's column. Rows are streamed, so it cannot follow the data.
+const COLUMN: usize = 8;
 
 #[derive(Args)]
 pub struct Decode {
@@ -18,56 +28,179 @@ pub struct Decode {
     /// Print one JSON object a line instead of a table
     #[arg(long)]
     json: bool,
+    /// Decode each whole number of 15 to 19 digits and each prefixed ID in any text, such as a log
+    #[arg(long, conflicts_with_all = ["format", "pad"])]
+    find: bool,
+    #[command(flatten)]
+    zone: Zone,
     #[command(flatten)]
     format: FormatArgs,
     #[command(flatten)]
     ids: IdArgs,
 }
 
+enum Item {
+    Snowflake(Id),
+    /// A UUID or a ULID, and its time in Unix milliseconds.
+    Timed(String, u64),
+}
+
 impl Decode {
     pub fn run(self) -> Outcome {
-        let (layout, form) = (self.layout.layout, self.format.form()?);
-        let read = |text: &str| match form.read(text) {
-            Ok(id) if layout.fits(id) => Ok(id),
-            Ok(id) => Err(format!("{id} has more bits than this layout, so another made it")),
-            Err(error) => Err(error.to_string()),
+        let form = self.format.form()?;
+        let mut printer = Printer {
+            options: &self,
+            id_width: None,
+            has_real_time: false,
+            has_warned: false,
+            small: None,
         };
-        let mut needs_header = !self.json;
-        self.ids.for_each(read, |id, out| {
-            let parts = layout.decode(id);
-            if std::mem::take(&mut needs_header) {
-                write_header(&parts, out)?;
+        let outcome = match self.find {
+            true => self.find_each(&mut printer),
+            false => self.ids.for_each(
+                |text| self.read(&form, text),
+                |item, out| Ok(printer.print(&item, out)?),
+            ),
+        };
+        // Beside real IDs, a small one stands out by its time.
+        if let Some(id) = printer.small.filter(|_| !printer.has_real_time) {
+            warn(format!(
+                "{id} is too small to carry a real time; is it a row number, or from a counter?"
+            ));
+        }
+        outcome
+    }
+
+    fn read(&self, form: &Form, text: &str) -> Result<Item, String> {
+        match form.read(text, self.ids.pad) {
+            Ok(id) if self.layout.layout.fits(id) => Ok(Item::Snowflake(id)),
+            Ok(id) => Err(format!("{id} has more bits than this layout, so another made it")),
+            Err(error) => timed(text).unwrap_or_else(|| match form.advice(text, "--format") {
+                Some(advice) => Err(format!("{error}; {advice}")),
+                None if !find::all_in(text).is_empty() => {
+                    Err(format!("{error}; --find reads IDs out of other text"))
+                }
+                None => Err(error.to_string()),
+            }),
+        }
+    }
+
+    fn find_each(&self, printer: &mut Printer<'_>) -> Outcome {
+        let (mut out, mut finder, mut found) = (lines::out(), Finder::default(), Vec::new());
+        let mut take = |chunk: &[u8], out: &mut Out| {
+            finder.feed(chunk, &mut found);
+            let mut fitting = found.drain(..).filter(|&id| self.layout.layout.fits(id));
+            Ok(fitting.try_for_each(|id| printer.print(&Item::Snowflake(id), out))?)
+        };
+        match self.ids.is_stdin() {
+            true => lines::for_each_chunk(&mut out, take)?,
+            false => take((self.ids.ids.join(" ") + " ").as_bytes(), &mut out)?,
+        }
+        Ok(out.flush()?)
+    }
+}
+
+/// `None` if `text` is neither a UUID nor a ULID.
+fn timed(text: &str) -> Option<Result<Item, String>> {
+    if let Ok(uuid) = Uuid::parse_str(text) {
+        let time = uuid.get_timestamp().map(|time| time.to_unix());
+        let millis = time.map(|(seconds, nanos)| {
+            seconds.saturating_mul(1000).saturating_add(u64::from(nanos) / 1_000_000)
+        });
+        let timeless = || {
+            format!("{uuid} is a version {} UUID, which carries no time", uuid.get_version_num())
+        };
+        return Some(
+            millis.map(|millis| Item::Timed(uuid.to_string(), millis)).ok_or_else(timeless),
+        );
+    }
+    // Any 26 digits would pass for a ULID, and one that starts above 7 overflows.
+    let is_ulid = |_: &Ulid| text < "8" && text.contains(char::is_alphabetic);
+    let ulid = Ulid::from_string(text).ok().filter(is_ulid)?;
+    Some(Ok(Item::Timed(text.to_ascii_uppercase(), ulid.timestamp_ms())))
+}
+
+struct Printer<'a> {
+    options: &'a Decode,
+    /// Set once the header is printed.
+    id_width: Option<usize>,
+    has_real_time: bool,
+    has_warned: bool,
+    small: Option<Id>,
+}
+
+impl Printer<'_> {
+    fn print(&mut self, item: &Item, out: &mut Out) -> io::Result<()> {
+        let Decode { layout, json, zone, .. } = self.options;
+        let (name, millis, parts): (&dyn std::fmt::Display, _, _) = match item {
+            Item::Snowflake(id) => {
+                (id, layout.layout.decode(*id).unix_millis(), Some(layout.layout.decode(*id)))
             }
-            Ok(if self.json { write_json(id, &parts, out) } else { write_row(id, &parts, out) }?)
-        })
+            Item::Timed(text, millis) => (text, *millis, None),
+        };
+        let fields = parts
+            .iter()
+            .flat_map(|parts| parts.worker_parts().chain([("sequence", parts.sequence())]));
+        if *json {
+            // Nothing here needs escaping: a part's name has only `a-z`, `0-9` and `_`.
+            write!(out, r#"{{"id":"{name}","unix_ms":{millis},"time":"{}""#, zone.show(millis))?;
+            fields.into_iter().try_for_each(|(name, value)| write!(out, r#","{name}":{value}"#))?;
+            writeln!(out, "}}")?;
+        } else {
+            let width = self.id_width.map_or_else(|| self.print_header(item, out), Ok)?;
+            write!(out, "{name:<width$}  {}", zone.show(millis))?;
+            fields.into_iter().try_for_each(|(name, value)| {
+                write!(out, "  {value:0$}", name.len().max(COLUMN))
+            })?;
+            writeln!(out)?;
+        }
+        if let Item::Snowflake(id) = item {
+            self.judge(*id, millis, out)?;
+        }
+        Ok(())
     }
-}
 
-/// The least width of a number's column. Rows are streamed, so it cannot follow the data.
-const COLUMN: usize = 8;
-
-fn write_header(parts: &Parts, out: &mut Out) -> io::Result<()> {
-    write!(out, "{:19}  {:24}", "id", "time")?;
-    for (name, _) in parts.worker_parts() {
-        write!(out, "  {name:>COLUMN$}")?;
+    fn print_header(&mut self, first: &Item, out: &mut Out) -> io::Result<usize> {
+        let width = if let Item::Timed(text, _) = first { text.len() } else { 19 };
+        let time_width = self.options.zone.width();
+        write!(out, "{:width$}  {:time_width$}", "id", "time")?;
+        for (name, _) in self.options.layout.layout.decode(Id::MIN).worker_parts() {
+            write!(out, "  {name:>COLUMN$}")?;
+        }
+        writeln!(out, "  sequence")?;
+        Ok(*self.id_width.insert(width))
     }
-    writeln!(out, "  sequence")
-}
 
-fn write_row(id: Id, parts: &Parts, out: &mut Out) -> io::Result<()> {
-    write!(out, "{id:<19}  {}", Date(parts.unix_millis()))?;
-    for (name, value) in parts.worker_parts() {
-        write!(out, "  {value:0$}", name.len().max(COLUMN))?;
+    /// An ID does not say which layout made it, but an unlikely time suggests another.
+    fn judge(&mut self, id: Id, millis: u64, out: &mut Out) -> io::Result<()> {
+        let is_early = |layout: &Layout| {
+            layout.decode(id).unix_millis() < layout.epoch_millis().saturating_add(MINUTES_MILLIS)
+        };
+        if is_early(&self.options.layout.layout) {
+            self.small.get_or_insert(id);
+            return Ok(());
+        }
+        self.has_real_time = true;
+        let soon = || UNIX_EPOCH.elapsed().unwrap_or_default().as_millis() as u64 + MINUTES_MILLIS;
+        if self.has_warned || millis <= soon() {
+            return Ok(());
+        }
+        self.has_warned = true;
+        let fits = |(_, layout): &(&str, Layout)| {
+            layout.fits(id) && !is_early(layout) && layout.decode(id).unix_millis() <= soon()
+        };
+        let describe = |(name, layout): (&str, Layout)| {
+            format!("{name} ({})", self.options.zone.show(layout.decode(id).unix_millis()))
+        };
+        let advice =
+            match Layout::all_presets().filter(fits).map(describe).collect::<Vec<_>>().join(", ") {
+                none if none.is_empty() => "no preset fits it".to_owned(),
+                presets => format!("it would fit --layout {presets}"),
+            };
+        out.flush()?;
+        warn(format!(
+            "the time of {id} is in the future, so another layout probably made it; {advice}"
+        ));
+        Ok(())
     }
-    writeln!(out, "  {:COLUMN$}", parts.sequence())
-}
-
-/// Nothing here needs escaping: a part's name has only `a-z`, `0-9` and `_`.
-fn write_json(id: Id, parts: &Parts, out: &mut Out) -> io::Result<()> {
-    let unix_millis = parts.unix_millis();
-    write!(out, r#"{{"id":"{id}","unix_ms":{unix_millis},"time":"{}""#, Date(unix_millis))?;
-    for (name, value) in parts.worker_parts() {
-        write!(out, r#","{name}":{value}"#)?;
-    }
-    writeln!(out, r#","sequence":{}}}"#, parts.sequence())
 }

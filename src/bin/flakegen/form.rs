@@ -103,14 +103,57 @@ impl Form {
         }
     }
 
-    pub fn read(&self, text: &str) -> Result<Id, Error> {
+    /// A typed ID's prefix says what form follows, so it is read whatever plain form was named.
+    pub fn read(&self, text: &str, pad: bool) -> Result<Id, Error> {
         match self {
-            Self::Plain(Format::Hex) => {
-                Id::parse(text.strip_prefix("0x").unwrap_or(text), Format::Hex)
+            Self::Plain(format) => {
+                if let Some(digits) = after_prefix(text) {
+                    return Id::parse(digits, Format::Base32);
+                }
+                let text =
+                    text.strip_prefix("0x").filter(|_| *format == Format::Hex).unwrap_or(text);
+                match Id::MIN.encode(*format).len() {
+                    width if pad && !text.is_empty() => {
+                        Id::parse(&format!("{text:0>width$}"), *format)
+                    }
+                    _ => Id::parse(text, *format),
+                }
             }
-            Self::Plain(format) => Id::parse(text, *format),
             Self::Opaque(mapping) => mapping.decode(text),
             Self::Code(mapping) => mapping.decode_code(text),
         }
     }
+
+    /// The options that would read `text`, which this form has refused. `flag` names a form.
+    pub fn advice(&self, text: &str, flag: &str) -> Option<String> {
+        let Self::Plain(own) = self else { return None };
+        if self.read(text, true).is_ok() {
+            return Some("--pad adds the leading zeros that other libraries leave out".to_owned());
+        }
+        // A short word or a long number is no ID in another form, though it would read as one.
+        let is_likely =
+            text.len() >= 9 && (*own != Format::Decimal || text.contains(char::is_alphabetic));
+        let others = [Format::Base32, Format::Base62, Format::Hex, Format::Decimal];
+        let reads = |pad| {
+            others
+                .into_iter()
+                .find(|&format| is_likely && Self::Plain(format).read(text, pad).is_ok())
+        };
+        match (
+            reads(false),
+            Self::Plain(Format::Base62).read(text, true).is_ok() && is_likely,
+            reads(true),
+        ) {
+            (Some(format), ..) => Some(format!("{flag} {format} reads it")),
+            (_, true, _) => Some(format!("{flag} base62 --pad reads it")),
+            (.., format) => Some(format!("{flag} {} --pad reads it", format?)),
+        }
+    }
+}
+
+fn after_prefix(text: &str) -> Option<&str> {
+    let (prefix, digits) = text.rsplit_once('_')?;
+    let is_prefix = prefix.starts_with(|c: char| c.is_ascii_alphabetic())
+        && prefix.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'_');
+    (is_prefix && digits.len() == 13).then_some(digits)
 }

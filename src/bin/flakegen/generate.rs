@@ -102,7 +102,7 @@ fn new_series_warning(store: &Store, namespace: &str) -> Option<String> {
     ))
 }
 
-fn parse_run(text: &str) -> Result<Range<u64>, &'static str> {
+pub fn parse_run(text: &str) -> Result<Range<u64>, &'static str> {
     let run = text
         .split_once("..")
         .and_then(|(a, b)| Some(a.trim().parse().ok()?..b.trim().parse().ok()?));

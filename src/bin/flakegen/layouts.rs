@@ -1,14 +1,19 @@
 //! `flakegen layouts`
 
+use std::io::IsTerminal;
+
 use flakegen::Layout;
 
 use crate::date::Date;
 use crate::failure::Outcome;
 use crate::output;
 
-pub fn run() -> Outcome {
+/// A program that reads the list goes on getting the one that it was written for.
+pub fn run(all: bool) -> Outcome {
+    let count =
+        if all || std::io::stdout().is_terminal() { usize::MAX } else { Layout::presets().count() };
     let row = |(name, layout): (&str, Layout)| {
         [name.to_owned(), Date(layout.end_millis()).to_string(), layout.to_string()]
     };
-    output::table(["name", "ends", "layout"], Layout::presets().map(row))
+    output::table(["name", "ends", "layout"], Layout::all_presets().take(count).map(row))
 }

@@ -2,22 +2,28 @@
 
 // Shared as source, since neither belongs in that API.
 #[path = "../../date.rs"]
+#[expect(dead_code, reason = "the command reads more forms of dates, in `when`")]
 mod date;
 #[path = "../../pasted.rs"]
 mod pasted;
 
+mod backfill;
 mod convert;
 mod decode;
 mod failure;
+mod find;
 mod form;
 mod generate;
 mod input;
 mod layouts;
+mod lines;
 mod output;
 mod range;
 mod segment;
+mod sql;
 mod store;
 mod uuid;
+mod when;
 mod workers;
 
 use std::io::Write;
@@ -40,14 +46,22 @@ struct Cli {
 enum Command {
     /// Print new IDs, one a line
     Generate(generate::Generate),
-    /// Show the time, worker and sequence of IDs
+    /// Show the time, worker and sequence of IDs, or the time of UUIDs and ULIDs
     Decode(decode::Decode),
     /// Rewrite IDs from one text form to another
     Convert(convert::Convert),
     /// Print "LOW HIGH" for `WHERE id >= LOW AND id < HIGH`, from two dates
     Range(range::Range),
+    /// Give old rows IDs with their own times: one time a line in, one ID a line out
+    Backfill(backfill::Backfill),
+    /// Print SQL functions for an ID's time, worker and bucket, and the first ID at a time
+    Sql(sql::Sql),
     /// List the preset layouts and when each ends
-    Layouts,
+    Layouts {
+        /// Also into a pipe or a file, which otherwise get only the first ten
+        #[arg(long)]
+        all: bool,
+    },
     /// List the leased worker ids in a store, or reset one
     Workers(workers::Workers),
     /// Create, list and draw from counters of dense numbers
@@ -60,7 +74,7 @@ enum Command {
 
 #[derive(Args)]
 struct LayoutArg {
-    /// A preset (see `flakegen layouts`), or a form like time=41,worker=10,sequence=12,epoch=2024-01-01
+    /// A preset (see `flakegen layouts --all`), or a form like time=41,worker=10,sequence=12,epoch=2024-01-01
     #[arg(long, default_value = "default")]
     layout: Layout,
 }
@@ -72,7 +86,9 @@ fn main() -> ExitCode {
     let outcome = match Cli::parse().command {
         Command::Generate(generate) => generate.run(),
         Command::Decode(decode) => decode.run(),
-        Command::Layouts => layouts::run(),
+        Command::Backfill(backfill) => backfill.run(),
+        Command::Sql(sql) => sql.run(),
+        Command::Layouts { all } => layouts::run(all),
         Command::Workers(workers) => workers.run(),
         Command::Segment(segment) => segment.run(),
         Command::Convert(convert) => convert.run(),

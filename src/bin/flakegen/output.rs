@@ -33,6 +33,12 @@ pub fn table<const N: usize>(
     Ok(())
 }
 
+/// Prints one JSON object a line.
+pub fn json_lines(mut objects: impl Iterator<Item = serde_json::Value>) -> Outcome {
+    let mut out = io::stdout().lock();
+    Ok(objects.try_for_each(|object| writeln!(out, "{object}"))?)
+}
+
 /// Prints `count` IDs from `fill`, one a line.
 pub fn stream_ids(
     count: u64,

@@ -30,7 +30,11 @@ enum Action {
         step: Option<u64>,
     },
     /// Show each counter's next number and step
-    List,
+    List {
+        /// Print one JSON object a line instead of a table
+        #[arg(long)]
+        json: bool,
+    },
     /// Print new numbers, one a line, taking no more from the counter than are printed
     Draw {
         #[command(flatten)]
@@ -41,6 +45,9 @@ enum Action {
         /// Print only numbers with `number % stride == offset`
         #[arg(long, default_value_t = 1)]
         stride: u64,
+        /// Skip this many numbers if the counter is found on another server after a fail-over
+        #[arg(long, value_name = "COUNT")]
+        skip_after_failover: Option<u64>,
         /// See --stride
         #[arg(long, default_value_t = 0)]
         offset: u64,
@@ -76,13 +83,17 @@ impl Segment {
                 step.into_iter().fold(builder, SegmentsBuilder::step).create(true).build()?;
                 Ok(())
             }
-            Action::List => {
+            Action::List { json: true } => output::json_lines(store.counters()?.iter().map(object)),
+            Action::List { json: false } => {
                 output::table(["name", "next", "step"], store.counters()?.iter().map(row))
             }
-            Action::Draw { counter, count, stride, offset, format } => {
+            Action::Draw { counter, count, stride, offset, skip_after_failover, format } => {
                 let form = format.form()?;
-                let numbers =
-                    counter.builder(&store).step(1).stride(stride).offset(offset).build()?;
+                let builder = counter.builder(&store).step(1).stride(stride).offset(offset);
+                let numbers = skip_after_failover
+                    .into_iter()
+                    .fold(builder, SegmentsBuilder::skip_after_failover)
+                    .build()?;
                 output::stream_ids(count, 1, &form, |ids| Ok(numbers.fill(ids)?))
             }
         }
@@ -97,4 +108,11 @@ fn row(counter: &CounterRecord) -> [String; 3] {
         next,
         counter.step().map_or("-".to_owned(), |step| step.to_string()),
     ]
+}
+
+/// The next number is a string, as an ID is, since JavaScript would round it.
+fn object(counter: &CounterRecord) -> serde_json::Value {
+    let next = counter.next_number().map(|next| next.to_string());
+    let error = next.is_none().then(|| row(counter)[1].clone());
+    serde_json::json!({"name": counter.name(), "next": next, "step": counter.step(), "error": error})
 }

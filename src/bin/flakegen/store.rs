@@ -47,6 +47,12 @@ pub fn namespace(option: Option<String>) -> String {
 pub fn refuse_misplaced_url() -> Result<(), Failure> {
     let arguments: Vec<_> =
         std::env::args_os().map(|word| word.to_string_lossy().into_owned()).collect();
+    // What `--find` passes over is never shown.
+    if arguments.iter().any(|word| word == "--find")
+        && arguments.get(1).is_some_and(|word| word == "decode")
+    {
+        return Ok(());
+    }
     let is_misplaced = |pair: &[String]| {
         pair[0] != "--store" && !pair[1].starts_with("--store=") && pasted::holds_password(&pair[1])
     };

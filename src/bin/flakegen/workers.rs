@@ -17,6 +17,9 @@ pub struct Workers {
     /// The namespace [default: all for list, FLAKEGEN_NAMESPACE or "default" for reset]
     #[arg(long, global = true)]
     namespace: Option<String>,
+    /// List one JSON object a line instead of a table
+    #[arg(long, global = true)]
+    json: bool,
     #[command(subcommand)]
     action: Option<Action>,
 }
@@ -39,7 +42,7 @@ impl Workers {
     pub fn run(self) -> Outcome {
         let store = self.store.open()?;
         match self.action {
-            None | Some(Action::List) => list(&store, self.namespace),
+            None | Some(Action::List) => list(&store, self.namespace, self.json),
             Some(Action::Reset { worker, force }) => {
                 reset(&store, &crate::store::namespace(self.namespace), worker, force)
             }
@@ -47,27 +50,47 @@ impl Workers {
     }
 }
 
-fn list(store: &Store, namespace: Option<String>) -> Outcome {
-    let mut rows = Vec::new();
+fn list(store: &Store, namespace: Option<String>, json: bool) -> Outcome {
+    let mut all = Vec::new();
     for namespace in namespace.map_or_else(|| store.namespaces(), |name| Ok(vec![name]))? {
-        for record in store.workers(&namespace)? {
-            let ceiling =
-                record.ceiling_millis().map_or("-".to_owned(), |time| Date(time).to_string());
-            let holder = match (record.holder_host().zip(record.holder_pid()), record.error()) {
-                (Some((host, pid)), _) => format!("pid {pid} on {host}"),
-                (_, Some(error)) => error.to_string(),
-                _ => "-".to_owned(),
-            };
-            rows.push([
-                namespace.clone(),
-                record.worker().to_string(),
-                state(&record).to_owned(),
-                ceiling,
-                holder,
-            ]);
-        }
+        all.extend(
+            store.workers(&namespace)?.into_iter().map(|record| (namespace.clone(), record)),
+        );
     }
-    output::table(["namespace", "worker", "state", "ceiling", "holder"], rows.into_iter())
+    match json {
+        true => output::json_lines(all.iter().map(object)),
+        false => output::table(
+            ["namespace", "worker", "state", "ceiling", "holder"],
+            all.iter().map(row),
+        ),
+    }
+}
+
+fn ceiling(record: &WorkerRecord) -> Option<u64> {
+    record.ceiling_millis().filter(|_| !record.is_unused())
+}
+
+fn row((namespace, record): &(String, WorkerRecord)) -> [String; 5] {
+    let holder = match (record.holder_host().zip(record.holder_pid()), record.error()) {
+        (Some((host, pid)), _) => format!("pid {pid} on {host}"),
+        (_, Some(error)) => error.to_string(),
+        _ => "-".to_owned(),
+    };
+    let ceiling = ceiling(record).map_or("-".to_owned(), |time| Date(time).to_string());
+    [namespace.clone(), record.worker().to_string(), state(record).to_owned(), ceiling, holder]
+}
+
+fn object((namespace, record): &(String, WorkerRecord)) -> serde_json::Value {
+    serde_json::json!({
+        "namespace": namespace,
+        "worker": record.worker(),
+        "state": state(record),
+        "ceiling_unix_ms": ceiling(record),
+        "ceiling": ceiling(record).map(|time| Date(time).to_string()),
+        "host": record.holder_host(),
+        "pid": record.holder_pid(),
+        "error": record.error().map(ToString::to_string),
+    })
 }
 
 fn reset(store: &Store, namespace: &str, worker: u64, force: bool) -> Outcome {

@@ -21,14 +21,17 @@
 //! # Ok::<(), serde_json::Error>(())
 //! ```
 
+mod settings;
+
 use std::fmt;
+use std::str::FromStr;
 
 use serde::de::{self, Deserialize, Deserializer, Visitor};
-use serde::ser::{Serialize, SerializeStruct, Serializer};
+use serde::ser::{Serialize, Serializer};
 
+use crate::error::Error;
 use crate::id::Id;
 use crate::text::Format;
-use crate::{SegmentsStatus, Status};
 
 impl Serialize for Id {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
@@ -39,46 +42,6 @@ impl Serialize for Id {
 impl<'de> Deserialize<'de> for Id {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         read(None, deserializer)
-    }
-}
-
-/// A map of its accessors' names. Times are whole milliseconds, and an error is its message.
-impl Serialize for Status {
-    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        let millis = |time: std::time::Duration| time.as_millis() as u64;
-        let mut fields = serializer.serialize_struct("Status", 10)?;
-        fields.serialize_field("is_ready", &self.is_ready())?;
-        fields.serialize_field("workers", &self.workers())?;
-        fields.serialize_field("lease_remaining_millis", &self.lease_remaining().map(millis))?;
-        fields.serialize_field("clock_lead_millis", &millis(self.clock_lead()))?;
-        fields.serialize_field(
-            "last_store_error",
-            &self.last_store_error().map(ToString::to_string),
-        )?;
-        fields.serialize_field("renewals", &self.renewals())?;
-        fields.serialize_field("failed_renewals", &self.failed_renewals())?;
-        fields.serialize_field("waits", &self.waits())?;
-        fields.serialize_field("worker_changes", &self.worker_changes())?;
-        fields.serialize_field("damaged_records", &self.damaged_records())?;
-        fields.end()
-    }
-}
-
-/// A map of its accessors' names. An error is its message.
-impl Serialize for SegmentsStatus {
-    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        let mut fields = serializer.serialize_struct("SegmentsStatus", 7)?;
-        fields.serialize_field("is_ready", &self.is_ready())?;
-        fields.serialize_field("buffered", &self.buffered())?;
-        fields.serialize_field("step", &self.step())?;
-        fields.serialize_field(
-            "last_store_error",
-            &self.last_store_error().map(ToString::to_string),
-        )?;
-        fields.serialize_field("waits", &self.waits())?;
-        fields.serialize_field("failed_loads", &self.failed_loads())?;
-        fields.serialize_field("server_changes", &self.server_changes())?;
-        fields.end()
     }
 }
 
@@ -116,7 +79,7 @@ impl IdVisitor {
     }
 }
 
-impl Visitor<'_> for IdVisitor {
+impl<'de> Visitor<'de> for IdVisitor {
     type Value = Id;
 
     fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
@@ -137,6 +100,75 @@ impl Visitor<'_> for IdVisitor {
     fn visit_i64<E: de::Error>(self, number: i64) -> Result<Id, E> {
         self.integer(number.try_into())
     }
+
+    /// quick-xml shows an element as a map of its text, and serde_json with `arbitrary_precision`
+    /// does so with a number.
+    fn visit_map<M: de::MapAccess<'de>>(self, mut map: M) -> Result<Id, M::Error> {
+        let mut id = None;
+        while let Some(key) = map.next_key::<String>()? {
+            match key.as_str() {
+                "$text" | "$value" | "$serde_json::private::Number" if id.is_none() => {
+                    id = Some(map.next_value::<String>()?)
+                }
+                // An attribute, such as a namespace.
+                _ if key.starts_with('@') => _ = map.next_value::<de::IgnoredAny>()?,
+                _ => return Err(de::Error::invalid_type(de::Unexpected::Map, &self)),
+            }
+        }
+        let text = id.ok_or_else(|| de::Error::invalid_type(de::Unexpected::Map, &self))?;
+        self.visit_str(text.trim())
+    }
+}
+
+/// Reads a string with `FromStr`.
+fn parse<'de, T: FromStr<Err = Error>, D: Deserializer<'de>>(
+    deserializer: D,
+) -> Result<T, D::Error> {
+    String::deserialize(deserializer)?.parse().map_err(de::Error::custom)
+}
+
+/// Reads a typed ID.
+///
+/// # Errors
+///
+/// Those of `deserializer`, and of parsing.
+#[doc(hidden)]
+pub fn read_typed<'de, T, D>(deserializer: D) -> Result<T, D::Error>
+where
+    T: From<Id> + FromStr<Err = Error>,
+    D: Deserializer<'de>,
+{
+    if deserializer.is_human_readable() {
+        parse(deserializer)
+    } else {
+        read(None, deserializer).map(T::from)
+    }
+}
+
+#[doc(hidden)]
+#[macro_export]
+macro_rules! __with_serde {
+    ($name:ty) => {
+        const _: () = {
+            use ::core::result::Result;
+            use $crate::__private::serde::{Deserialize, Deserializer, Serialize, Serializer};
+
+            impl Serialize for $name {
+                fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+                    match serializer.is_human_readable() {
+                        true => serializer.collect_str(self),
+                        false => serializer.serialize_u64($crate::Id::from(*self).into()),
+                    }
+                }
+            }
+
+            impl<'de> Deserialize<'de> for $name {
+                fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+                    $crate::__private::read_typed(deserializer)
+                }
+            }
+        };
+    };
 }
 
 // serde wants a module of two functions for each adapter, and another for its `Option`.

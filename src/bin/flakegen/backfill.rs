@@ -1,0 +1,58 @@
+//! `flakegen backfill`
+
+use std::io::Write;
+use std::ops::Range;
+
+use clap::Args;
+
+use crate::failure::{Failure, Outcome};
+use crate::form::FormatArgs;
+use crate::lines::{self, MAX_LINE};
+use crate::when::{Zone, system_time};
+use crate::{LayoutArg, generate};
+
+#[derive(Args)]
+pub struct Backfill {
+    #[command(flatten)]
+    layout: LayoutArg,
+    /// Worker ids that no generator and no other backfill has used or will, B exclusive
+    #[arg(long, value_name = "A..B", value_parser = generate::parse_run)]
+    workers: Range<u64>,
+    #[command(flatten)]
+    zone: Zone,
+    #[command(flatten)]
+    format: FormatArgs,
+}
+
+impl Backfill {
+    /// It stops at the first bad line, since every later ID would stand beside the wrong row.
+    pub fn run(self) -> Outcome {
+        let (mut ids, form) =
+            (flakegen::Backfill::new(self.layout.layout, self.workers)?, self.format.form()?);
+        let (mut out, mut is_first, mut blank) = (lines::out(), true, None);
+        let outcome = lines::for_each_line(&mut out, |number, line, out| {
+            let bad = |number, why: String| Failure::Failed(format!("line {number}: {why}"));
+            let cell = lines::cell(line.ok_or_else(|| {
+                bad(number, format!("longer than {MAX_LINE} bytes; give one time a line"))
+            })?);
+            if cell.is_empty() {
+                blank = blank.or(Some(number)).filter(|_| !is_first);
+                return Ok(());
+            }
+            if let Some(number) = blank {
+                return Err(bad(number, "blank, so a row may lack its time".to_owned()));
+            }
+            let time = self.zone.read(cell);
+            let is_header =
+                lines::is_name(cell) && !cell.eq_ignore_ascii_case("null") && time.is_err();
+            if std::mem::take(&mut is_first) && is_header {
+                return Ok(());
+            }
+            let id = ids
+                .id_at(system_time(time.map_err(|why| bad(number, why))?))
+                .and_then(|id| form.write(id));
+            Ok(writeln!(out, "{}", id.map_err(|error| bad(number, error.to_string()))?)?)
+        });
+        out.flush().map_err(Failure::from).and(outcome)
+    }
+}

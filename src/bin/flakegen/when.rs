@@ -1,0 +1,132 @@
+//! Dates as people write them, and the `--tz` option.
+
+use std::fmt;
+use std::time::{Duration, SystemTime, UNIX_EPOCH};
+
+use clap::Args;
+use jiff::Timestamp;
+use jiff::fmt::temporal::{DateTimeParser, Pieces};
+use jiff::tz::TimeZone;
+
+use crate::date::Date;
+use crate::pasted;
+
+const FORMS: &str =
+    "write it as 2026-03-04, 2026-03-04T12:00+08:00, Unix seconds or milliseconds, or now";
+
+#[derive(Args)]
+pub struct Zone {
+    /// The time zone of dates that name none and of times that are shown, like Europe/Berlin or
+    /// +08:00 [default: UTC]
+    #[arg(long, value_name = "ZONE", value_parser = parse_zone, allow_hyphen_values = true)]
+    tz: Option<TimeZone>,
+}
+
+fn parse_zone(text: &str) -> Result<TimeZone, String> {
+    let zone = DateTimeParser::new().parse_time_zone(pasted::trim(text));
+    zone.map_err(|_| "not a known time zone; write it as Europe/Berlin, UTC or +08:00".to_owned())
+}
+
+impl Zone {
+    pub fn read(&self, text: &str) -> Result<Timestamp, String> {
+        let text = pasted::trim(text);
+        if text.eq_ignore_ascii_case("now") {
+            return Ok(Timestamp::now());
+        }
+        if let Some(time) = unix_time(text) {
+            return Ok(time);
+        }
+        let iso = to_iso(text);
+        let pieces =
+            Pieces::parse(&iso).map_err(|_| format!("not a valid year-month-day; {FORMS}"))?;
+        let zone = match (pieces.to_numeric_offset(), pieces.to_time_zone()) {
+            (Some(offset), _) => TimeZone::fixed(offset),
+            (None, Ok(named)) => named.or_else(|| self.tz.clone()).unwrap_or(TimeZone::UTC),
+            (None, Err(_)) => {
+                return Err("not a known time zone; write it as Europe/Berlin".to_owned());
+            }
+        };
+        let time = zone
+            .to_ambiguous_timestamp(pieces.date().to_datetime(pieces.time().unwrap_or_default()));
+        if time.is_ambiguous() && pieces.time().is_some() {
+            return Err(
+                "the clocks changed then, so that time came twice or never; add its offset"
+                    .to_owned(),
+            );
+        }
+        // Only the last day of 9999 and the first of -9999 can fail.
+        Ok(time.compatible().unwrap_or(if pieces.date().year() > 0 {
+            Timestamp::MAX
+        } else {
+            Timestamp::MIN
+        }))
+    }
+
+    pub fn show(&self, unix_millis: u64) -> impl fmt::Display {
+        let time = i64::try_from(unix_millis)
+            .ok()
+            .and_then(|millis| Timestamp::from_millisecond(millis).ok());
+        fmt::from_fn(move |f| match self.tz.as_ref().zip(time) {
+            Some((zone, time)) => {
+                write!(f, "{:.3}", time.display_with_offset(zone.to_offset(time)))
+            }
+            None => write!(f, "{}", Date(unix_millis)),
+        })
+    }
+
+    /// Of a time that is shown.
+    pub fn width(&self) -> usize {
+        if self.tz.is_some() { 29 } else { 24 }
+    }
+}
+
+/// Seconds have 9 or 10 digits and milliseconds 12 or 13, from 1973 until 2286. Eight digits are a
+/// date, and 12 that start with 20 may be a date and a time.
+fn unix_time(text: &str) -> Option<Timestamp> {
+    let (whole, fraction) = text.split_once('.').unwrap_or((text, "0"));
+    if !whole.bytes().chain(fraction.bytes()).all(|byte| byte.is_ascii_digit()) {
+        return None;
+    }
+    let unit = match whole.len() {
+        9 | 10 => "s",
+        12 if whole.starts_with("20") => return None,
+        12 | 13 => "ms",
+        _ => return None,
+    };
+    Timestamp::from_duration(format!("{text}{unit}").parse().ok()?).ok()
+}
+
+/// Rewrites the common departures from ISO 8601, and leaves the judging to jiff.
+fn to_iso(text: &str) -> String {
+    let (date, rest) = text.split_at(text.find([' ', 'T', 't', '[']).unwrap_or(text.len()));
+    let mut iso = match date.split(['-', '/']).collect::<Vec<_>>()[..] {
+        [year, month] if year.len() == 4 => format!("{year}-{month:0>2}-01"),
+        [year, month, day] if year.len() == 4 => format!("{year}-{month:0>2}-{day:0>2}"),
+        _ => date.to_owned(),
+    };
+    let mut words = rest.trim_start_matches(['T', 't']).split_whitespace().peekable();
+    match words.next_if(|word| word.starts_with(|c: char| c.is_ascii_digit())) {
+        Some(time) => {
+            iso += &format!("T{}{time}", if time.find(':') == Some(1) { "0" } else { "" })
+        }
+        None if words.peek().is_some_and(|word| !word.starts_with('[')) => iso += "T00:00",
+        None => {}
+    }
+    for word in words {
+        match word {
+            _ if ["UTC", "GMT", "Z"].iter().any(|name| name.eq_ignore_ascii_case(word)) => {
+                iso += "[UTC]"
+            }
+            _ if word.contains('/') && !word.starts_with('[') => iso += &format!("[{word}]"),
+            _ if word.starts_with(['+', '-', '[']) => iso += word,
+            _ => iso += &format!(" {word}"),
+        }
+    }
+    iso
+}
+
+pub fn system_time(time: Timestamp) -> SystemTime {
+    // No layout starts before 1970, so any earlier time is as good as another.
+    Duration::try_from(time.as_duration())
+        .map_or(UNIX_EPOCH - Duration::from_secs(1), |since| UNIX_EPOCH + since)
+}

@@ -1,0 +1,124 @@
+//! Opaque IDs whose strings name their key, so that the key can be replaced.
+
+use super::opaque::{CODE_WIDTH, Opaque, WIDTH};
+use crate::error::{Error, Quoted, Result};
+use crate::id::Id;
+use crate::text::IdText;
+
+/// A set of [`Opaque`] mappings, of which one writes and all read. Needs the `opaque` feature.
+///
+/// A string is the one-character name of its key, and then what that key alone would give: 12
+/// characters, or 9 for a code. Each mapping keeps its own scope.
+///
+/// **Never try one `Opaque` after another instead.** Under the wrong key, one string in six and every
+/// code decodes without an error, to a wrong ID.
+///
+/// ```
+/// use flakegen::{Id, Opaque, OpaqueKeys};
+///
+/// let (old, new) = (Opaque::new(&[1; 32]), Opaque::new(&[2; 32])); // in earnest: secrets
+/// let id: Id = "1212092628029698048".parse()?;
+/// let handed_out = old.encode(id);
+///
+/// let keys = OpaqueKeys::new('b', new)?.unnamed(old);
+/// assert!(keys.encode(id).starts_with('b'));
+/// assert_eq!(keys.decode(&keys.encode(id))?, id);
+/// assert_eq!(keys.decode(&handed_out)?, id);
+/// # Ok::<(), flakegen::Error>(())
+/// ```
+#[derive(Clone, Debug)]
+#[must_use]
+pub struct OpaqueKeys {
+    /// The first one writes.
+    named: Vec<(u8, Opaque)>,
+    unnamed: Option<Opaque>,
+}
+
+impl OpaqueKeys {
+    /// A set that writes with `key`. Its `name` is one of `0-9`, `A-Z` and `a-z`, and must never be
+    /// given to another key.
+    ///
+    /// # Errors
+    ///
+    /// [`ErrorKind::InvalidConfig`](crate::ErrorKind::InvalidConfig) for any other name.
+    pub fn new(name: char, key: Opaque) -> Result<Self> {
+        Self { named: Vec::new(), unnamed: None }.also(name, key)
+    }
+
+    /// Also reads the strings of this key: an earlier one, or the next before any replica writes with it.
+    ///
+    /// # Errors
+    ///
+    /// As for [`new`](Self::new), and if the set has that name already.
+    pub fn also(mut self, name: char, key: Opaque) -> Result<Self> {
+        if !name.is_ascii_alphanumeric() || self.find(name).is_some() {
+            return Err(Error::config(format!(
+                "{name:?} cannot name a key: it must be a letter or digit that no other has"
+            )));
+        }
+        self.named.push((name as u8, key));
+        Ok(self)
+    }
+
+    /// Also reads the shorter strings that `key` wrote alone, which name no key. There can be only one.
+    pub fn unnamed(mut self, key: Opaque) -> Self {
+        self.unnamed = Some(key);
+        self
+    }
+
+    /// Any ID as 12 characters of `0-9`, `A-Z` and `a-z`.
+    pub fn encode(&self, id: Id) -> IdText {
+        let (name, key) = &self.named[0];
+        key.encode(id).after(*name)
+    }
+
+    /// Reverses [`encode`](Self::encode), for any key of the set.
+    ///
+    /// # Errors
+    ///
+    /// [`ErrorKind::InvalidId`](crate::ErrorKind::InvalidId) if the set lacks the key that `text`
+    /// names, or no ID maps to it.
+    pub fn decode(&self, text: &str) -> Result<Id> {
+        self.key_of(text, WIDTH).and_then(|(key, rest)| key.decode(rest))
+    }
+
+    /// A number below 62^8 as 9 characters.
+    ///
+    /// # Errors
+    ///
+    /// As for [`Opaque::encode_code`].
+    pub fn encode_code(&self, number: Id) -> Result<IdText> {
+        let (name, key) = &self.named[0];
+        Ok(key.encode_code(number)?.after(*name))
+    }
+
+    /// Reverses [`encode_code`](Self::encode_code), for any key of the set.
+    ///
+    /// # Errors
+    ///
+    /// As for [`decode`](Self::decode).
+    pub fn decode_code(&self, text: &str) -> Result<Id> {
+        self.key_of(text, CODE_WIDTH).and_then(|(key, rest)| key.decode_code(rest))
+    }
+
+    fn find(&self, name: char) -> Option<&Opaque> {
+        self.named.iter().find(|key| char::from(key.0) == name).map(|key| &key.1)
+    }
+
+    fn key_of<'a>(&self, text: &'a str, width: usize) -> Result<(&Opaque, &'a str)> {
+        let mut rest = text.chars();
+        let problem = match (rest.next(), &self.unnamed) {
+            (_, Some(key)) if text.len() == width => return Ok((key, text)),
+            (Some(name), _) if text.len() == width + 1 => match self.find(name) {
+                Some(key) => return Ok((key, rest.as_str())),
+                None => format!("names the key {name:?}, which is not in this set"),
+            },
+            _ => format!(
+                "has {} characters, and one that names its key has {}",
+                text.chars().count(),
+                width + 1
+            ),
+        };
+        Err(Error::invalid_id(format!("{} {problem}", Quoted(text))))
+    }
+}
