@@ -1,1 +1,89 @@
-//! The events that operators go by.
+//! The events that operators go by. A single test, since the subscriber is the process's.
+
+use std::collections::HashMap;
+use std::sync::Mutex;
+use std::time::Duration;
+
+use flakegen::{Clock, Generator, Id, Layout, Lease, ManualClock, Store};
+use tracing::span::{self, Attributes, Record};
+use tracing::{Event, Metadata, Subscriber};
+
+type Fields = HashMap<&'static str, String>;
+
+static EVENTS: Mutex<Vec<Fields>> = Mutex::new(Vec::new());
+
+struct Recorder;
+
+impl Subscriber for Recorder {
+    fn enabled(&self, metadata: &Metadata<'_>) -> bool {
+        *metadata.level() <= tracing::Level::INFO
+    }
+
+    fn event(&self, event: &Event<'_>) {
+        let mut fields = Fields::new();
+        event.record(&mut |field: &tracing::field::Field, value: &dyn std::fmt::Debug| {
+            fields.insert(field.name(), format!("{value:?}").trim_matches('"').to_owned());
+        });
+        EVENTS.lock().unwrap().push(fields);
+    }
+
+    fn new_span(&self, _: &Attributes<'_>) -> span::Id {
+        span::Id::from_u64(1)
+    }
+
+    fn record(&self, _: &span::Id, _: &Record<'_>) {}
+    fn record_follows_from(&self, _: &span::Id, _: &span::Id) {}
+    fn enter(&self, _: &span::Id) {}
+    fn exit(&self, _: &span::Id) {}
+}
+
+fn events(message: &str) -> Vec<Fields> {
+    EVENTS.lock().unwrap().iter().filter(|event| event["message"] == message).cloned().collect()
+}
+
+/// The procedure of `docs/deploying.md`.
+fn holder_of(id: Id) -> String {
+    let (parts, number) =
+        (Layout::DEFAULT.decode(id), |event: &Fields, name| event[name].parse::<u64>().unwrap());
+    let covers = |event: &Fields| {
+        let first = number(event, "first_worker");
+        (first..first + number(event, "count")).contains(&parts.worker())
+            && number(event, "from_millis") <= parts.unix_millis()
+    };
+    let latest = events("acquired a lease")
+        .into_iter()
+        .filter(covers)
+        .max_by_key(|event| number(event, "from_millis"));
+    latest.unwrap()["holder"].clone()
+}
+
+#[test]
+fn build_says_what_it_waits_for_and_an_id_leads_to_the_process_that_issued_it() {
+    const START: u64 = 1_800_000_000_000;
+    tracing::subscriber::set_global_default(Recorder).unwrap();
+    let lease = Lease::new(&Store::open("memory:").unwrap(), "orders");
+    let start = |lease: Lease| {
+        let time = ManualClock::at_millis(START);
+        let ids = Generator::builder().clock(Clock::manual(&time)).lease(lease).build().unwrap();
+        (time, ids, events("acquired a lease").pop().unwrap()["holder"].clone())
+    };
+    let (time, paused, first) = start(lease.clone().pool(0..2));
+    let mut issued = vec![(paused.next_id().unwrap(), &first)];
+    assert!(events("build is waiting").is_empty());
+
+    let (_, successor, second) = start(lease.worker(0));
+    issued.push((successor.next_id().unwrap(), &second));
+    let waits = events("build is waiting");
+    assert!(
+        waits.len() == 1
+            && waits[0]["until"] == "2027-01-15T08:00:10.000Z"
+            && waits[0]["cause"].contains("live holders")
+    );
+
+    time.advance(Duration::from_secs(11));
+    issued.push((paused.next_id().unwrap(), &first));
+    paused.close().unwrap();
+    assert_eq!(paused.status().worker_changes(), 1);
+    assert!(first != second && first.contains(&format!("/{}/", std::process::id())));
+    issued.into_iter().for_each(|(id, holder)| assert_eq!(holder_of(id), *holder));
+}

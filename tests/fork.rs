@@ -135,3 +135,17 @@ fn a_child_does_not_continue_its_parents_uuids() {
     reader.read_exact(childs.as_flattened_mut()).unwrap();
     assert!(childs.iter().zip(tails()).all(|(childs, parents)| *childs != parents));
 }
+
+#[test]
+#[cfg(feature = "ulid")]
+fn a_child_does_not_continue_its_parents_ulids() {
+    use std::io::{Read, Write};
+
+    let tail = || (flakegen::ulid::new().unwrap().0 as u32).to_ne_bytes();
+    tail();
+    let (mut reader, mut writer) = std::io::pipe().unwrap();
+    in_child(|| writer.write_all(&tail()).unwrap());
+    let mut childs = [0; 4];
+    reader.read_exact(&mut childs).unwrap();
+    assert_ne!(childs, tail());
+}

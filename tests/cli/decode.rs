@@ -69,3 +69,80 @@ fn an_id_that_the_layout_cannot_have_made_is_refused() {
     run(&format!("decode --layout js-safe 5 {A}")).fails(1, "argument 2: ");
     run("decode --layout discord 9223372036854775808").fails(1, "63 bits");
 }
+
+#[test]
+fn find_picks_ids_out_of_any_text_and_without_it_the_error_names_it() {
+    let clean = decode(A).ok();
+    let find = |text: &str| finish(&mut command("decode --json --find"), text.as_bytes()).ok();
+    for text in [
+        format!("{A},tea"),
+        format!(r#"{{"id":"{A}"}}"#),
+        format!("order_id={A} created"),
+        format!("https://shop.example/orders/{A}?page=2"),
+        format!("Id({A})"),
+        format!("saved order_{A}.json."),
+        "paid ord_11MHQTB098W00, at 1700000000000".to_owned(),
+        format!("{} {A}", "x".repeat(200_000)),
+    ] {
+        assert_eq!(find(&text), clean, "{text}");
+        decode(&text).fails(1, "--find");
+    }
+    assert_eq!(
+        find(&format!("12345678901234 {A}0 0.{A} {A}.5 f{A} 9999999999999999999 at_1700000000000")),
+        ""
+    );
+    assert_eq!(
+        find(&format!("{A} ").repeat(10_000)),
+        clean.repeat(10_000),
+        "across the ends of reads"
+    );
+    assert_eq!(run(&format!("decode --json --find id={A}")).ok(), clean);
+}
+
+#[test]
+fn a_header_a_prefix_and_missing_zeros_are_read_or_the_error_names_the_flag() {
+    let clean = decode(A).ok();
+    for header in ["id", "ORDER_ID", "\u{feff}\"orderId\"\r", "\nOrder ID"] {
+        assert_eq!(decode(format!("{header}\n{A}\n")).ok(), clean);
+    }
+    decode(format!("{A}\nid\n")).fails(1, "line 2");
+    assert_eq!(decode("ord_11MHQTB098W00").ok(), clean);
+    decode("11MHQTB098W00").fails(1, "--format base32");
+    run("convert 1RXOcR2DqUK").fails(1, "--from base62");
+
+    assert_eq!(run("convert --from base62 --pad iK0OT5MJRg").ok(), "600000000000000000\n");
+    assert!(run("decode --format base62 --pad iK0OT5MJRg").ok().contains("600000000000000000"));
+    run("decode --format base62 iK0OT5MJRg").fails(1, "--pad");
+    run("decode iK0OT5MJRg").fails(1, "--format base62 --pad");
+}
+
+#[test]
+fn an_unlikely_time_gets_a_remark() {
+    let future = run("decode 7340032000000036867 7340032000000036868");
+    assert!(future.code == 0 && future.out.contains("2066-") && future.err.lines().count() == 1);
+    assert!(
+        future.err.contains("in the future")
+            && future.err.contains("unix (2025-06-15T15:06:40.000Z)"),
+        "{}",
+        future.err
+    );
+    assert!(
+        run("decode --layout unix 7340032000000036867").ok().contains("2025-06-15T15:06:40.000Z")
+    );
+    let small = run("decode 12345");
+    assert!(small.code == 0 && small.err.contains("too small to carry a real time"));
+    assert!(run("layouts --all").ok().lines().last().unwrap().starts_with("yitter"));
+}
+
+#[test]
+fn uuids_and_ulids_give_their_time() {
+    for (text, time) in [
+        ("0194251d-9800-7000-8000-000000000001", "2025-01-02T03:44:44.032Z"),
+        ("C232AB00-9414-11EC-B3C8-9F6BDECED846", "2022-02-22T19:22:22.000Z"),
+        ("01ARZ3NDEKTSV4RRFFQ69G5FAV", "2016-07-30T23:54:10.259Z"),
+    ] {
+        assert!(run(&format!("decode {text}")).ok().contains(time));
+        assert_eq!(serde_json::from_str::<Value>(&decode(text).ok()).unwrap()["time"], time);
+    }
+    decode("919108f7-52d1-4320-9bac-f847db4148a8").fails(1, "carries no time");
+}

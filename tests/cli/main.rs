@@ -1,5 +1,6 @@
 //! The command, run as a user runs it.
 
+mod dates;
 mod decode;
 mod forms;
 mod generate;

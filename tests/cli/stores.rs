@@ -103,3 +103,25 @@ fn a_url_in_the_wrong_place_is_never_printed() {
     let run = finish(&mut command("decode"), url.as_bytes());
     assert!(run.code == 1 && !run.err.contains("hunter2"), "{}", run.err);
 }
+
+#[test]
+fn workers_and_counters_are_listed_as_json_and_an_unused_worker_has_no_ceiling() {
+    let store = TempDir::new().unwrap();
+    on(&store, "generate --pool 0..1 -n 0").ok();
+    on(&store, "generate --pool 1..2").ok();
+    assert_eq!(cells(&on(&store, "workers").ok(), 1), ["default", "0", "released", "-", "-"]);
+    let objects = |line| -> Vec<serde_json::Value> {
+        on(&store, line).ok().lines().map(|line| line.parse().unwrap()).collect()
+    };
+    let workers = objects("workers --json");
+    assert!(
+        workers[0]["ceiling"].is_null()
+            && workers[1]["ceiling_unix_ms"].is_u64()
+            && workers[1]["state"] == "released"
+    );
+    on(&store, "segment create a\"b --start 7").ok();
+    assert_eq!(
+        objects("segment list --json"),
+        [serde_json::json!({"name": "a\"b", "next": "7", "step": 1000, "error": null})]
+    );
+}

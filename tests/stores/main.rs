@@ -25,6 +25,8 @@ mod processes;
 mod proxy;
 #[cfg(feature = "full")]
 mod servers;
+#[cfg(feature = "full")]
+mod sql_functions;
 
 /// Makes each function of a `Site` a test on each of the listed stores.
 #[macro_export]

@@ -5,7 +5,7 @@ use std::ops::Range;
 use std::sync::{Arc, Condvar, Mutex, MutexGuard};
 
 use flakegen::ErrorKind::{self, StoreData};
-use flakegen::backend::{Backend, check};
+use flakegen::backend::{Backend, Server, check};
 use flakegen::{Error, Generator, Lease, Segments, Store};
 
 use crate::support::{assert_fails, eventually, manual, millis, take};
@@ -19,6 +19,7 @@ pub struct State {
     pub stuck_requests: u64,
     pub writes: Vec<String>,
     flaw: Option<&'static str>,
+    server: Option<&'static str>,
 }
 
 #[derive(Clone, Default)]
@@ -41,6 +42,10 @@ impl Own {
 }
 
 impl Backend for Own {
+    fn server(&mut self, _: &str) -> Result<Option<Server>, Error> {
+        Ok(self.state().server.map(Server::new))
+    }
+
     fn read(&mut self, key: &str, slots: Range<i64>) -> Result<Vec<(i64, Vec<u8>)>, Error> {
         let flaw = self.state().flaw;
         assert_ne!(flaw, Some("panics"));
@@ -164,4 +169,25 @@ fn an_empty_counter_goes_before_those_that_only_prefetch() {
     own.stick_on(None);
     eventually(|| (own.state().writes.len() == 201).then_some(()));
     assert_eq!(own.state().writes[1], "counters/empty");
+}
+
+/// These keys and records are what users' stores hold. They must never change.
+#[test]
+fn the_records_of_servers_are_as_first_released() {
+    let pinned: Vec<_> = include_str!("../fixtures/store/servers.txt")
+        .lines()
+        .map(|line| &line.as_bytes()[3..])
+        .collect();
+    let own = Own::default();
+    own.state().server = Some("a");
+    let build = || Generator::builder().lease(Lease::new(&own.open(), "orders")).build();
+    build().unwrap();
+    Segments::builder(&own.open(), "invoice").create(true).skip_after_failover(9).build().unwrap();
+    let place = |key: &str, slot| (key.to_owned(), slot);
+    assert_eq!(own.state().records[&place("workers/orders", -2)], pinned[1]);
+    assert_eq!(own.state().records[&place("workers/invoice", -3)], pinned[2]);
+    assert!(own.state().records.contains_key(&place("counters/invoice", 0)));
+
+    own.state().records.insert(place("workers/orders", -2), pinned[0].to_vec());
+    assert_fails(build(), ErrorKind::WorkerInUse, &["quarantine until 2070-01-01T00:00:11.000Z"]);
 }

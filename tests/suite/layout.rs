@@ -193,3 +193,24 @@ fn a_name_that_only_looks_like_a_stateful_sets_is_refused() {
         assert_eq!(worker_from_pod_name(name).unwrap(), 7);
     }
 }
+
+#[test]
+fn the_page_for_other_languages_has_every_preset_right() {
+    let page = include_str!("../../docs/other-languages.md");
+    for (name, layout) in Layout::all_presets() {
+        let row = page
+            .lines()
+            .find(|line| line.starts_with("| `") && line.contains(&format!("`{name}`")))
+            .unwrap();
+        let shift = layout.worker_bits() + layout.sequence_bits();
+        assert!(
+            row.ends_with(&format!(
+                "| {} | {shift} | {} |",
+                layout.epoch_millis(),
+                layout.tick().as_millis()
+            )),
+            "{row}"
+        );
+        assert_eq!(name.parse::<Layout>().unwrap(), layout);
+    }
+}

@@ -225,3 +225,28 @@ fn a_url_that_is_no_store_is_refused_without_being_repeated() {
         assert_fails(Store::open("rediss://127.0.0.1"), InvalidConfig, &["feature \"redis\""]);
     }
 }
+
+/// The procedure of `docs/migrating.md`, with both fleets generating flat out in the same ticks.
+#[test]
+fn a_wider_worker_field_runs_beside_the_old_one_only_on_disjoint_pools() {
+    let wide: Layout =
+        "time=41,worker=12,sequence=10,epoch=2010-11-04T01:42:54.657Z".parse().unwrap();
+    let repeats = |new_pool: std::ops::Range<u64>| {
+        let (store, old) = lease();
+        let fleet = |layout, lease: Lease, count| {
+            let ids = host(START, &lease.worker_count(count))
+                .1
+                .layout(layout)
+                .quiet_start(false)
+                .build()
+                .unwrap();
+            let mut tick = vec![flakegen::Id::MIN; 512 * 4096];
+            let filled = ids.try_fill(&mut tick).unwrap();
+            (ids, tick[0]..=tick[filled - 1])
+        };
+        let old = fleet(Layout::DEFAULT, old.pool(0..512), 512);
+        let new = fleet(wide, Lease::new(&store, "orders-wide").pool(new_pool), 1024);
+        old.1.contains(new.1.start()) || new.1.contains(old.1.start())
+    };
+    assert!(repeats(0..4096) && repeats(512..4096) && !repeats(2048..4096));
+}

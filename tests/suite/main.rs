@@ -1,6 +1,7 @@
 //! The library through its public API. Needs no server.
 
 mod backend;
+mod backfill;
 mod claims;
 mod clock;
 mod generator;
@@ -12,6 +13,7 @@ mod sharded;
 mod support;
 mod text;
 mod time;
+mod typed;
 mod vectors;
 
 #[cfg(feature = "opaque")]
@@ -22,5 +24,7 @@ mod serde;
 mod tokio;
 #[cfg(feature = "tracing")]
 mod tracing;
+#[cfg(feature = "ulid")]
+mod ulid;
 #[cfg(feature = "uuid")]
 mod uuid;

@@ -1,7 +1,7 @@
 use std::collections::HashSet;
 
 use flakegen::ErrorKind::{InvalidConfig, InvalidId};
-use flakegen::{Id, Opaque};
+use flakegen::{Id, Opaque, OpaqueKeys};
 
 use crate::support::assert_fails;
 use crate::text::{pinned_forms, random_id};
@@ -59,4 +59,38 @@ fn a_key_is_read_as_saved_and_never_shown() {
     let messages = ["", "hunter2", &KEY[1..], &KEY.replace('a', "z")]
         .map(|key| assert_fails(Opaque::from_hex(key), InvalidConfig, &["64 hex"]).to_string());
     assert!(messages.iter().all(|message| *message == messages[0]));
+}
+
+/// A named string is pinned by the first release's strings: it is one of them after the name.
+#[test]
+fn a_set_of_keys_reads_every_old_string_rightly_where_trying_each_key_does_not() {
+    let (old, new) = (mapping(), Opaque::new(&[7; 32]));
+    let first = OpaqueKeys::new('a', old.clone()).unwrap();
+    let keys = OpaqueKeys::new('b', new.clone())
+        .unwrap()
+        .also('a', old.clone())
+        .unwrap()
+        .unnamed(old.clone());
+    for (id, row) in pinned_forms() {
+        assert_eq!(*first.encode(id), format!("a{}", row[4]));
+        assert!(row[6] == "-" || *first.encode_code(id).unwrap() == format!("a{}", row[6]));
+    }
+    let mut misread = 0;
+    for id in (0..300).map(|number| Id::new(number).unwrap()) {
+        assert_eq!(
+            [old.encode(id), first.encode(id), keys.encode(id)]
+                .map(|text| keys.decode(&text).unwrap()),
+            [id; 3]
+        );
+        let codes = [old.encode_code(id), first.encode_code(id), keys.encode_code(id)];
+        assert_eq!(codes.map(|code| keys.decode_code(&code.unwrap()).unwrap()), [id; 3]);
+        misread += u32::from(new.decode(&old.encode(id)).is_ok());
+    }
+    assert!((25..80).contains(&misread), "{misread}");
+
+    assert_fails(first.decode(&keys.encode(Id::MAX)), InvalidId, &["names the key 'b'"]);
+    assert_fails(first.decode(&old.encode(Id::MAX)), InvalidId, &["11 characters"]);
+    assert_fails(first.decode("é0000000000"), InvalidId, &[]);
+    assert_fails(first.clone().also('a', new.clone()), InvalidConfig, &["no other"]);
+    assert_fails(OpaqueKeys::new('é', new), InvalidConfig, &["letter or digit"]);
 }

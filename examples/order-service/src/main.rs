@@ -14,13 +14,20 @@ use axum::extract::{Path, Query, State};
 use axum::http::StatusCode;
 use axum::routing::get;
 use axum::{Json, Router};
-use flakegen::{Generator, Id, Lease, Opaque, Store};
+use flakegen::{Generator, Id, Lease, Opaque, Status, Store};
 use jiff::Timestamp;
 use jiff::civil::Date;
 use jiff::tz::Offset;
 use serde::{Deserialize, Serialize};
-use serde_json::{Value, json};
 use sqlx::PgPool;
+use tokio::signal::unix::{SignalKind, signal};
+use utoipa::{OpenApi, ToSchema};
+
+flakegen::typed_id!(OrderId, "ord");
+
+#[derive(OpenApi)]
+#[openapi(paths(create, one))]
+struct Api;
 
 #[derive(Clone)]
 struct App {
@@ -33,7 +40,8 @@ struct App {
 async fn main() -> anyhow::Result<()> {
     let url = env::var("DATABASE_URL").context("DATABASE_URL")?;
     let public = Opaque::from_hex(&env::var("ORDERS_KEY").context("ORDERS_KEY")?)?.scope("orders");
-    let ids = Generator::builder().lease(Lease::new(&Store::open(&url)?, "orders")).build()?;
+    let lease = Lease::new(&Store::open_async(&url).await?, "orders").ttl(Duration::from_secs(120));
+    let ids = Generator::builder().lease(lease).build_async().await?;
 
     let db = PgPool::connect(&url).await?;
     // The lock keeps replicas that start together from racing to create the table.
@@ -45,35 +53,42 @@ async fn main() -> anyhow::Result<()> {
         .route("/orders", get(of_day).post(create))
         .route("/orders/{public_id}", get(one))
         .route("/health", get(health))
+        .route("/metrics", get(metrics))
+        .route("/openapi.json", get(async || Json(Api::openapi())))
         .with_state(App { db, ids: ids.clone(), public });
     let port = env::var("PORT").map_or(Ok(3000), |port| port.parse()).context("PORT")?;
     let listener = tokio::net::TcpListener::bind(("127.0.0.1", port)).await?;
+    let mut terminate = signal(SignalKind::terminate())?;
+    let stop = async move {
+        tokio::select! {
+            _ = terminate.recv() => {}
+            _ = tokio::signal::ctrl_c() => {}
+        }
+    };
     println!("http://{}", listener.local_addr()?);
-    axum::serve(listener, routes)
-        .with_graceful_shutdown(async { _ = tokio::signal::ctrl_c().await })
-        .await?;
-    Ok(ids.close()?)
+    axum::serve(listener, routes).with_graceful_shutdown(stop).await?;
+    Ok(ids.close_async().await?)
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, ToSchema)]
 struct NewOrder {
     item: String,
 }
 
 /// A reply to the public would leave out `id` and `created`, which show what `url` hides.
-#[derive(Serialize)]
+#[derive(Serialize, ToSchema)]
 struct Order {
-    /// A string in JSON, so that JavaScript does not round it.
-    id: Id,
+    id: OrderId,
     url: String,
+    #[schema(value_type = Option<String>, format = DateTime)]
     created: Option<Timestamp>,
     item: String,
 }
 
 impl App {
-    fn order(&self, (id, item): (Id, String)) -> Order {
-        let created = self.ids.layout().decode(id).system_time().try_into().ok();
-        Order { id, url: format!("/orders/{}", self.public.encode(id)), created, item }
+    fn order(&self, (id, item): (OrderId, String)) -> Order {
+        let created = self.ids.layout().decode(id.into()).system_time().try_into().ok();
+        Order { id, url: format!("/orders/{}", self.public.encode(id.into())), created, item }
     }
 }
 
@@ -84,13 +99,15 @@ fn unavailable(error: impl std::fmt::Display) -> StatusCode {
     StatusCode::SERVICE_UNAVAILABLE
 }
 
+#[utoipa::path(post, path = "/orders", request_body = NewOrder, responses((status = OK, body = Order)))]
 async fn create(State(app): State<App>, Json(new): Json<NewOrder>) -> Reply<Order> {
-    let id = app.ids.next_id_async().await.map_err(unavailable)?;
+    let id = OrderId::from(app.ids.next_id_async().await.map_err(unavailable)?);
     let insert = sqlx::query("INSERT INTO orders VALUES ($1, $2)").bind(id).bind(&new.item);
     insert.execute(&app.db).await.map_err(unavailable)?;
     Ok(Json(app.order((id, new.item))))
 }
 
+#[utoipa::path(get, path = "/orders/{public_id}", params(("public_id" = String, Path)), responses((status = OK, body = Order)))]
 async fn one(State(app): State<App>, Path(public_id): Path<String>) -> Reply<Order> {
     // An opaque ID is not a permission: a real service checks here who is asking.
     let id = app.public.decode(&public_id).map_err(|_| StatusCode::NOT_FOUND)?;
@@ -104,7 +121,7 @@ struct Page {
     /// In UTC.
     day: Date,
     /// The last ID of the page before.
-    after: Option<Id>,
+    after: Option<OrderId>,
 }
 
 /// The primary key serves as the index on time.
@@ -114,18 +131,28 @@ async fn of_day(State(app): State<App>, Query(page): Query<Page>) -> Reply<Vec<O
     let ids = app.ids.layout().id_range(start..start + Duration::from_secs(24 * 3600));
     let sql =
         "SELECT id, item FROM orders WHERE id >= $1 AND id < $2 AND id > $3 ORDER BY id LIMIT 100";
-    let select =
-        sqlx::query_as(sql).bind(ids.start).bind(ids.end).bind(page.after.unwrap_or(Id::MIN));
+    let select = sqlx::query_as(sql)
+        .bind(ids.start)
+        .bind(ids.end)
+        .bind(page.after.map_or(Id::MIN, Id::from));
     let rows = select.fetch_all(&app.db).await.map_err(unavailable)?;
     Ok(Json(rows.into_iter().map(|row| app.order(row)).collect()))
 }
 
-async fn health(State(app): State<App>) -> (StatusCode, Json<Value>) {
+/// Always 200: a store that is away stops every replica's IDs at once, and they can still serve reads.
+async fn health(State(app): State<App>) -> Json<Status> {
+    Json(app.ids.status())
+}
+
+/// In Prometheus's text format.
+async fn metrics(State(app): State<App>) -> String {
     let status = app.ids.status();
-    let report = json!({
-        "worker": status.workers().start,
-        "lease_seconds": status.lease_remaining().map(|left| left.as_secs_f64()),
-        "store_error": status.last_store_error().map(ToString::to_string),
-    });
-    (if status.is_ready() { StatusCode::OK } else { StatusCode::SERVICE_UNAVAILABLE }, Json(report))
+    let values = [
+        ("lease_remaining_seconds", status.lease_remaining().unwrap_or_default().as_secs()),
+        ("renewals_total", status.renewals()),
+        ("failed_renewals_total", status.failed_renewals()),
+        ("waits_total", status.waits()),
+        ("worker_changes_total", status.worker_changes()),
+    ];
+    values.map(|(name, value)| format!("flakegen_{name} {value}\n")).concat()
 }

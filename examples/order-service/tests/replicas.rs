@@ -29,7 +29,7 @@ impl Replica {
 
 impl Drop for Replica {
     fn drop(&mut self) {
-        self.process.kill().unwrap();
+        self.process.kill().ok();
         self.process.wait().unwrap();
     }
 }
@@ -50,10 +50,10 @@ fn place(address: &str, count: usize) -> Vec<Value> {
 }
 
 #[tokio::main]
-async fn new_database() -> String {
+async fn new_database(stem: &str) -> String {
     let server =
         std::env::var("FLAKEGEN_TEST_POSTGRES").expect("run this under scripts/with-stores");
-    let name = format!("shop_{}", std::process::id());
+    let name = format!("{stem}_{}", std::process::id());
     let mut admin = sqlx::PgConnection::connect(&server).await.unwrap();
     sqlx::raw_sql(sqlx::AssertSqlSafe(format!("CREATE DATABASE {name}")))
         .execute(&mut admin)
@@ -64,9 +64,12 @@ async fn new_database() -> String {
 
 #[test]
 fn two_replicas_repeat_no_key_when_one_is_killed_and_replaced() {
-    let database = new_database();
+    let database = new_database("shop");
     let (steady, doomed) = (Replica::start(&database), Replica::start(&database));
-    assert_ne!(steady.get("/health").unwrap()["worker"], doomed.get("/health").unwrap()["worker"]);
+    assert_ne!(
+        steady.get("/health").unwrap()["workers"],
+        doomed.get("/health").unwrap()["workers"]
+    );
 
     let doomed_address = doomed.address.clone();
     let orders = std::thread::scope(|scope| {
@@ -94,7 +97,10 @@ fn two_replicas_repeat_no_key_when_one_is_killed_and_replaced() {
         .collect::<BTreeSet<_>>()
     {
         let page = |after: Option<&String>| {
-            steady.get(&format!("/orders?day={day}&after={}", after.map_or("0", |id| id)))
+            steady.get(&format!(
+                "/orders?day={day}&after={}",
+                after.map_or("ord_0000000000000", |id| id)
+            ))
         };
         while let Value::Array(found) = page(listed.last()).unwrap()
             && !found.is_empty()
@@ -104,4 +110,27 @@ fn two_replicas_repeat_no_key_when_one_is_killed_and_replaced() {
     }
     assert!(listed.is_superset(&placed));
     assert_eq!(steady.get("/orders?day=2020-01-01").unwrap(), json!([]));
+}
+
+#[test]
+fn it_shows_its_schema_and_metrics_and_releases_its_lease_on_sigterm() {
+    let database = new_database("stop");
+    let mut replica = Replica::start(&database);
+    let pattern =
+        &replica.get("/openapi.json").unwrap()["components"]["schemas"]["OrderId"]["pattern"];
+    assert!(pattern.as_str().unwrap().starts_with("^ord_"));
+    let metrics = agent()
+        .get(format!("{}/metrics", replica.address))
+        .call()
+        .unwrap()
+        .body_mut()
+        .read_to_string();
+    assert!(metrics.unwrap().contains("flakegen_failed_renewals_total 0\n"));
+
+    let holder =
+        || flakegen::Store::open(&database).unwrap().workers("orders").unwrap()[0].holder_pid();
+    assert_eq!(holder(), Some(replica.process.id()));
+    // SAFETY: a plain system call, on a child that has not been waited for.
+    unsafe { libc::kill(replica.process.id() as i32, libc::SIGTERM) };
+    assert!(replica.process.wait().unwrap().success() && holder().is_none());
 }

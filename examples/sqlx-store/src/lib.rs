@@ -38,7 +38,8 @@ struct Records {
 impl Records {
     /// flakegen calls a backend on a thread of its own, which may block.
     fn run<T>(&self, query: impl Future<Output = sqlx::Result<T>>) -> Result<T, Error> {
-        let outcome = self.runtime.block_on(async { tokio::time::timeout(self.timeout, query).await });
+        let outcome =
+            self.runtime.block_on(async { tokio::time::timeout(self.timeout, query).await });
         outcome.map_err(Error::store)?.map_err(Error::store)
     }
 }
@@ -46,16 +47,28 @@ impl Records {
 impl Backend for Records {
     fn read(&mut self, key: &str, slots: Range<i64>) -> Result<Vec<(i64, Vec<u8>)>, Error> {
         let sql = "SELECT slot, record FROM id_records WHERE key = $1 AND slot >= $2 AND slot < $3";
-        self.run(sqlx::query_as(sql).bind(key).bind(slots.start).bind(slots.end).fetch_all(&self.pool))
+        self.run(
+            sqlx::query_as(sql).bind(key).bind(slots.start).bind(slots.end).fetch_all(&self.pool),
+        )
     }
 
-    fn compare_and_swap(&mut self, key: &str, expected: &[(i64, Option<Vec<u8>>)], new: &[u8]) -> Result<bool, Error> {
+    fn compare_and_swap(
+        &mut self,
+        key: &str,
+        expected: &[(i64, Option<Vec<u8>>)],
+        new: &[u8],
+    ) -> Result<bool, Error> {
         for (slot, old) in expected {
             let query = match old {
-                None => sqlx::query("INSERT INTO id_records VALUES ($1, $2, $3) ON CONFLICT DO NOTHING"),
-                Some(_) => sqlx::query("UPDATE id_records SET record = $3 WHERE key = $1 AND slot = $2 AND record = $4"),
+                None => {
+                    sqlx::query("INSERT INTO id_records VALUES ($1, $2, $3) ON CONFLICT DO NOTHING")
+                }
+                Some(_) => sqlx::query(
+                    "UPDATE id_records SET record = $3 WHERE key = $1 AND slot = $2 AND record = $4",
+                ),
             };
-            let query = old.iter().fold(query.bind(key).bind(slot).bind(new), |query, old| query.bind(old));
+            let query =
+                old.iter().fold(query.bind(key).bind(slot).bind(new), |query, old| query.bind(old));
             if self.run(query.execute(&self.pool))?.rows_affected() == 0 {
                 return Ok(false);
             }
@@ -71,13 +84,15 @@ impl Backend for Records {
 
     fn clock_millis(&mut self) -> Result<Option<u64>, Error> {
         let sql = "SELECT (extract(epoch FROM clock_timestamp()) * 1000)::bigint";
-        self.run(sqlx::query_scalar(sql).fetch_one(&self.pool)).map(|millis: i64| millis.try_into().ok())
+        self.run(sqlx::query_scalar(sql).fetch_one(&self.pool))
+            .map(|millis: i64| millis.try_into().ok())
     }
 
     /// The timeline, which changes when a standby is promoted.
     fn server(&mut self, _: &str) -> Result<Option<Server>, Error> {
         let sql = "SELECT left(pg_walfile_name(pg_current_wal_lsn()), 8)";
-        self.run(sqlx::query_scalar(sql).fetch_one(&self.pool)).map(|id: String| Some(Server::new(&id)))
+        self.run(sqlx::query_scalar(sql).fetch_one(&self.pool))
+            .map(|id: String| Some(Server::new(&id)))
     }
 
     fn set_timeout(&mut self, timeout: Duration) {

@@ -1,5 +1,5 @@
 //! One process of the campaign. It reports each ID that it is given, as `FIRST COUNT` lines, and
-//! sets its wall clock's offset to each number that it reads.
+//! sets its wall clock's offset to each number that it reads, or for a moment to a day.
 
 use std::fmt::Write as _;
 use std::io::Write as _;
@@ -12,6 +12,7 @@ use flakegen::{Clock, Error, Generator, Id, Lease, Segments, Store};
 use crate::wall_clock;
 
 pub const TTL: Duration = Duration::from_millis(400);
+pub const GLITCH: Duration = Duration::from_millis(300);
 const BATCH: usize = 2_500;
 
 #[derive(Args)]
@@ -35,9 +36,13 @@ impl Settings {
     pub fn run(self) -> ExitCode {
         wall_clock::set_offset(self.offset_millis);
         std::thread::spawn(|| {
-            std::io::stdin()
-                .lines()
-                .for_each(|line| wall_clock::set_offset(line.unwrap().parse().unwrap()));
+            for line in std::io::stdin().lines().map(Result::unwrap) {
+                if line == "glitch" {
+                    wall_clock::set_offset(86_400_000);
+                    std::thread::sleep(GLITCH);
+                }
+                wall_clock::set_offset(line.parse().unwrap_or(0));
+            }
             std::process::exit(0);
         });
         // A start that is refused is an outcome like any other; the campaign starts another.
@@ -60,8 +65,8 @@ impl Settings {
                 });
             }),
             Kind::Segment => {
-                let numbers =
-                    Segments::builder(&store, &self.name).create(true).max_step(100_000).build()?;
+                let builder = Segments::builder(&store, &self.name).create(true).max_step(100_000);
+                let numbers = builder.skip_after_failover(10_000_000_000).build()?;
                 report(|| numbers.next_id());
                 Ok(())
             }

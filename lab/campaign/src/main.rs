@@ -1,7 +1,11 @@
 //! Faults on real processes. `docs/verification.md` has the current results.
 
+mod arena;
 mod checker;
 mod contenders;
+#[path = "../../../tests/support/daemons.rs"]
+#[expect(dead_code, reason = "shared with the fault tests")]
+mod daemons;
 mod generating;
 mod peers;
 #[path = "../../../tests/support/proxy.rs"]

@@ -1,4 +1,4 @@
-//! Crashes and restarts a server that `scripts/with-stores` started.
+//! What stands behind a store's URL, and the worst that can happen to it.
 
 use std::path::PathBuf;
 use std::process::{Child, Command, Stdio};
@@ -6,6 +6,109 @@ use std::time::{Duration, Instant};
 
 use flakegen::Store;
 
+use crate::daemons::{self, Daemon, Ensemble, Kind, Pair};
+use crate::proxy::Proxy;
+
+pub const SET_UPS: [&str; 9] = [
+    "file",
+    "postgres",
+    "postgres pair behind PgBouncer",
+    "mysql",
+    "zookeeper",
+    "redis pair",
+    "redis",
+    "etcd, 3 members",
+    "mysql pair",
+];
+
+pub enum SetUp {
+    File(tempfile::TempDir),
+    Single(Server, Proxy),
+    Pair(Box<Pair>, Option<Daemon>),
+    Etcd(Ensemble),
+}
+
+impl SetUp {
+    pub fn start(name: &str) -> Self {
+        let pair = |kind| Box::new(Pair::start(kind));
+        match name {
+            "file" => Self::File(tempfile::tempdir().unwrap()),
+            "postgres pair behind PgBouncer" => {
+                let pair = pair(Kind::Postgres);
+                let pooler = daemons::pgbouncer(pair.front.address.port());
+                Self::Pair(pair, Some(pooler))
+            }
+            "mysql pair" => Self::Pair(pair(Kind::MySql), None),
+            "redis pair" => Self::Pair(pair(Kind::Redis), None),
+            "etcd, 3 members" => Self::Etcd(Ensemble::etcd()),
+            _ => {
+                let server = Server::named(name);
+                let proxy = Proxy::before(&server.url);
+                Self::Single(server, proxy)
+            }
+        }
+    }
+
+    pub fn url(&self) -> String {
+        let url = match self {
+            Self::File(folder) => return format!("file:{}", folder.path().display()),
+            Self::Single(_, proxy) => proxy.url.clone(),
+            Self::Pair(pair, None) => pair.front.url.clone(),
+            Self::Pair(pair, Some(pooler)) => pair.kind.url(&[pooler.port]),
+            Self::Etcd(ensemble) => ensemble.url.clone(),
+        };
+        url + "?timeout=1s"
+    }
+
+    pub fn proxy(&self) -> Option<&Proxy> {
+        match self {
+            Self::Single(_, proxy) => Some(proxy),
+            Self::Pair(pair, _) => Some(&pair.front),
+            Self::File(_) | Self::Etcd(_) => None,
+        }
+    }
+
+    pub fn freeze(&self, time: Duration) -> Option<&'static str> {
+        if let Self::Etcd(ensemble) = self {
+            let leader = &ensemble.members[ensemble.leader()];
+            leader.signal(libc::SIGSTOP);
+            std::thread::sleep(time);
+            leader.signal(libc::SIGCONT);
+        } else {
+            self.proxy()?.faults().is_hanging = true;
+            std::thread::sleep(time);
+            self.proxy()?.faults().is_hanging = false;
+        }
+        Some("freezes")
+    }
+
+    /// `meanwhile` runs while a pair's writes no longer reach its replica.
+    pub fn crash(&mut self, meanwhile: impl FnOnce()) -> Option<&'static str> {
+        match self {
+            Self::File(_) => None,
+            Self::Single(server, _) => {
+                server.crash_and_restart();
+                Some("store crashes")
+            }
+            Self::Pair(pair, _) => {
+                pair.cut_replication();
+                meanwhile();
+                pair.fail_over();
+                pair.replace_replica();
+                Some("lossy fail-overs")
+            }
+            Self::Etcd(ensemble) => {
+                let leader = ensemble.leader();
+                ensemble.members[leader].kill();
+                std::thread::sleep(Duration::from_secs(2));
+                ensemble.members[leader].restart();
+                Some("leaders killed")
+            }
+        }
+    }
+}
+
+/// One that `scripts/with-stores` started.
 pub struct Server {
     pub url: String,
     folder: PathBuf,
@@ -14,7 +117,7 @@ pub struct Server {
 }
 
 impl Server {
-    pub fn named(name: &str) -> Self {
+    fn named(name: &str) -> Self {
         let variable = |name: &str| {
             std::env::var(format!("FLAKEGEN_TEST_{name}"))
                 .expect("run this under scripts/with-stores")
@@ -26,7 +129,7 @@ impl Server {
         }
     }
 
-    pub fn crash_and_restart(&mut self) {
+    fn crash_and_restart(&mut self) {
         let pid = std::fs::read_to_string(self.folder.join("pid")).unwrap();
         crate::signal(pid.trim().parse().unwrap(), libc::SIGKILL);
         self.restarted.take().map(|mut killed| killed.wait());

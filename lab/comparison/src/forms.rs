@@ -1,9 +1,11 @@
-//! Text forms and UUIDs. Inputs are random 19-digit IDs, hidden from the optimiser.
+//! Text forms, UUIDs and ULIDs. Inputs are random 19-digit IDs, hidden from the optimiser.
 
 use std::hint::black_box;
 
 use ferroid::base32::Base32SnowExt;
-use ferroid::id::SnowflakeTwitterId;
+use ferroid::generator::AtomicMonoUlidGenerator;
+use ferroid::id::{SnowflakeTwitterId, ULID};
+use ferroid::time::MonotonicClock;
 use flakegen::{Format, Id};
 
 use crate::harness::{BURST, BURST_ROUNDS, Table, interleave, time_burst, unique_burst};
@@ -60,5 +62,16 @@ pub fn rows(table: &mut Table) {
     });
     table.row("UUID v7", "fast-uuid-v7", || {
         interleave(BURST_ROUNDS, v7(), unique_burst(fast_uuid_v7::gen_id_u128))
+    });
+
+    let ours = || unique_burst(|| flakegen::ulid::new().unwrap());
+    table.row("ULID", "ulid behind a mutex", || {
+        let peer = std::sync::Mutex::new(ulid::Generator::new());
+        interleave(BURST_ROUNDS, ours(), unique_burst(|| peer.lock().unwrap().generate().unwrap()))
+    });
+    table.row("ULID", "ferroid atomic", || {
+        let clock = MonotonicClock::<1>::with_epoch(ferroid::time::UNIX_EPOCH);
+        let peer = AtomicMonoUlidGenerator::<ULID, _, _>::new(clock, ferroid::rand::ThreadRandom);
+        interleave(BURST_ROUNDS, ours(), unique_burst(|| peer.next_id(|_| std::hint::spin_loop())))
     });
 }

@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 
 use flakegen::{Clock, Generator, Lease, Segments, Store};
 
-use crate::harness::{SUSTAINED_ROUNDS, Table, interleave, median, sustained};
+use crate::harness::{SUSTAINED_ROUNDS, Table, interleave, median, on_threads, sustained};
 use crate::proxy::Proxy;
 
 const COUNT: usize = 30_000_000;
@@ -73,16 +73,43 @@ pub fn report() {
         "| store | 10 taken: ms | round trips | 1,000 taken: ms | round trips |\n| --- | --: | --: | --: | --: |"
     );
     let folder = tempfile::tempdir().unwrap();
-    let servers = ["POSTGRES", "MYSQL", "REDIS", "ZOOKEEPER"].map(url);
-    for url in [format!("file:{}", folder.path().display())].into_iter().chain(servers) {
-        println!(
-            "| {} | {} | {} |",
-            url.split(':').next().unwrap(),
-            acquire(&url, 10),
-            acquire(&url, 1_000)
-        );
+    let servers = ["POSTGRES", "MYSQL", "REDIS", "ZOOKEEPER", "ETCD"].map(url);
+    let urls: Vec<_> =
+        [format!("file:{}", folder.path().display())].into_iter().chain(servers).collect();
+    let name = |url: &str| url.split(':').next().unwrap().to_owned();
+    for url in &urls {
+        println!("| {} | {} | {} |", name(url), acquire(url, 10), acquire(url, 1_000));
+    }
+    println!(
+        "\n| store | 100 start: s | requests a second | 1,000 start: s | requests a second |\n| --- | --: | --: | --: | --: |"
+    );
+    for url in &urls {
+        println!("| {} | {} | {} |", name(url), crowd(url, 100), crowd(url, 1_000));
     }
     steady_demand();
+}
+
+/// Holders with the default settings that start at the same moment, on 100 connections.
+fn crowd(url: &str, holders: usize) -> String {
+    let (name, proxy) = (fresh_name(), (!url.starts_with("file")).then(|| Proxy::before(url)));
+    let stores: Vec<_> = (0..50)
+        .map(|_| Store::open(proxy.as_ref().map_or(url, |proxy| &proxy.url)).unwrap())
+        .collect();
+    let (turn, started) = (AtomicU64::new(0), Instant::now());
+    let all = on_threads(holders, || {
+        let store = &stores[turn.fetch_add(1, Relaxed) as usize % stores.len()];
+        Generator::builder().lease(Lease::new(store, &name)).build()
+    });
+    let (seconds, failed) =
+        (started.elapsed().as_secs_f64(), all.iter().filter(|ids| ids.is_err()).count());
+    let failed = if failed > 0 { format!(", {failed} failed") } else { String::new() };
+    let load = proxy.as_ref().map_or(String::new(), |proxy| {
+        proxy.faults().round_trips = 0;
+        std::thread::sleep(Duration::from_secs(10));
+        (proxy.faults().round_trips / 10).to_string()
+    });
+    drop(all);
+    format!("{seconds:.1}{failed} | {load}")
 }
 
 fn acquire(url: &str, taken: u64) -> String {
