@@ -4,17 +4,41 @@
 #[doc(hidden)]
 #[macro_export]
 macro_rules! __with_diesel {
+    (@bind $name:ty: $bound:ty, $column:ty) => {
+        impl AsExpression<$column> for $bound {
+            type Expression = <i64 as AsExpression<$column>>::Expression;
+
+            fn as_expression(self) -> Self::Expression {
+                let id: &$name = &self;
+                AsExpression::<$column>::as_expression(i64::from($crate::Id::from(*id)))
+            }
+        }
+    };
     ($name:ty, |$id:ident| $inner:expr, $stored:ty) => {
         const _: () = {
-            use $crate::__private::diesel;
-            use $crate::__private::diesel::{
-                backend::Backend, deserialize, serialize, sql_types::BigInt,
-            };
+            use $crate::__private::diesel::backend::Backend;
+            use $crate::__private::diesel::expression::AsExpression;
+            use $crate::__private::diesel::sql_types::{BigInt, Nullable};
+            use $crate::__private::diesel::{deserialize, serialize};
 
-            #[derive(diesel::expression::AsExpression, deserialize::FromSqlRow)]
-            #[diesel(foreign_derive, sql_type = BigInt)]
-            #[allow(dead_code)]
-            struct FlakegenProxy($name);
+            // diesel's derives would need the caller to depend on diesel by that name.
+    $crate::__private::with_diesel!(@bind $name: $name, BigInt);
+    $crate::__private::with_diesel!(@bind $name: &$name, BigInt);
+    $crate::__private::with_diesel!(@bind $name: &&$name, BigInt);
+    $crate::__private::with_diesel!(@bind $name: $name, Nullable<BigInt>);
+    $crate::__private::with_diesel!(@bind $name: &$name, Nullable<BigInt>);
+    $crate::__private::with_diesel!(@bind $name: &&$name, Nullable<BigInt>);
+
+            impl<DB: Backend> deserialize::Queryable<BigInt, DB> for $name
+            where
+                Self: deserialize::FromSql<BigInt, DB>,
+            {
+                type Row = Self;
+
+                fn build(id: Self) -> deserialize::Result<Self> {
+                    Ok(id)
+                }
+            }
 
             impl<DB: Backend> serialize::ToSql<BigInt, DB> for $name
             where
