@@ -228,7 +228,7 @@ impl RunningClock {
     /// The counts in `micros`, up to a window's worth.
     #[inline]
     fn counts(&self, micros: u64) -> u64 {
-        (micros.min(WINDOW_MICROS) * self.counts_per_milli + 999) / 1000
+        (micros.min(WINDOW_MICROS) * self.counts_per_milli).div_ceil(1000)
     }
 
     /// A manual clock counts its changes, not time.

@@ -29,9 +29,10 @@ use crate::text::IdText;
 #[derive(Clone, Debug)]
 #[must_use]
 pub struct OpaqueKeys {
-    /// The first one writes.
+    /// The first one writes, if `writes_names`.
     named: Vec<(u8, Opaque)>,
     unnamed: Option<Opaque>,
+    writes_names: bool,
 }
 
 impl OpaqueKeys {
@@ -42,7 +43,13 @@ impl OpaqueKeys {
     ///
     /// [`ErrorKind::InvalidConfig`](crate::ErrorKind::InvalidConfig) for any other name.
     pub fn new(name: char, key: Opaque) -> Result<Self> {
-        Self { named: Vec::new(), unnamed: None }.also(name, key)
+        Self { named: Vec::new(), unnamed: None, writes_names: true }.also(name, key)
+    }
+
+    /// A set that still writes what `key` alone does, for the first step of a first change of key:
+    /// every replica must read the new key before any writes with it.
+    pub fn from_unnamed(key: Opaque) -> Self {
+        Self { named: Vec::new(), unnamed: Some(key), writes_names: false }
     }
 
     /// Also reads the strings of this key: an earlier one, or the next before any replica writes with it.
@@ -68,8 +75,8 @@ impl OpaqueKeys {
 
     /// Any ID as 12 characters of `0-9`, `A-Z` and `a-z`.
     pub fn encode(&self, id: Id) -> IdText {
-        let (name, key) = &self.named[0];
-        key.encode(id).after(*name)
+        let (name, key) = self.writer();
+        name.into_iter().fold(key.encode(id), IdText::after)
     }
 
     /// Reverses [`encode`](Self::encode), for any key of the set.
@@ -88,8 +95,8 @@ impl OpaqueKeys {
     ///
     /// As for [`Opaque::encode_code`].
     pub fn encode_code(&self, number: Id) -> Result<IdText> {
-        let (name, key) = &self.named[0];
-        Ok(key.encode_code(number)?.after(*name))
+        let (name, key) = self.writer();
+        Ok(name.into_iter().fold(key.encode_code(number)?, IdText::after))
     }
 
     /// Reverses [`encode_code`](Self::encode_code), for any key of the set.
@@ -99,6 +106,13 @@ impl OpaqueKeys {
     /// As for [`decode`](Self::decode).
     pub fn decode_code(&self, text: &str) -> Result<Id> {
         self.key_of(text, CODE_WIDTH).and_then(|(key, rest)| key.decode_code(rest))
+    }
+
+    fn writer(&self) -> (Option<u8>, &Opaque) {
+        match &self.unnamed {
+            Some(key) if !self.writes_names => (None, key),
+            _ => (Some(self.named[0].0), &self.named[0].1),
+        }
     }
 
     fn find(&self, name: char) -> Option<&Opaque> {

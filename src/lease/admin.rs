@@ -11,7 +11,7 @@ use crate::store::{Queue, Store};
 pub struct WorkerRecord {
     worker: u64,
     record: Result<Record>,
-    is_unused: bool,
+    never_issued: bool,
 }
 
 impl WorkerRecord {
@@ -28,8 +28,8 @@ impl WorkerRecord {
 
     /// Whether it was leased and released without an ID ever being issued. Its ceiling then only
     /// marks the start of the layout.
-    pub fn is_unused(&self) -> bool {
-        self.is_unused
+    pub fn never_issued(&self) -> bool {
+        self.never_issued
     }
 
     /// The host name of the last holder, unless it released the worker id.
@@ -87,7 +87,7 @@ impl Store {
                 record.holder.is_none()
                     && layout.is_some_and(|layout| record.ceiling <= layout.tick_start(1))
             };
-            WorkerRecord { worker, is_unused: record.as_ref().is_ok_and(is_unused), record }
+            WorkerRecord { worker, never_issued: record.as_ref().is_ok_and(is_unused), record }
         };
         let sound = found.sound.into_iter().map(|(worker, record)| (worker, Ok(record)));
         let unreadable = found.unreadable.into_iter().map(|(worker, error)| (worker, Err(error)));

@@ -80,7 +80,7 @@ pub trait Backend {
 pub(crate) type Expected = (i64, Option<Vec<u8>>);
 
 /// Which server a store lives on, from [`Backend::server`].
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Server {
     pub(crate) id: String,
     /// How long it has been up, if it has a new id only because it restarted.

@@ -61,6 +61,9 @@ fn backfill_prints_one_id_for_each_time_and_stops_at_a_bad_one() {
         .ok(),
         clean
     );
+    for missing in ["", "None", "NaT", "NULL"] {
+        backfill("", &format!("{missing}\n1600000000000\n")).fails(1, "line 1");
+    }
     for (bad, cause) in [
         ("", "blank"),
         ("NULL", "year-month-day"),

@@ -146,3 +146,19 @@ fn uuids_and_ulids_give_their_time() {
     }
     decode("919108f7-52d1-4320-9bac-f847db4148a8").fails(1, "carries no time");
 }
+
+#[test]
+fn find_sees_through_escapes_and_leaves_other_systems_tokens_alone() {
+    let find = |text: &str| finish(&mut command("decode --json --find"), text.as_bytes()).ok();
+    for lead in ["\x1b[2m=\x1b[0m", "\x1b[1;32m", "/o%2F", "a%20", "5%", r"a\n", r"id\u003d"] {
+        assert_eq!(find(&format!("{lead}{A}")), decode(A).ok(), "{lead}");
+    }
+    assert_eq!(find("cus_4QFJOjw2pOmAG build_5f3a9c2e1b7d4"), "");
+    assert!(run("decode --find ord_0000000000017").out.contains("39 "));
+    assert!(run("decode --find ids.csv").err.contains("standard input"));
+    assert!(run(&format!("decode --find --layout js-safe {A}")).err.contains("more bits"));
+
+    let padded = finish(&mut command("convert --from base62 --pad"), b"orderId\niK0OT5MJRg\n");
+    assert_eq!(padded.ok(), "600000000000000000\n");
+    decode("00000000-0000-1000-8000-000000000000").fails(1, "since 1970");
+}

@@ -75,6 +75,11 @@ fn a_set_of_keys_reads_every_old_string_rightly_where_trying_each_key_does_not()
         assert_eq!(*first.encode(id), format!("a{}", row[4]));
         assert!(row[6] == "-" || *first.encode_code(id).unwrap() == format!("a{}", row[6]));
     }
+    let not_yet = OpaqueKeys::from_unnamed(old.clone()).also('b', new.clone()).unwrap();
+    assert_eq!(
+        (not_yet.encode(Id::MAX), not_yet.decode(&keys.encode(Id::MAX)).unwrap()),
+        (old.encode(Id::MAX), Id::MAX)
+    );
     let mut misread = 0;
     for id in (0..300).map(|number| Id::new(number).unwrap()) {
         assert_eq!(

@@ -47,6 +47,17 @@ fn in_serde_it_is_its_text_or_a_number_and_settings_are_their_text() {
         bytes == postcard::to_allocvec(&ID).unwrap() && postcard::from_bytes(&bytes) == Ok(order)
     );
 
+    #[derive(Debug, PartialEq, serde::Serialize, serde::Deserialize)]
+    struct Row(
+        #[serde(with = "flakegen::serde::typed_number")] OrderId,
+        #[serde(with = "flakegen::serde::typed_number::option")] Option<OrderId>,
+    );
+    let text = serde_json::to_string(&Row(order, Some(order))).unwrap();
+    assert!(
+        text == format!("[{ID},{ID}]")
+            && serde_json::from_str::<Row>(&text).unwrap() == Row(order, Some(order))
+    );
+
     let settings: (flakegen::Layout, Format) =
         serde_json::from_str(r#"["twitter", "Base32"]"#).unwrap();
     assert_eq!(settings, (flakegen::Layout::TWITTER, Format::Base32));

@@ -3,7 +3,7 @@
 use std::hint::black_box;
 
 use ferroid::base32::Base32SnowExt;
-use ferroid::generator::AtomicMonoUlidGenerator;
+use ferroid::generator::LockMonoUlidGenerator;
 use ferroid::id::{SnowflakeTwitterId, ULID};
 use ferroid::time::MonotonicClock;
 use flakegen::{Format, Id};
@@ -69,9 +69,13 @@ pub fn rows(table: &mut Table) {
         let peer = std::sync::Mutex::new(ulid::Generator::new());
         interleave(BURST_ROUNDS, ours(), unique_burst(|| peer.lock().unwrap().generate().unwrap()))
     });
-    table.row("ULID", "ferroid atomic", || {
+    table.row("ULID", "ferroid, which locks", || {
         let clock = MonotonicClock::<1>::with_epoch(ferroid::time::UNIX_EPOCH);
-        let peer = AtomicMonoUlidGenerator::<ULID, _, _>::new(clock, ferroid::rand::ThreadRandom);
-        interleave(BURST_ROUNDS, ours(), unique_burst(|| peer.next_id(|_| std::hint::spin_loop())))
+        let peer = LockMonoUlidGenerator::<ULID, _, _>::new(clock, ferroid::rand::ThreadRandom);
+        interleave(
+            BURST_ROUNDS,
+            ours(),
+            unique_burst(|| peer.try_next_id(|_| std::hint::spin_loop()).unwrap()),
+        )
     });
 }

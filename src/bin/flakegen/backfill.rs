@@ -29,30 +29,39 @@ impl Backfill {
     pub fn run(self) -> Outcome {
         let (mut ids, form) =
             (flakegen::Backfill::new(self.layout.layout, self.workers)?, self.format.form()?);
-        let (mut out, mut is_first, mut blank) = (lines::out(), true, None);
+        let (mut out, mut blank) = (lines::out(), None);
         let outcome = lines::for_each_line(&mut out, |number, line, out| {
             let bad = |number, why: String| Failure::Failed(format!("line {number}: {why}"));
             let cell = lines::cell(line.ok_or_else(|| {
                 bad(number, format!("longer than {MAX_LINE} bytes; give one time a line"))
             })?);
             if cell.is_empty() {
-                blank = blank.or(Some(number)).filter(|_| !is_first);
+                blank.get_or_insert(number);
                 return Ok(());
             }
             if let Some(number) = blank {
                 return Err(bad(number, "blank, so a row may lack its time".to_owned()));
             }
-            let time = self.zone.read(cell);
-            let is_header =
-                lines::is_name(cell) && !cell.eq_ignore_ascii_case("null") && time.is_err();
-            if std::mem::take(&mut is_first) && is_header {
+            if number == 1 && is_header(cell) {
                 return Ok(());
             }
+            let time = self.zone.read(cell);
             let id = ids
                 .id_at(system_time(time.map_err(|why| bad(number, why))?))
                 .and_then(|id| form.write(id));
-            Ok(writeln!(out, "{}", id.map_err(|error| bad(number, error.to_string()))?)?)
+            Ok(writeln!(out, "{}", id.map_err(|error| bad(number, format!("{cell:?}: {error}")))?)?)
         });
         out.flush().map_err(Failure::from).and(outcome)
     }
+}
+
+/// Only a name that speaks of time: `None` or `NaT` is a row, and must not be skipped.
+fn is_header(cell: &str) -> bool {
+    let name = cell.to_ascii_lowercase();
+    let has_word =
+        ["time", "date", "stamp", "creat", "insert", "day"].iter().any(|word| name.contains(word));
+    lines::is_name(cell)
+        && (has_word
+            || name == "ts"
+            || ["_at", "_on", "_ts", "edat"].iter().any(|end| name.ends_with(end)))
 }

@@ -87,28 +87,42 @@ impl Decode {
 
     fn find_each(&self, printer: &mut Printer<'_>) -> Outcome {
         let (mut out, mut finder, mut found) = (lines::out(), Finder::default(), Vec::new());
+        let mut unfit = 0;
         let mut take = |chunk: &[u8], out: &mut Out| {
             finder.feed(chunk, &mut found);
-            let mut fitting = found.drain(..).filter(|&id| self.layout.layout.fits(id));
-            Ok(fitting.try_for_each(|id| printer.print(&Item::Snowflake(id), out))?)
+            unfit += found.extract_if(.., |id| !self.layout.layout.fits(*id)).count();
+            Ok(found.drain(..).try_for_each(|id| printer.print(&Item::Snowflake(id), out))?)
         };
         match self.ids.is_stdin() {
             true => lines::for_each_chunk(&mut out, take)?,
             false => take((self.ids.ids.join(" ") + " ").as_bytes(), &mut out)?,
         }
-        Ok(out.flush()?)
+        out.flush()?;
+        if unfit > 0 {
+            warn(format!("passed over {unfit} numbers with more bits than this layout"));
+        } else if !self.ids.is_stdin() && printer.small.is_none() && !printer.has_real_time {
+            warn("the arguments hold no ID; to search a file, give it on standard input");
+        }
+        Ok(())
     }
 }
 
 /// `None` if `text` is neither a UUID nor a ULID.
 fn timed(text: &str) -> Option<Result<Item, String>> {
     if let Ok(uuid) = Uuid::parse_str(text) {
-        let time = uuid.get_timestamp().map(|time| time.to_unix());
+        // A time before 1970 wraps around, to beyond what 48 bits of milliseconds hold.
+        let time = uuid
+            .get_timestamp()
+            .map(|time| time.to_unix())
+            .filter(|time| time.0 <= (1 << 48) / 1000);
         let millis = time.map(|(seconds, nanos)| {
             seconds.saturating_mul(1000).saturating_add(u64::from(nanos) / 1_000_000)
         });
         let timeless = || {
-            format!("{uuid} is a version {} UUID, which carries no time", uuid.get_version_num())
+            format!(
+                "{uuid} is a version {} UUID that carries no time since 1970",
+                uuid.get_version_num()
+            )
         };
         return Some(
             millis.map(|millis| Item::Timed(uuid.to_string(), millis)).ok_or_else(timeless),

@@ -8,6 +8,8 @@ const MAX_WORD: usize = 512;
 #[derive(Default)]
 pub struct Finder {
     word: Vec<u8>,
+    /// The byte before the word.
+    lead: u8,
 }
 
 impl Finder {
@@ -19,9 +21,10 @@ impl Finder {
                 continue;
             }
             if let (15..=MAX_WORD, Ok(word)) = (self.word.len(), str::from_utf8(&self.word)) {
-                find_in_word(word, found);
+                find_in_word(after_escape(self.lead, word), found);
             }
             self.word.clear();
+            self.lead = byte;
         }
     }
 }
@@ -32,22 +35,40 @@ pub fn all_in(text: &str) -> Vec<Id> {
     found
 }
 
+/// Drops the end of an escape that `lead` began: a URL's `%2F`, JSON's `\n`, or a terminal's colour.
+fn after_escape(lead: u8, word: &str) -> &str {
+    let digits = word.bytes().take_while(u8::is_ascii_digit).count();
+    let length = match (lead, word.as_bytes()) {
+        (b'%', [a, b, ..])
+            if a.is_ascii_hexdigit() && b.is_ascii_hexdigit() && !(18..=19).contains(&digits) =>
+        {
+            2
+        }
+        (b'\\', [b'n' | b'r' | b't', ..]) => 1,
+        (b'\\', [b'u', b'0', b'0', ..]) => 5,
+        (b'[' | b';', _) if digits <= 3 && word[digits..].starts_with('m') => digits + 1,
+        _ => 0,
+    };
+    word.get(length..).unwrap_or(word)
+}
+
 fn find_in_word(word: &str, found: &mut Vec<Id>) {
     let mut start = 0;
     for part in word.split(['_', '.']) {
         let (before, after) = (&word.as_bytes()[..start], &word.as_bytes()[start + part.len()..]);
         start += part.len() + 1;
-        if part.bytes().all(|byte| byte.is_ascii_digit()) {
-            // Thirteen digits after a prefix are a time in milliseconds far more often than base32.
+        let is_number = part.bytes().all(|byte| byte.is_ascii_digit());
+        if is_number && (15..=19).contains(&part.len()) {
             let is_whole = !matches!(before, [.., b'0'..=b'9', b'.'])
                 && !matches!(after, [b'.', b'0'..=b'9', ..]);
-            found.extend(
-                part.parse::<Id>().ok().filter(|_| is_whole && (15..=19).contains(&part.len())),
-            );
-        } else if matches!(before, [.., b'a'..=b'z' | b'0'..=b'9', b'_'])
-            && part.starts_with(|c: char| c.is_ascii_digit())
-        {
-            found.extend(Id::parse(part, Format::Base32));
+            found.extend(part.parse::<Id>().ok().filter(|_| is_whole));
+        } else if matches!(before, [.., last, b'_'] if last.is_ascii_alphanumeric()) {
+            // Only as it is written, or other systems' tokens would pass. Thirteen digits are a
+            // time in milliseconds, unless they are padded.
+            let is_typed = |id: &Id| {
+                id.encode(Format::Base32) == part && (!is_number || part.starts_with('0'))
+            };
+            found.extend(Id::parse(part, Format::Base32).ok().filter(is_typed));
         }
     }
 }

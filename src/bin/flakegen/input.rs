@@ -70,7 +70,9 @@ impl IdArgs {
 
 /// `id`, `Order ID` or `orderId`, but not a base62 ID that happens to end so.
 fn is_header(cell: &str, reads_as_id: bool) -> bool {
-    lines::is_name(cell)
-        && cell.to_ascii_lowercase().ends_with("id")
-        && (!reads_as_id || cell.len() == 2)
+    let name = cell.to_ascii_lowercase();
+    let Some(stem) = name.strip_suffix("id").filter(|_| lines::is_name(cell)) else { return false };
+    let is_cased_as_a_word =
+        cell.bytes().take(stem.len()).skip(1).all(|byte| byte.is_ascii_lowercase());
+    !reads_as_id || is_cased_as_a_word || cell == cell.to_ascii_uppercase()
 }

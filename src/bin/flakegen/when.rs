@@ -37,8 +37,7 @@ impl Zone {
             return Ok(time);
         }
         let iso = to_iso(text);
-        let pieces =
-            Pieces::parse(&iso).map_err(|_| format!("not a valid year-month-day; {FORMS}"))?;
+        let pieces = Pieces::parse(&iso).map_err(|_| unreadable(text))?;
         let zone = match (pieces.to_numeric_offset(), pieces.to_time_zone()) {
             (Some(offset), _) => TimeZone::fixed(offset),
             (None, Ok(named)) => named.or_else(|| self.tz.clone()).unwrap_or(TimeZone::UTC),
@@ -78,6 +77,22 @@ impl Zone {
     pub fn width(&self) -> usize {
         if self.tz.is_some() { 29 } else { 24 }
     }
+}
+
+fn unreadable(text: &str) -> String {
+    let first_number = text.bytes().take_while(u8::is_ascii_digit).count();
+    let hint = if text.contains([',', ';', '\t']) {
+        "give only the one column"
+    } else if first_number <= 2 && text[first_number..].starts_with(['/', '.', '-']) {
+        "day and month could be either way round"
+    } else if first_number > 0 && text.ends_with(char::is_alphabetic) {
+        "use 24 hours, and an offset or a name like Europe/Berlin for the zone"
+    } else {
+        "check the day and the time"
+    };
+    let shown =
+        if pasted::holds_password(text) || text.len() > 64 { "this" } else { &format!("{text:?}") };
+    format!("{shown} is not a year-month-day or another time that can be read ({hint}); {FORMS}")
 }
 
 /// Seconds have 9 or 10 digits and milliseconds 12 or 13, from 1973 until 2286. Eight digits are a

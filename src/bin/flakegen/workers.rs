@@ -67,7 +67,7 @@ fn list(store: &Store, namespace: Option<String>, json: bool) -> Outcome {
 }
 
 fn ceiling(record: &WorkerRecord) -> Option<u64> {
-    record.ceiling_millis().filter(|_| !record.is_unused())
+    record.ceiling_millis().filter(|_| !record.never_issued())
 }
 
 fn row((namespace, record): &(String, WorkerRecord)) -> [String; 5] {

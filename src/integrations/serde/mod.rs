@@ -230,3 +230,45 @@ adapter!(number, None, "An integer in every format. JavaScript rounds those abov
 adapter!(base32, Some(crate::Format::Base32), "A [base32](crate::Format::Base32) string.");
 adapter!(base62, Some(crate::Format::Base62), "A [base62](crate::Format::Base62) string.");
 adapter!(hex, Some(crate::Format::Hex), "A [hexadecimal](crate::Format::Hex) string.");
+
+/// A [typed ID](crate::typed_id) as an integer in every format, as BSON needs.
+#[allow(clippy::missing_errors_doc, reason = "serde calls these, with its own errors")]
+pub mod typed_number {
+    use super::{Deserializer, Id, Serializer};
+
+    /// Writes a typed ID.
+    pub fn serialize<T: Copy + Into<Id>, S: Serializer>(
+        id: &T,
+        serializer: S,
+    ) -> Result<S::Ok, S::Error> {
+        super::number::serialize(&(*id).into(), serializer)
+    }
+
+    /// Reads a typed ID.
+    pub fn deserialize<'de, T: From<Id>, D: Deserializer<'de>>(
+        deserializer: D,
+    ) -> Result<T, D::Error> {
+        super::number::deserialize(deserializer).map(T::from)
+    }
+
+    /// The same for an `Option` of one.
+    pub mod option {
+        use super::super::number;
+        use super::{Deserializer, Id, Serializer};
+
+        /// Writes an optional typed ID.
+        pub fn serialize<T: Copy + Into<Id>, S: Serializer>(
+            id: &Option<T>,
+            serializer: S,
+        ) -> Result<S::Ok, S::Error> {
+            number::option::serialize(&id.map(T::into), serializer)
+        }
+
+        /// Reads an optional typed ID.
+        pub fn deserialize<'de, T: From<Id>, D: Deserializer<'de>>(
+            deserializer: D,
+        ) -> Result<Option<T>, D::Error> {
+            Ok(number::option::deserialize(deserializer)?.map(T::from))
+        }
+    }
+}
