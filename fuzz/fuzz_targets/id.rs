@@ -4,7 +4,9 @@
 
 use std::sync::LazyLock;
 
-use flakegen::{Format, Id, Opaque};
+use flakegen::{Format, Id, Opaque, OpaqueKeys};
+
+flakegen::typed_id!(OrderId, "ord");
 
 static OPAQUE: LazyLock<Opaque> = LazyLock::new(|| Opaque::new(&[7; 32]));
 
@@ -29,5 +31,13 @@ libfuzzer_sys::fuzz_target!(|text: &str| {
     if let Ok(number) = OPAQUE.decode_code(text) {
         assert_eq!(OPAQUE.encode_code(number).unwrap().as_str(), text);
     }
+    let keys = OpaqueKeys::new('a', OPAQUE.clone()).unwrap();
+    if let Ok(id) = keys.decode(text) {
+        assert_eq!(keys.encode(id).as_str(), text);
+    }
+    if let Ok(id) = text.parse::<OrderId>() {
+        assert_eq!(id.to_string()[4..], base32[4..]);
+    }
+    text.parse::<Format>().ok();
     flakegen::worker_from_pod_name(text).ok();
 });

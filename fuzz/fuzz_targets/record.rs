@@ -25,7 +25,13 @@ libfuzzer_sys::fuzz_target!(|input: &[u8]| {
     let record = sealed(&String::from_utf8_lossy(input));
     let header = |slot: &str| sealed(&format!("slots={:08x}", crc32fast::hash(slot.as_bytes())));
     let in_slot = |slot| format!("{}\n{slot} {record}\n", header(slot));
-    for contents in [input, record.as_bytes(), in_slot("-1").as_bytes(), in_slot("0").as_bytes()] {
+    for contents in [
+        input,
+        record.as_bytes(),
+        in_slot("-2").as_bytes(),
+        in_slot("-1").as_bytes(),
+        in_slot("0").as_bytes(),
+    ] {
         for file in ["n.workers", "n.counter"] {
             std::fs::write(folder.path().join(file), contents).unwrap();
         }

@@ -31,6 +31,8 @@ use crate::layout::Layout;
 use crate::store::{Client, Queue, Store};
 
 const MAX_TTL: Duration = Duration::from_secs(24 * 3600);
+/// Without `max_wait`, the longest quarantine that `build` waits out for other holders' longer ttls.
+const QUARANTINE_WAIT: Duration = Duration::from_secs(300);
 /// A block is renewed in one request, which ZooKeeper limits to 1 MB.
 const MAX_BLOCK: u64 = 1024;
 
@@ -139,7 +141,8 @@ impl Lease {
     }
 
     /// How long `build` may wait for a worker id to expire, a quarantine to end, or a store that is
-    /// away. The default is one and a half ttls, which outlasts a crashed holder and a quarantine.
+    /// away. The default is one and a half ttls, which outlasts a crashed holder. It also covers a
+    /// quarantine that another holder's longer ttl has made up to five minutes long.
     pub fn max_wait(mut self, limit: Duration) -> Self {
         self.max_wait = Some(limit);
         self
@@ -184,6 +187,8 @@ impl Lease {
             Holder::new(namespace, records::new_holder_name(), served.layout, blocks, ttl_millis);
         holder.obeys_quarantine = self.quarantine;
 
+        let quarantine_wait =
+            if self.max_wait.is_none() { QUARANTINE_WAIT } else { Duration::ZERO };
         let (permit, process) = (Arc::clone(&holder.permit), served.process);
         let mut renewer = Renewer {
             holder,
@@ -195,7 +200,9 @@ impl Lease {
             leaf_node: if let Source::Leaf(node) = self.source { Some(node) } else { None },
             signals: Arc::default(),
         };
-        if let Err(error) = renewer.acquire(max_wait, is_cancelled.unwrap_or(&|| false)) {
+        if let Err(error) =
+            renewer.acquire((max_wait, quarantine_wait), is_cancelled.unwrap_or(&|| false))
+        {
             renewer.release().ok();
             return Err(error);
         }

@@ -58,6 +58,9 @@ struct Held {
     /// When that record was written, and the one with which the block was taken.
     written_millis: u64,
     first: Record,
+    /// The server on which it was taken, and whether the store was on another at the latest look.
+    first_server: Option<String>,
+    has_failed_over: bool,
     /// A renewal has found something else in the store.
     is_in_doubt: bool,
 }
@@ -102,10 +105,10 @@ impl Holder {
     /// Tries once to hold a block until a ttl from now.
     pub(crate) fn extend(&mut self, store: &mut dyn Backend, clock: Time<'_>) -> Result<Step> {
         let now = clock();
-        let safely_held = self.held.clone().filter(|held| self.is_safe(held, now));
+        let safely_held = |own: &Self| own.held.clone().filter(|held| own.is_safe(held, now));
 
         // A renewal in time adds at most a ttl, so it needs no look at the store's clock.
-        if let Some(held) = safely_held.as_ref().filter(|held| !held.is_in_doubt) {
+        if let Some(held) = safely_held(self).as_ref().filter(|held| !held.is_in_doubt) {
             let expected: Vec<_> =
                 held.block.clone().map(|worker| (worker, Some(&held.record))).collect();
             return self.renew(store, held, &expected, (now, clock));
@@ -114,7 +117,10 @@ impl Holder {
         check_clock(now, store.clock_millis()?)?;
         let workers = self.namespace.workers(store, self.blocks.pool.clone())?;
         self.damage = workers.unreadable.values().cloned().collect();
-        if let Some(held) = &self.held {
+        let server = store.server(&self.namespace.name)?;
+        let server_id = server.as_ref().map(|server| server.id.clone());
+        if let Some(held) = &mut self.held {
+            held.has_failed_over = held.first_server != server_id;
             if held.was_forgotten(&workers) {
                 self.quarantine.lost_write = Some(held.written_millis);
             }
@@ -125,14 +131,14 @@ impl Holder {
             }
         }
         workers.newer_format.clone().map_or(Ok(()), Err)?;
-        let server = store.server(&self.namespace.name)?;
         if !self.update_header(store, server.as_ref(), clock)? {
             return Ok(Step::Conflict);
         }
         let found = |block: Range<u64>| -> Vec<_> {
             block.map(|worker| (worker, workers.sound.get(&worker))).collect()
         };
-        if let Some(held) = safely_held.filter(|held| held.can_be_written_back(&workers, now)) {
+        if let Some(held) = safely_held(self).filter(|held| held.can_be_written_back(&workers, now))
+        {
             return self.renew(store, &held, &found(held.block.clone()), (now, clock));
         }
 
@@ -162,7 +168,15 @@ impl Holder {
             return Ok(Step::Conflict);
         }
         let first = record.clone();
-        self.held = Some(Held { block, record, written_millis: now, first, is_in_doubt: false });
+        self.held = Some(Held {
+            block,
+            record,
+            written_millis: now,
+            first,
+            first_server: server_id,
+            has_failed_over: false,
+            is_in_doubt: false,
+        });
         (self.has_ever_held, self.attempts) = (true, 0);
         Ok(Step::Extended)
     }
@@ -224,7 +238,7 @@ impl Holder {
         server: Option<&Server>,
         clock: Time<'_>,
     ) -> Result<bool> {
-        let Self { ref namespace, ref layout, ttl_millis, has_ever_held, .. } = *self;
+        let Self { ref namespace, ref layout, has_ever_held, .. } = *self;
         let header = namespace.header(store)?;
         // Read only now, so that it is later than any loss that was seen.
         let now = clock();
@@ -233,28 +247,25 @@ impl Holder {
             .layout(&header)
             .or_else(|error| if has_ever_held { Ok(None) } else { Err(error) })?;
         namespace.check_layout(stored, layout)?;
-        let is_longest = |store: &mut dyn Backend| {
-            let limit = now + ttl_millis + quarantine::margin(ttl_millis);
-            let is_within = |record: &Record| record.ceiling <= limit;
-            Ok(!has_ever_held
-                && namespace
-                    .workers(store, 0..1 << layout.worker_bits())?
-                    .sound
-                    .values()
-                    .all(is_within))
+        let longest_in_use = |store: &mut dyn Backend| {
+            if has_ever_held {
+                return Ok(u64::MAX);
+            }
+            // A holder renews before a quarter of its ttl is gone.
+            let workers = namespace.workers(store, 0..1 << layout.worker_bits())?;
+            let ceiling = workers.sound.values().map(|record| record.ceiling).max().unwrap_or(0);
+            Ok(ceiling.saturating_sub(now).saturating_add(layout.tick_millis()).saturating_mul(4)
+                / 3)
         };
-        Ok(self.quarantine.update((namespace, store), &header, server, now, is_longest)?
+        Ok(self.quarantine.update((namespace, store), &header, server, now, longest_in_use)?
             && (header.layout.is_some() || namespace.add_layout(store, layout)?))
     }
 
     /// Looks for a fail-over that lost none of this holder's writes, so that its quarantine is
-    /// over by the time a newcomer comes.
+    /// over by the time a newcomer comes. It also learns the longest ttl, in case of a wipe.
     pub(crate) fn watch_server(&mut self, store: &mut dyn Backend, clock: Time<'_>) -> Result<()> {
-        if self.quarantine.is_watching() {
-            let server = store.server(&self.namespace.name)?;
-            self.update_header(store, server.as_ref(), clock)?;
-        }
-        Ok(())
+        let server = store.server(&self.namespace.name)?;
+        self.update_header(store, server.as_ref(), clock).map(drop)
     }
 
     pub(super) fn block(&self) -> Option<Range<u64>> {
@@ -352,10 +363,12 @@ impl Held {
         })
     }
 
-    /// Whether `found` is from before this holder took the block, and has only come back. A rival
-    /// who came later would have a later ceiling.
+    /// Whether `found` is from before this holder took the block, and has only come back in a
+    /// fail-over. A rival after one would have met the quarantine, or have a later ceiling.
     fn has_outlived(&self, found: &Record) -> bool {
-        found.version < self.first.version && found.ceiling <= self.first.ceiling
+        self.has_failed_over
+            && found.version < self.first.version
+            && found.ceiling <= self.first.ceiling
     }
 
     /// Whether someone else may issue under `found` from `now` on.

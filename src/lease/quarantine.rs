@@ -40,21 +40,16 @@ impl Quarantine {
         self.seen.end()
     }
 
-    /// Whether the store names its server, and so is worth a look between faults.
-    pub(super) fn is_watching(&self) -> bool {
-        self.seen.id.is_some()
-    }
-
     /// Brings the namespace's record up to date with `server`. False if someone else wrote first.
     ///
-    /// `is_longest` tells whether no ttl beyond this holder's is in use any more.
+    /// `longest_in_use` gives a bound on the ttls that are still in use.
     pub(super) fn update(
         &mut self,
         (namespace, store): (&Namespace, &mut dyn Backend),
         header: &Header,
         server: Option<&Server>,
         now: u64,
-        is_longest: impl FnOnce(&mut dyn Backend) -> Result<bool>,
+        longest_in_use: impl FnOnce(&mut dyn Backend) -> Result<u64>,
     ) -> Result<bool> {
         let old = match &header.server {
             None => None,
@@ -85,13 +80,11 @@ impl Quarantine {
             new.ttl = new.ttl.max(self.seen.ttl);
         }
         // One run with a long ttl must not lengthen every quarantine for ever.
-        if new.ttl < self.own_ttl
-            || (new.ttl > self.own_ttl && new.end() <= now && is_longest(store)?)
-        {
-            new.ttl = self.own_ttl;
+        if new.ttl > self.own_ttl && new.end() <= now {
+            new.ttl = new.ttl.min(longest_in_use(store)?);
         }
-        let is_needed = new.id.is_some() || new.quarantine > 0;
-        if is_needed && old.as_ref() != Some(&new) {
+        new.ttl = new.ttl.max(self.own_ttl);
+        if old.as_ref() != Some(&new) {
             let expected = [(SERVER_SLOT, header.server.clone())];
             if !store.compare_and_swap(&namespace.name, &expected, &new.encode())? {
                 return Ok(false);

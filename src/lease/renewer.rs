@@ -58,12 +58,14 @@ struct Wait {
 
 impl Renewer {
     /// Takes a block, waiting for one or for the store only if that can succeed within `max_wait`.
+    /// A quarantine of up to `quarantine_wait` is waited out in any case.
     pub(super) fn acquire(
         &mut self,
-        max_wait: Duration,
+        (max_wait, quarantine_wait): (Duration, Duration),
         is_cancelled: &dyn Fn() -> bool,
     ) -> Result<()> {
         let (mut waited, mut backoff) = (Duration::ZERO, Backoff::up_to(Backoff::LONGEST));
+        let mut limit = max_wait;
         #[cfg(feature = "tracing")]
         let mut announced = None;
         loop {
@@ -72,6 +74,9 @@ impl Renewer {
                 Ok(None) => break,
                 Ok(Some(Wait { until, cause, is_quarantine })) => {
                     let needed = Duration::from_micros(self.served.clock.now().micros_until(until));
+                    if is_quarantine && needed <= quarantine_wait {
+                        limit = limit.max(waited + needed + max_wait / 4);
+                    }
                     (cause, needed, needed.min(if is_quarantine { 5 * POLL } else { POLL }))
                 }
                 Err(error) if error.is_transient() => {
@@ -81,12 +86,12 @@ impl Renewer {
                 }
                 Err(error) => return Err(error),
             };
-            if waited.saturating_add(needed) > max_wait || is_cancelled() {
+            if waited.saturating_add(needed) > limit || is_cancelled() {
                 return Err(cause);
             }
             #[cfg(feature = "tracing")]
             if announced.replace(cause.kind()) != Some(cause.kind()) {
-                let wait = if cause.is_transient() { max_wait - waited } else { needed };
+                let wait = if cause.is_transient() { limit - waited } else { needed };
                 let until =
                     Date(self.served.clock.now().millis().saturating_add(wait.as_millis() as u64));
                 tracing::warn!(namespace = self.holder.namespace.name, %cause, %until, "build is waiting");
@@ -107,6 +112,7 @@ impl Renewer {
     pub(super) fn run(&mut self) {
         let mut backoff = Backoff::up_to((self.ttl / 20).min(Backoff::LONGEST));
         let (mut failures, mut watched) = (0_u32, (Instant::now(), self.store.store.connections()));
+        let mut doublings = 0_u32;
         while !self.signals.is_stopped() {
             let now = self.served.clock.now();
             let until = |unix_millis| Duration::from_micros(now.micros_until(unix_millis));
@@ -128,7 +134,8 @@ impl Renewer {
                 self.served.layout.tick_at(now.millis()) >= self.holder.permit.get().1.end;
             let timeout =
                 if is_expired { SHORTEST_TIMEOUT } else { (self.ttl / 5).max(SHORTEST_TIMEOUT) };
-            self.store.set_timeout(timeout * (1 << (failures / 2).min(10)));
+            let (timeout, started) = (timeout * (1 << doublings), Instant::now());
+            self.store.set_timeout(timeout);
             let outcome =
                 self.extend(false).and_then(|wait| wait.map_or(Ok(()), |wait| Err(wait.cause)));
             #[cfg(feature = "tracing")]
@@ -137,6 +144,11 @@ impl Renewer {
             }
             backoff.record(&outcome);
             failures = if outcome.is_ok() { 0 } else { failures.saturating_add(1) };
+            doublings = match failures {
+                0 if started.elapsed() < timeout / (2 << doublings) => 0,
+                0 | 1 => doublings,
+                _ => (doublings + 1).min(4),
+            };
             self.signals.record_renewal(outcome.err(), self.served.clock.now().millis());
 
             let connections = self.store.store.connections();

@@ -91,7 +91,8 @@ impl Store {
     }
 
     /// The settings by which this store can lose an acknowledged write, as far as its server
-    /// showed them at the latest login. Each is a sentence for people. This does no I/O.
+    /// showed them at the latest login, and TLS options that its URL's mode overrides. Each is a
+    /// sentence for people. This does no I/O.
     pub fn warnings(&self) -> Vec<String> {
         // In a child, the lock may be held by a thread that is not there.
         let is_own = !self.0.process.is_inherited();

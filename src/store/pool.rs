@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 
 use super::connection::Connection;
 use super::session::{Hosts, Session};
-use crate::error::{Error, Fault, Result};
+use crate::error::{Error, Result};
 use crate::sync::lock;
 
 /// A request waits only behind others of its queue.
@@ -60,9 +60,8 @@ impl Pool {
             let (pool, request, own) = (Arc::downgrade(self), Arc::clone(&request), thread.clone());
             let job = move |session: &mut Session| {
                 let outcome = session.run(timeout, &*request);
-                let fault = outcome.as_ref().err().and_then(Error::fault);
                 // Before the reply, so that the caller's next request finds this thread idle.
-                pool.upgrade().inspect(|pool| pool.give_back(queue, Some(own), fault));
+                pool.upgrade().inspect(|pool| pool.give_back(queue, Some(own)));
                 reply.send(outcome).ok();
             };
             thread.send(Box::new(job)).ok();
@@ -108,15 +107,11 @@ impl Pool {
             jobs.into_iter().for_each(|job| job(&mut session));
         };
         let started = crate::threads::spawn("flakegen-store", serve);
-        started.map(|_| thread).inspect_err(|_| self.give_back(queue, None, None))
+        started.map(|_| thread).inspect_err(|_| self.give_back(queue, None))
     }
 
-    fn give_back(&self, queue: Queue, thread: Option<Sender<Job>>, fault: Option<Fault>) {
+    fn give_back(&self, queue: Queue, thread: Option<Sender<Job>>) {
         let mut threads = lock(&self.threads);
-        if fault == Some(Fault::Unreachable) {
-            // The other connections are probably dead too, and each would take a timeout to show it.
-            threads.idle.clear();
-        }
         threads.idle.extend(thread);
         threads.running[queue as usize] -= 1;
         self.has_room[queue as usize].notify_one();

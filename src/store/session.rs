@@ -21,13 +21,16 @@ pub(super) struct Hosts {
     preferred: AtomicUsize,
     /// How many connections were made.
     pub connections: AtomicU64,
+    /// How many have broken. The others are then made anew: they are probably dead too, or lead to
+    /// a server that has been replaced.
+    breaks: AtomicU64,
     pub warnings: Mutex<Vec<String>>,
 }
 
 impl Hosts {
     pub(super) fn new(target: Target) -> Arc<Self> {
-        let (preferred, connections, warnings) = Default::default();
-        Arc::new(Self { target, preferred, connections, warnings })
+        let (preferred, connections, breaks, warnings) = Default::default();
+        Arc::new(Self { target, preferred, connections, breaks, warnings })
     }
 
     /// The time to connect and run a request, even if a backend misses its own deadline.
@@ -90,13 +93,20 @@ pub(super) struct Session {
     hosts: Arc<Hosts>,
     /// The connection, or why there is none. `None` before the first attempt and after a break.
     connection: Option<Result<Box<dyn Connection>>>,
+    /// How many breaks there had been when the connection was last known to be current.
+    breaks: u64,
     /// Callers have backoffs of their own, but there may be thousands of them.
     backoff: Backoff,
 }
 
 impl Session {
     pub(super) fn new(hosts: Arc<Hosts>) -> Self {
-        Self { hosts, connection: None, backoff: Backoff::up_to(Duration::from_millis(100)) }
+        Self {
+            hosts,
+            connection: None,
+            breaks: 0,
+            backoff: Backoff::up_to(Duration::from_millis(100)),
+        }
     }
 
     pub(super) fn run<T>(
@@ -104,6 +114,10 @@ impl Session {
         timeout: Duration,
         request: &impl Fn(&mut dyn Connection) -> Result<T>,
     ) -> Result<T> {
+        let breaks = self.hosts.breaks.load(Relaxed);
+        if std::mem::replace(&mut self.breaks, breaks) != breaks {
+            self.connection.take_if(|connection| connection.is_ok());
+        }
         let (was_open, started) = (matches!(self.connection, Some(Ok(_))), Instant::now());
         let outcome = self.attempt(timeout, request);
         // Servers and proxies close idle connections, which only the next request finds out.
@@ -138,6 +152,9 @@ impl Session {
             tracing::debug!(store = self.hosts.target.name, %error, "dropping the connection");
             // A late reply must not be read as the answer to the next request.
             self.connection = None;
+            if error.fault() == Some(Fault::Unreachable) {
+                self.breaks = self.hosts.breaks.fetch_add(1, Relaxed) + 1;
+            }
         }
         outcome
     }

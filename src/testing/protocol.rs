@@ -152,18 +152,32 @@ fn a_fail_over_in_the_middle_of_an_acquisition_grants_nothing_and_leaves_the_id_
 }
 
 #[test]
-fn the_record_of_a_predecessor_that_comes_back_is_no_rival() {
-    let (store, (time, mut old)) = (PlainStore::default(), rig("old", 1));
-    old.extend(&store);
-    let before_its_release = store.record(0).unwrap();
-    old.release(&store);
-    let mut new = Rig::new("new", Layout::DEFAULT, 0..4, 1, 100, &time);
-    new.extend(&store);
+fn the_record_of_a_predecessor_is_no_rival_if_it_comes_back_in_a_fail_over() {
+    for (server, step) in [(1, Step::Extended), (0, Step::Rival(0))] {
+        let (store, (time, mut old)) = (Stopped::default(), rig("old", 1));
+        old.extend(&store);
+        let before_its_release = store.store.record(0).unwrap();
+        old.release(&store);
+        let mut new = Rig::new("new", Layout::DEFAULT, 0..4, 1, 100, &time);
+        new.extend(&store);
 
-    store.set(0, &before_its_release);
-    time.advance(Duration::from_millis(25));
-    assert_eq!([(); 2].map(|()| new.extend(&store)), [Some(Step::Conflict), Some(Step::Extended)]);
-    assert_eq!(worker_of_next_id(&new).unwrap(), 0);
+        store.store.set(0, &before_its_release);
+        store.server.set(server);
+        time.advance(Duration::from_millis(25));
+        assert_eq!([(); 2].map(|()| new.extend(&store)), [Some(Step::Conflict), Some(step)]);
+        assert_eq!(worker_of_next_id(&new).is_ok(), server == 1);
+    }
+}
+
+#[test]
+fn after_a_wipe_the_quarantine_covers_a_holder_that_has_not_renewed_yet() {
+    let (store, (time, mut short)) = (PlainStore::default(), rig("short", 1));
+    short.extend(&store);
+    Rig::new("long", Layout::DEFAULT, 0..4, 1, 8_000, &time).extend(&store);
+    short.holder.watch_server(&mut &store, &|| START).unwrap();
+    store.0.lock().unwrap().clear();
+    (0..2).for_each(|_| _ = short.extend(&store));
+    assert_eq!(rig("late", 1).1.extend(&store), Some(Step::QuarantineUntil(START + 9_000)));
 }
 
 #[test]

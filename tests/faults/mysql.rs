@@ -51,6 +51,12 @@ fn lossy_settings_are_warned_of_and_common_options_are_taken() {
 
     assert_fails(generate(&format!("{url}?useSSL=true")), InvalidConfig, &["useSSL"]);
     let ca = format!("{}/ca.pem", std::env::var("FLAKEGEN_TEST_DIR").unwrap());
+    for mode in ["PREFERRED", "DISABLED"] {
+        assert!(
+            Store::open(&format!("{url}?ssl-mode={mode}&ssl-ca={ca}")).unwrap().warnings()[0]
+                .contains(mode)
+        );
+    }
     for option in [format!("root_cert_path={ca}"), "danger_accept_invalid_certs=true".to_owned()] {
         assert_fails(
             generate(&format!("{url}?{option}")),

@@ -166,5 +166,5 @@ fn a_value_that_incr_would_refuse_is_named() {
         assert_fails(running.next_id(), StoreData, &[value, "leading zero"]);
         assert_fails(counter(&url).build(), StoreData, &[value]);
     }
-    assert!(generate(&url).is_ok());
+    assert!(generate(&url.replace("//", "//:@")).is_ok(), "an empty password is none");
 }

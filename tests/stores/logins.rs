@@ -175,3 +175,34 @@ fn a_path_that_exists_under_a_read_only_parent_works(site: &Site) {
         &["cannot create", "/other"],
     );
 }
+
+/// Each URL ends in an unknown option, so none gets as far as a connection.
+#[test]
+fn no_mangled_url_panics_or_shows_its_password() {
+    let mut random = fastrand::Rng::with_seed(4);
+    let pieces = [
+        ",", ":", "/", "?", "&", "=", "@", "%", "%00", "%ff", "[", "]", "é", " ", "host=", "port=",
+        "schema=", "tls_key=",
+    ];
+    for scheme in ["postgres", "mysql", "redis", "rediss+sentinel", "zk", "etcd"] {
+        for _ in 0..2_000 {
+            let mut parts =
+                vec!["//", "user", ":hunter2", "@", "127.0.0.1", ":1", "/0", "?timeout=1s"];
+            for _ in 0..random.usize(1..4) {
+                // Not inside the login, where the result would be another password or none.
+                let place = random.usize(4..=parts.len());
+                parts.splice(
+                    place..(place + random.usize(..2)).min(parts.len()),
+                    random.choice(pieces),
+                );
+            }
+            let url = format!("{scheme}:{}?a&unknown=option", parts.concat());
+            assert!(
+                !assert_fails(Store::open(&url), InvalidConfig, &[])
+                    .to_string()
+                    .contains("hunter2"),
+                "{url}"
+            );
+        }
+    }
+}

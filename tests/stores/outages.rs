@@ -19,6 +19,7 @@ crate::conformance!([postgres mysql redis zookeeper etcd]:
     a_connection_that_goes_silent_is_replaced_well_inside_a_short_ttl,
     a_start_waits_for_a_store_that_is_briefly_away,
 );
+crate::conformance!([redis]: a_store_that_is_steadily_slow_is_given_longer_for_good);
 
 fn behind_proxy(site: &Site) -> (Proxy, Store) {
     let proxy = Proxy::before(&site.url);
@@ -181,4 +182,16 @@ fn a_start_waits_for_a_store_that_is_briefly_away(site: &Site) {
             starting.join().unwrap().unwrap();
         });
     }
+}
+
+fn a_store_that_is_steadily_slow_is_given_longer_for_good(site: &Site) {
+    let proxy = Proxy::before(&site.url);
+    let ids =
+        leased(Lease::new(&Store::open(&proxy.url).unwrap(), "orders").ttl(millis(2_000))).unwrap();
+    proxy.faults().delay = millis(450);
+    let failures_after = |renewals| {
+        eventually(|| Some(ids.status()).filter(|status| status.renewals() >= renewals))
+            .failed_renewals()
+    };
+    assert_eq!(failures_after(3), failures_after(7));
 }

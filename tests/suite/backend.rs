@@ -191,3 +191,14 @@ fn the_records_of_servers_are_as_first_released() {
     own.state().records.insert(place("workers/orders", -2), pinned[0].to_vec());
     assert_fails(build(), ErrorKind::WorkerInUse, &["quarantine until 2070-01-01T00:00:11.000Z"]);
 }
+
+#[test]
+fn by_default_a_newcomer_waits_out_a_quarantine_that_is_longer_than_its_own_ttl() {
+    let own = Own::default();
+    own.state().server = Some("a");
+    let lease = Lease::new(&own.open(), "orders");
+    Generator::builder().lease(lease.clone().ttl(millis(400))).build().unwrap();
+    own.state().server = Some("b");
+    let build = |lease: Lease| Generator::builder().lease(lease.ttl(millis(100))).build();
+    assert!(build(lease).is_ok());
+}

@@ -89,7 +89,7 @@ pub fn report() {
     steady_demand();
 }
 
-/// Holders with the default settings that start at the same moment, on 100 connections.
+/// Holders with the default settings that start at the same moment, on 50 stores.
 fn crowd(url: &str, holders: usize) -> String {
     let (name, proxy) = (fresh_name(), (!url.starts_with("file")).then(|| Proxy::before(url)));
     let stores: Vec<_> = (0..50)

@@ -70,6 +70,11 @@ impl Login {
             address
                 .warnings
                 .push("ssl-mode=DISABLED overrides the URL's other TLS options".to_owned());
+        } else if mode == Mode::Preferred && asks_for_tls {
+            address.warnings.push(
+                "in spite of the URL's TLS options, ssl-mode=PREFERRED allows plain text"
+                    .to_owned(),
+            );
         } else if mode == Mode::Required && options.iter().any(|host| host.get_socket().is_some()) {
             address.warnings.push("a connection through socket= has no TLS".to_owned());
         }

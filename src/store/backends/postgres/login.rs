@@ -70,6 +70,10 @@ impl Login {
             address
                 .warnings
                 .push("sslmode=disable overrides the URL's other TLS options".to_owned());
+        } else if mode == Mode::Prefer && url_asks_for_tls {
+            address.warnings.push(
+                "in spite of the URL's TLS options, sslmode=prefer allows plain text".to_owned(),
+            );
         }
 
         let mut option = |name: &str, or: &str| address.take(&[name]).or_else(|| variable(or));

@@ -55,7 +55,9 @@ impl Node {
     }
 
     pub(super) fn log_in(&mut self, (user, password): &Login) -> Result<()> {
-        let Some(password) = password else { return Ok(()) };
+        let Some(password) = password.as_ref().filter(|password| !password.is_empty()) else {
+            return Ok(());
+        };
         self.run(cmd("AUTH").arg(Some(user).filter(|user| !user.is_empty())).arg(password))
     }
 

@@ -70,6 +70,12 @@ impl Settings {
             node.run::<()>(cmd("SELECT").arg(self.database))?;
         }
         let survey = node.survey()?;
+        if !survey.is_cluster
+            && !survey.is_primary
+            && (self.hosts.len() > 1 || self.sentinel.is_some())
+        {
+            return Err(Error::store("the server is a replica"));
+        }
         let flaw = match (survey.persists, survey.evicts) {
             _ if self.allow_volatile => return Ok((node, survey)),
             (true, false) => return Ok((node, survey)),
@@ -123,10 +129,7 @@ impl Router {
             host = primary(node, name)?;
         }
         let first = settings.open_any_member(&host, timeout)?;
-        let Survey { is_cluster, is_primary, .. } = first.1.1;
-        if !is_cluster && !is_primary && (settings.hosts.len() > 1 || sentinel.is_some()) {
-            return Err(Error::store("the server is a replica"));
-        }
+        let is_cluster = first.1.1.is_cluster;
         let (settings, places) = (Arc::clone(settings), HashMap::new());
         let mut router = Self { settings, timeout, nodes: vec![first], places, sentinel };
         if is_cluster && let Ok(members) = router.members() {
