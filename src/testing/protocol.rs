@@ -205,3 +205,17 @@ fn a_holder_that_lost_nothing_starts_the_quarantine_for_later_newcomers() {
     time.advance(Duration::from_millis(125));
     assert_eq!(late.extend(&store), Some(Step::Extended));
 }
+
+#[test]
+fn an_anchor_on_a_running_counter_ends_at_the_ceiling() {
+    let time = ManualClock::new(START, false);
+    let mut rig = Rig::new("a", Layout::DEFAULT, 0..1, 1, 10, &time);
+    rig.extend(&PlainStore::default());
+    let next_tick = |_| {
+        let id = rig.ids.try_next_id().ok();
+        time.advance(Duration::from_micros(100));
+        time.0.count.fetch_add(100_000, std::sync::atomic::Ordering::Relaxed);
+        id.map(|id| Layout::DEFAULT.decode(id).unix_millis() - START)
+    };
+    assert_eq!((0..300).filter_map(next_tick).max(), Some(9));
+}

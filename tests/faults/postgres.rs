@@ -103,6 +103,8 @@ fn writes_that_wait_for_an_absent_standby_do_not_pile_up() {
     let connections =
         ask("SELECT count(*) FROM pg_stat_activity WHERE backend_type = 'client backend'");
     assert!(connections.parse::<u32>().unwrap() <= 5, "{connections}");
+    let stale = "SELECT count(*) FROM pg_stat_activity WHERE wait_event = 'SyncRep' AND query_start < now() - interval '1.5 s'";
+    assert_eq!(ask(stale), "0", "a request that was given up still waits");
     set_standby("");
     eventually(|| (ids.status().is_ready() && numbers.status().is_ready()).then_some(()));
 }

@@ -93,7 +93,9 @@ fn starting_and_stopping_never_block_and_a_cancelled_start_releases_its_lease() 
             [builder.clone().build_async().await, builder.clone().build_async().await]
                 .map(Result::unwrap);
         own.stick_on(Some("orders"));
+        let started = std::time::Instant::now();
         drop(dropped);
+        assert!(started.elapsed().as_secs() < 5, "it waited until the release timed out");
         assert!(cancelled_while_waiting(closed.close_async()) && closed.next_id().is_err());
         wait_until_stuck(2);
         assert!(!is_free(), "it was waited for");
