@@ -82,6 +82,12 @@ impl Generator {
         self.fast_path().or_else(|miss| self.next_after::<false>(miss))
     }
 
+    #[cfg(any(feature = "ulid", feature = "uuid"))]
+    #[inline(always)]
+    pub(crate) fn next_if_fast(&self) -> Option<Id> {
+        self.fast_path().ok()
+    }
+
     /// Below 1,000 IDs a second every call starts a tick, and its cost is cache misses. So this is
     /// short, and touches two lines of data: the anchor and the word.
     #[inline(always)]

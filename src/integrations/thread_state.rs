@@ -37,6 +37,25 @@ thread_local!(static STATE: RefCell<Option<ThreadState>> = const { RefCell::new(
 /// The time above a counter of `COUNTER_BITS`, and 64 random bits.
 #[inline(always)]
 pub(super) fn next() -> Result<(u64, u64)> {
+    // An error in this path would send the result through memory, where it stalls.
+    let fast = STATE.try_with(
+        #[inline(always)]
+        |state| {
+            let mut state = state.borrow_mut();
+            let state = state.as_mut()?;
+            // In a forked child the generator is closed, so this gives nothing.
+            let ordered = state.ordered.next_if_fast()?;
+            Some((ordered.bits(), state.random.next_u64()))
+        },
+    );
+    match fast {
+        Ok(Some(pair)) => Ok(pair),
+        _ => next_slowly(),
+    }
+}
+
+#[cold]
+fn next_slowly() -> Result<(u64, u64)> {
     with(|state| Ok((state.ordered.next_id()?.bits(), state.random.next_u64())))
 }
 
@@ -52,15 +71,10 @@ pub(super) fn at(time: SystemTime) -> Result<(u64, u128)> {
     with(|state| Ok((millis as u64, rand::RngExt::random(&mut state.random))))
 }
 
-#[inline(always)]
 pub(super) fn with<T>(make: impl Fn(&mut ThreadState) -> Result<T>) -> Result<T> {
-    let if_ready = STATE.try_with(
-        #[inline(always)]
-        |state| match &mut *state.borrow_mut() {
-            Some(state) if !state.process.is_inherited() => Some(make(state)),
-            _ => None,
-        },
-    );
+    let if_ready = STATE.try_with(|state| {
+        state.borrow_mut().as_mut().filter(|state| !state.process.is_inherited()).map(&make)
+    });
     if_ready.ok().flatten().unwrap_or_else(|| with_new(&make))
 }
 

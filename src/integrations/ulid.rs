@@ -26,7 +26,7 @@ use crate::error::Result;
 ///
 /// [`System`](crate::ErrorKind::System) if the operating system gives no random bytes, and
 /// [`LayoutEnded`](crate::ErrorKind::LayoutEnded) from the year 2248.
-#[inline]
+#[inline(always)]
 pub fn new() -> Result<Ulid> {
     const RANDOM_BITS: u32 = 80 - COUNTER_BITS;
     let (ordered, random) = thread_state::next()?;

@@ -43,7 +43,7 @@ const GREGORIAN_OFFSET: u64 = 122_192_928_000_000_000;
 ///
 /// [`System`](crate::ErrorKind::System) if the operating system gives no random bytes, and
 /// [`LayoutEnded`](crate::ErrorKind::LayoutEnded) from the year 2248.
-#[inline]
+#[inline(always)]
 pub fn v7() -> Result<Uuid> {
     const VERSION: u64 = 7 << 12;
     const VARIANT: u64 = 2 << 62;
