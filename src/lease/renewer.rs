@@ -74,7 +74,7 @@ impl Renewer {
                 Ok(None) => break,
                 Ok(Some(Wait { until, cause, is_quarantine })) => {
                     let needed = Duration::from_micros(self.served.clock.now().micros_until(until));
-                    if is_quarantine && needed <= quarantine_wait {
+                    if is_quarantine && waited.saturating_add(needed) <= quarantine_wait {
                         limit = limit.max(waited + needed + max_wait / 4);
                     }
                     (cause, needed, needed.min(if is_quarantine { 5 * POLL } else { POLL }))
