@@ -6,24 +6,28 @@ use crate::harness::Row;
 
 const LABELS: f64 = 410.0;
 const BARS: f64 = 330.0;
+/// A larger ratio gets a full bar, or it would flatten the others.
+const LONGEST: f64 = 4.0;
 const TOP: usize = 58;
 const PITCH: usize = 24;
 
 pub fn svg(rows: &[Row]) -> String {
     let is_library =
         |row: &&Row| !["a ", "our ", "the "].iter().any(|word| row.peer.starts_with(word));
-    // The table has the other generators' single calls.
+    // The table has the other generators' single calls, and the 128-bit IDs.
     let is_default = |row: &&Row| {
-        !["sharded, p", "clock, p", "leased, p", "p90"].iter().any(|word| row.work.contains(word))
+        !["sharded, p", "clock, p", "leased, p", "p90", "UUID", "ULID"]
+            .iter()
+            .any(|word| row.work.contains(word))
     };
     let bars: Vec<_> =
         rows.iter().filter(is_library).filter(is_default).map(|row| (row, row.ratio())).collect();
-    let unit = BARS / bars.iter().map(|bar| bar.1).fold(1.0, f64::max);
+    let unit = BARS / LONGEST;
     let (bottom, even) = (TOP + PITCH * bars.len(), LABELS + unit);
 
     let mut body = String::new();
     for (index, (row, ratio)) in bars.iter().enumerate() {
-        let (top, width) = (TOP + PITCH * index, ratio * unit);
+        let (top, width) = (TOP + PITCH * index, ratio.min(LONGEST) * unit);
         let (work, peer) = (row.work.replace('`', ""), row.peer.replace('`', ""));
         let colour = if *ratio >= 1.05 { "#2a6fb0" } else { "#9aa5b1" };
         let (label_x, value_x, baseline) =

@@ -27,7 +27,7 @@ enum Command {
         #[arg(default_value = "")]
         filter: String,
         /// How often to run each row; the table has the median and the spread
-        #[arg(long, default_value_t = 5)]
+        #[arg(long, default_value_t = 3)]
         runs: usize,
         /// Also write the README's chart to this file
         #[arg(long)]
