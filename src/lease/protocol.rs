@@ -158,6 +158,8 @@ impl Holder {
                 return damage.cloned().map_or(Ok(Step::BusyUntil(time)), Err);
             }
         };
+        // On a slow store, the requests so far may have taken much of a short ttl.
+        let now = clock();
         let Some(record) = self.write(store, &found(block.clone()), None, now)? else {
             return Ok(Step::Conflict);
         };
