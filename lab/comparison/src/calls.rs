@@ -6,17 +6,47 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::Duration;
 
 use ferroid::id::SnowflakeTwitterId;
-use flakegen::{Clock, Generator, Lease, Segments, Store};
+use flakegen::{Clock, Generator, Lease, Store};
 
-use crate::harness::{Table, assert_unique, on_threads};
-use crate::peers::{self, spin};
+use crate::harness::{assert_unique, on_threads};
+use crate::peers::{self, each_release, spin};
+use crate::table::Run;
 
 /// Times one call, and returns its counts and its ID.
-type Contender<'a> = Box<dyn Fn() -> (u64, u64) + Sync + 'a>;
+type Call = Box<dyn Fn() -> (u64, u64) + Sync>;
+
+/// Copies of one generator, whose code and data lie differently on cache lines and pages.
+struct Contender([Call; 4]);
+
+/// `build` gets the number of the copy, for its worker id. `next` must be `inline(always)`, or the
+/// copies would share its code.
+fn contender<T: Sync + 'static>(
+    build: impl Fn(u64) -> T,
+    next: impl Fn(&T) -> u64 + Sync + Copy + 'static,
+) -> Contender {
+    let build = |copy| {
+        std::mem::forget(black_box(vec![0_u8; fastrand::usize(..4096)]));
+        build(copy)
+    };
+    Contender([
+        call::<0, T>(build(0), next),
+        call::<16, T>(build(1), next),
+        call::<32, T>(build(2), next),
+        call::<48, T>(build(3), next),
+    ])
+}
 
 /// The state is behind a pointer that the optimiser cannot follow, as it is in a service.
-fn contender<'a, T: Sync + 'a>(state: T, next: impl Fn(&T) -> u64 + Sync + 'a) -> Contender<'a> {
+fn call<const PADDING: usize, T: Sync + 'static>(
+    state: T,
+    next: impl Fn(&T) -> u64 + Sync + 'static,
+) -> Call {
     Box::new(move || {
+        #[cfg(target_arch = "x86_64")]
+        // SAFETY: these instructions do nothing.
+        unsafe {
+            std::arch::asm!(".fill {}, 1, 0x90", const PADDING, options(nomem, nostack));
+        }
         let started = fenced_count();
         let id = black_box(next(black_box(&state)));
         (fenced_count() - started, id)
@@ -74,19 +104,24 @@ impl Times {
 }
 
 /// The contenders take `turns` turns of `calls` calls on each thread, one call in each `period`.
-fn measure<const N: usize>(
-    contenders: [&Contender<'_>; N],
+fn measure<'a>(
+    contenders: impl IntoIterator<Item = &'a Contender>,
     (threads, turns, calls): (usize, usize, usize),
     period: Duration,
     between: Between,
-) -> [Times; N] {
-    let mut all = [(); N].map(|()| Vec::new());
-    for _ in 0..turns {
-        for (contender, all) in contenders.iter().zip(&mut all) {
+) -> Vec<Times> {
+    let mut all: Vec<_> = contenders.into_iter().map(|contender| (contender, vec![])).collect();
+    for turn in 0..turns {
+        let mut order: Vec<_> = all.iter_mut().collect();
+        fastrand::shuffle(&mut order);
+        for (Contender(copies), all) in order {
+            let call = &copies[turn % copies.len()];
             let turn = || {
                 let mut memory = vec![1_u8; if let Between::Works = between { 4 << 20 } else { 0 }];
                 let mut results = vec![(1, 1); calls + 1];
-                for result in &mut results {
+                // The first is the first on its thread, and is left out.
+                results[0] = call();
+                for result in &mut results[1..] {
                     // Paced by the counter: a look at the system's clock would warm it for the call.
                     let started = TIMER.raw();
                     memory.iter_mut().step_by(64).for_each(|byte| *byte = black_box(*byte));
@@ -94,121 +129,172 @@ fn measure<const N: usize>(
                         std::thread::sleep(period);
                     }
                     while TIMER.delta(started, TIMER.raw()) < period {}
-                    *result = contender();
+                    *result = call();
                 }
-                // The first is the first on its thread.
                 results.split_off(1)
             };
             all.extend(on_threads(threads, turn).concat());
         }
     }
-    all.map(|results| {
+    let times = |(_, results): (_, Vec<_>)| {
         let (mut counts, ids): (Vec<_>, Vec<_>) = results.into_iter().unzip();
         assert_unique(ids);
         counts.sort_unstable();
         Times(counts)
-    })
+    };
+    all.into_iter().map(times).collect()
 }
 
-fn ours(ids: Generator) -> Contender<'static> {
-    contender(ids, |ids| ids.next_id().unwrap().into())
+fn at<'a>(per_mille: usize, times: impl IntoIterator<Item = &'a Times>) -> Vec<f64> {
+    times.into_iter().map(|times| times.nanos_at(per_mille)).collect()
 }
 
-fn ferroid() -> Contender<'static> {
-    contender(peers::ferroid::<SnowflakeTwitterId>(1), |ids| ids.next_id(spin).to_raw())
+/// Each copy has `count` worker ids, from `first` on.
+fn plain(first: u64, count: u64) -> [Contender; 3] {
+    let workers = |copy| first + copy * count..first + (copy + 1) * count;
+    each_release!(contender(
+        |copy| release::Generator::builder().workers(workers(copy)).build().unwrap(),
+        #[inline(always)]
+        |ids| ids.next_id().unwrap().into(),
+    ))
 }
 
-fn snowflaked() -> Contender<'static> {
-    contender(snowflaked::sync::Generator::new(1), |ids| ids.generate())
+fn ours(build: impl Fn(u64) -> flakegen::GeneratorBuilder) -> Contender {
+    contender(
+        |copy| build(copy).build().unwrap(),
+        #[inline(always)]
+        |ids| ids.next_id().unwrap().into(),
+    )
 }
 
-pub fn rows(table: &mut Table) {
-    each_tick(table);
-    each_window(table);
-    two_threads(table);
-    cloned(table);
+fn ferroid() -> Contender {
+    contender(
+        peers::ferroid::<SnowflakeTwitterId>,
+        #[inline(always)]
+        |ids| ids.next_id(spin).to_raw(),
+    )
 }
 
-fn each_tick(table: &mut Table) {
+pub fn rows(run: &Run) {
+    each_tick(run);
+    each_window(run);
+    two_threads(run);
+    cloned(run);
+}
+
+fn each_tick(run: &Run) {
     let folder = tempfile::tempdir().unwrap();
     let store = Store::open(&format!("file:{}", folder.path().display())).unwrap();
-    let builder = Generator::builder;
-    let contenders = [
-        ours(Generator::new(1).unwrap()),
-        contender(builder().workers(2..4).build_sharded(1).unwrap(), |ids| {
-            ids.next_id().unwrap().into()
-        }),
-        ours(builder().worker(4).clock(Clock::coarse()).build().unwrap()),
-        ours(builder().lease(Lease::new(&store, "calls").pool(8..9)).build().unwrap()),
+    let sharded = each_release!(contender(
+        |copy| {
+            let workers = 8 + 2 * copy..10 + 2 * copy;
+            release::Generator::builder().workers(workers).build_sharded(1).unwrap()
+        },
+        #[inline(always)]
+        |ids| ids.next_id().unwrap().into(),
+    ));
+    let others = [
         ferroid(),
-        contender(snowid::SnowID::new(1).unwrap(), snowid::SnowID::generate),
-        contender(AtomicU64::new(0), |word| {
-            black_box(bare_count());
-            word.fetch_add(1, Relaxed)
-        }),
+        ours(|copy| Generator::builder().worker(4 + copy).clock(Clock::coarse())),
+        ours(|_| Generator::builder().lease(Lease::new(&store, "calls").pool(16..20))),
+        contender(
+            |copy| snowid::SnowID::new(copy as u16).unwrap(),
+            #[inline(always)]
+            |ids| ids.generate(),
+        ),
+        contender(
+            |copy| AtomicU64::new(copy << 32),
+            #[inline(always)]
+            |word| {
+                black_box(bare_count());
+                word.fetch_add(1, Relaxed)
+            },
+        ),
     ];
+    let plain = plain(0, 1);
     for (between, way) in WAYS {
         let work = |what: &str| format!("a call each 1.1 ms, {way}, {what}");
-        if !table.wants(&work("")) {
+        if !run.wants(&work("")) {
             continue;
         }
-        let [plain, sharded, coarse, leased, ferroid, snowid, floor] =
-            measure(contenders.each_ref(), (1, 60, 25), Duration::from_micros(1_100), between);
-        for (what, ours, name, peer, per_mille) in [
-            ("p50", &plain, "ferroid atomic", &ferroid, 500),
-            ("p90", &plain, "ferroid atomic", &ferroid, 900),
-            ("sharded, p50", &sharded, "ferroid atomic", &ferroid, 500),
-            ("coarse clock, p50", &coarse, "ferroid atomic", &ferroid, 500),
-            ("leased, p50", &leased, "ferroid atomic", &ferroid, 500),
-            ("p50", &plain, "snowid", &snowid, 500),
-            ("p50", &plain, "a counter read and an atomic add", &floor, 500),
-        ] {
-            table.row(&work(what), name, || (ours.nanos_at(per_mille), peer.nanos_at(per_mille)));
+        // What follows ferroid is shown for one way only.
+        let others = &others[..if let Between::Works = between { others.len() } else { 1 }];
+        let all = plain.iter().chain(&sharded).chain(others);
+        let times = measure(all, (1, 32, 12), Duration::from_micros(1_100), between);
+        let (plain, sharded, ferroid) = (&times[..3], &times[3..6], &times[6]);
+        run.row(&work("p50"), "ferroid atomic", || at(500, plain.iter().chain([ferroid])));
+        run.row(&work("p90"), "ferroid atomic", || at(900, plain.iter().chain([ferroid])));
+        run.row(&work("sharded, p50"), "ferroid atomic", || {
+            at(500, sharded.iter().chain([ferroid]))
+        });
+        if let [coarse, leased, snowid, floor] = &times[7..] {
+            run.row(&work("coarse clock, p50"), "ferroid atomic", || at(500, [coarse, ferroid]));
+            run.row(&work("leased, p50"), "ferroid atomic", || at(500, [leased, ferroid]));
+            run.row(&work("p50"), "snowid", || at(500, [&plain[0], snowid]));
+            run.row(&work("p50"), "a counter read and an atomic add", || {
+                at(500, [&plain[0], floor])
+            });
         }
     }
 }
 
 /// Each call finds its anchor expired.
-fn each_window(table: &mut Table) {
-    let contenders = [ours(Generator::new(1).unwrap()), snowflaked()];
-    for (between, way) in WAYS {
-        table.row(&format!("a call each 120 ms, {way}, p50"), "snowflaked `sync`", || {
-            let times =
-                measure(contenders.each_ref(), (1, 8, 8), Duration::from_millis(120), between);
-            times.map(|times| times.nanos_at(500)).into()
+fn each_window(run: &Run) {
+    for (between, way) in &WAYS[..2] {
+        run.row(&format!("a call each 120 ms, {way}, p50"), "snowflaked `sync`", || {
+            let build = |copy| snowflaked::sync::Generator::new(copy as u16);
+            let (ours, peer) = (
+                plain(20, 1),
+                contender(
+                    build,
+                    #[inline(always)]
+                    |ids| ids.generate(),
+                ),
+            );
+            let period = Duration::from_millis(120);
+            at(500, &measure(ours.iter().chain([&peer]), (1, 4, 5), period, *between))
         });
     }
 }
 
-fn two_threads(table: &mut Table) {
-    let numbers = Segments::builder(&Store::open("memory:").unwrap(), "calls").create(true);
-    let numbers = numbers.step(100_000_000).build().unwrap();
+fn two_threads(run: &Run) {
+    let numbers = each_release!(contender(
+        |copy| {
+            let store = release::Store::open("memory:").unwrap();
+            let numbers = release::Segments::builder(&store, "calls").step(100_000_000);
+            (numbers.create(true).build().unwrap(), copy << 32)
+        },
+        #[inline(always)]
+        |(numbers, copy)| u64::from(numbers.next_id().unwrap()) + copy,
+    ));
     let peer = ferroid();
-    for (what, ours) in [
-        ("1 worker", ours(Generator::new(1).unwrap())),
-        ("8 workers", ours(Generator::builder().workers(8..16).build().unwrap())),
-        ("`Segments`", contender(numbers, |numbers| numbers.next_id().unwrap().into())),
-    ] {
-        let work = format!("2 threads, each a call a µs, {what}, p99.9");
-        table.row(&work, "ferroid atomic", || {
-            let period = Duration::from_micros(1);
-            let times = measure([&ours, &peer], (2, 21, 50_000), period, Between::Spins);
-            times.map(|times| times.nanos_at(999)).into()
+    for (what, ours) in
+        [("1 worker id", plain(24, 1)), ("8 worker ids", plain(32, 8)), ("`Segments`", numbers)]
+    {
+        run.row(&format!("2 threads, each a call a µs, {what}, p99.9"), "ferroid atomic", || {
+            let (all, period) = (ours.iter().chain([&peer]), Duration::from_micros(1));
+            at(999, &measure(all, (2, 24, 10_000), period, Between::Spins))
         });
     }
 }
 
-fn cloned(table: &mut Table) {
-    // Two generators, so that nobody ever calls the one that is cloned.
-    let through_the_clone = contender(Generator::new(5).unwrap(), |ids| {
-        black_box(&ids.clone()).next_id().unwrap().into()
-    });
-    let beside_the_clone = contender(Generator::new(6).unwrap(), |ids| {
-        black_box(&ids.clone());
-        ids.next_id().unwrap().into()
-    });
-    table.row("`clone().next_id()`, p50", "our clone plus a warm call", || {
+fn cloned(run: &Run) {
+    run.row("`clone().next_id()`, p50", "our clone plus a warm call", || {
+        // Two generators, so that nobody ever calls the one that is cloned.
+        let through_the_clone = contender(
+            |copy| Generator::new(64 + copy).unwrap(),
+            #[inline(always)]
+            |ids| black_box(&ids.clone()).next_id().unwrap().into(),
+        );
+        let beside_the_clone = contender(
+            |copy| Generator::new(68 + copy).unwrap(),
+            #[inline(always)]
+            |ids| {
+                black_box(&ids.clone());
+                ids.next_id().unwrap().into()
+            },
+        );
         let (both, period) = ([&through_the_clone, &beside_the_clone], Duration::from_micros(1));
-        measure(both, (1, 21, 20_000), period, Between::Spins).map(|t| t.nanos_at(500)).into()
+        at(500, &measure(both, (1, 12, 5_000), period, Between::Spins))
     });
 }

@@ -2,7 +2,7 @@
 
 use std::fmt::Write;
 
-use crate::harness::Row;
+use crate::table::Row;
 
 const LABELS: f64 = 410.0;
 const BARS: f64 = 330.0;
@@ -16,7 +16,7 @@ pub fn svg(rows: &[Row]) -> String {
         |row: &&Row| !["a ", "our ", "the "].iter().any(|word| row.peer.starts_with(word));
     // The table has the other generators' single calls, and the 128-bit IDs.
     let is_default = |row: &&Row| {
-        !["sharded, p", "clock, p", "leased, p", "p90", "UUID", "ULID"]
+        !["sharded, p", "clock, p", "leased, p", "p90", "precise clock, shared", "UUID", "ULID"]
             .iter()
             .any(|word| row.work.contains(word))
     };

@@ -2,6 +2,8 @@
 
 mod calls;
 mod chart;
+#[cfg(all(target_arch = "x86_64", target_os = "linux"))]
+mod footprint;
 mod forms;
 mod generators;
 mod harness;
@@ -10,8 +12,12 @@ mod peers;
 #[path = "../../../tests/support/proxy.rs"]
 mod proxy;
 mod stored;
+mod table;
+
+use std::process::{Command as Process, Stdio};
 
 use clap::{Parser, Subcommand};
+use table::Table;
 
 #[derive(Parser)]
 struct Cli {
@@ -21,18 +27,23 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
-    /// Speed as ratios to peers, interleaved in one run
+    /// Speed as ratios to peers and to earlier releases, which take turns in each run
     Speed {
-        /// Only the rows whose name contains this
-        #[arg(default_value = "")]
-        filter: String,
-        /// How often to run each row; the table has the median and the spread
-        #[arg(long, default_value_t = 3)]
+        /// Only the rows whose name contains one of these
+        filters: Vec<String>,
+        /// How many processes run each row; the table has the median and the interval
+        #[arg(long, default_value_t = 7)]
         runs: usize,
         /// Also write the README's chart to this file
         #[arg(long)]
         svg: Option<std::path::PathBuf>,
     },
+    /// One of those processes
+    #[command(hide = true)]
+    Run { filters: Vec<String> },
+    /// The instructions, cache lines and pages that one call touches
+    #[cfg(all(target_arch = "x86_64", target_os = "linux"))]
+    Footprint,
     /// Percentiles of single calls, and the idle cost of each clock
     Latency,
     /// The time to acquire a lease on each store, and segments behind a slow one
@@ -41,20 +52,29 @@ enum Command {
 
 fn main() {
     match Cli::parse().command {
-        Command::Speed { filter, runs, svg } => {
-            let mut table = harness::Table::new(filter);
+        Command::Speed { filters, runs, svg } => {
+            let mut table = Table::default();
             for _ in 0..runs {
-                calls::rows(&mut table);
-                generators::bursts(&mut table);
-                generators::sustained_runs(&mut table);
-                forms::rows(&mut table);
-                stored::rows(&mut table);
+                let mut run = Process::new(std::env::current_exe().unwrap());
+                let run = run.arg("run").args(&filters).stderr(Stdio::inherit()).output().unwrap();
+                assert!(run.status.success());
+                table.add_run(str::from_utf8(&run.stdout).unwrap());
             }
             table.print();
             if let Some(path) = svg {
                 std::fs::write(path, chart::svg(&table.rows)).unwrap();
             }
         }
+        Command::Run { filters } => {
+            let run = table::Run { filters };
+            calls::rows(&run);
+            generators::bursts(&run);
+            generators::sustained_runs(&run);
+            forms::rows(&run);
+            stored::rows(&run);
+        }
+        #[cfg(all(target_arch = "x86_64", target_os = "linux"))]
+        Command::Footprint => footprint::report(),
         Command::Latency => latency::report(),
         Command::Stores => stored::report(),
     }

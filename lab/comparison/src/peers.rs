@@ -4,6 +4,29 @@ use ferroid::generator::AtomicSnowflakeGenerator;
 use ferroid::id::SnowflakeId;
 use ferroid::time::{MonotonicClock, TWITTER_EPOCH};
 
+pub const RELEASES: [&str; 2] = ["94b7033", "01795f1"];
+
+/// An array of `$body` on today's source and on each of `RELEASES`, with that crate as `release`.
+macro_rules! each_release {
+    ($body:expr) => {
+        [
+            {
+                use flakegen as release;
+                $body
+            },
+            {
+                use flakegen_94b7033 as release;
+                $body
+            },
+            {
+                use flakegen_01795f1 as release;
+                $body
+            },
+        ]
+    };
+}
+pub(crate) use each_release;
+
 ferroid::define_snowflake_id!(
     /// Two million IDs a millisecond, so that the format is not ferroid's limit.
     WideId, u64, reserved: 1, timestamp: 41, machine_id: 1, sequence: 21

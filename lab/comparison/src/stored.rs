@@ -8,10 +8,12 @@ use std::time::{Duration, Instant};
 
 use flakegen::{Clock, Generator, Lease, Segments, Store};
 
-use crate::harness::{SUSTAINED_ROUNDS, Table, interleave, median, on_threads, sustained};
+use crate::harness::{SUSTAINED_ROUNDS, interleave, median, on_threads, sustained};
+use crate::peers::each_release;
 use crate::proxy::Proxy;
+use crate::table::Run;
 
-const COUNT: usize = 30_000_000;
+const COUNT: usize = 5_000_000;
 
 fn url(server: &str) -> String {
     std::env::var(format!("FLAKEGEN_TEST_{server}"))
@@ -35,35 +37,68 @@ fn take_guarded(segment: &Mutex<Range<u64>>) -> u64 {
     range.next().unwrap()
 }
 
-pub fn rows(table: &mut Table) {
-    table.row("leased on PostgreSQL, renewed every 50 ms", "our fixed worker ids", || {
+pub fn rows(run: &Run) {
+    run.row("leased on PostgreSQL, renewed every 50 ms", "our fixed worker ids", || {
         let builder = Generator::builder().clock(Clock::coarse());
         let lease = Lease::new(&Store::open(&url("POSTGRES")).unwrap(), fresh_name());
         let leased =
             builder.clone().lease(lease.worker_count(128).ttl(Duration::from_millis(200))).build();
         let both = [leased.unwrap(), builder.workers(0..128).build().unwrap()];
-        let [ours, fixed] =
-            both.each_ref().map(|ids| sustained(1, COUNT, move || ids.next_id().unwrap().into()));
-        interleave(2 * SUSTAINED_ROUNDS, ours, fixed)
+        let [ours, fixed] = both.each_ref().map(|ids| {
+            sustained(
+                1,
+                COUNT,
+                #[inline(always)]
+                move || ids.next_id().unwrap().into(),
+            )
+        });
+        interleave(2 * SUSTAINED_ROUNDS, [ours], fixed)
     });
 
     let (word, guarded) = (AtomicU64::new(0), Mutex::new(0..0));
-    let against = |threads, baseline: &mut dyn FnMut() -> f64| {
+    run.row("segment on PostgreSQL, 1 thread", "a bare `fetch_add`", || {
         let ours = counter(&url("POSTGRES"));
+        let ours = sustained(
+            1,
+            COUNT,
+            #[inline(always)]
+            || ours.next_id().unwrap().into(),
+        );
         interleave(
             SUSTAINED_ROUNDS,
-            sustained(threads, COUNT, || ours.next_id().unwrap().into()),
-            baseline,
+            [ours],
+            sustained(
+                1,
+                COUNT,
+                #[inline(always)]
+                || word.fetch_add(1, Relaxed),
+            ),
         )
-    };
-    table.row("segment on PostgreSQL, 1 thread", "a bare `fetch_add`", || {
-        against(1, &mut sustained(1, COUNT, || word.fetch_add(1, Relaxed)))
     });
-    for (work, threads) in
-        [("segment on PostgreSQL, 1 thread", 1), ("segment on PostgreSQL, 2 threads", 2)]
+    for (work, threads) in [("segment in memory, 1 thread", 1), ("segment in memory, 2 threads", 2)]
     {
-        table.row(work, "a mutex-guarded segment", || {
-            against(threads, &mut sustained(threads, COUNT, || take_guarded(&guarded)))
+        run.row(work, "a mutex-guarded segment", || {
+            let ours = each_release!({
+                let store = release::Store::open("memory:").unwrap();
+                let numbers = release::Segments::builder(&store, "n").step(100_000_000);
+                let numbers = numbers.create(true).build().unwrap();
+                sustained(
+                    threads,
+                    COUNT,
+                    #[inline(always)]
+                    move || numbers.next_id().unwrap().into(),
+                )
+            });
+            interleave(
+                SUSTAINED_ROUNDS,
+                ours,
+                sustained(
+                    threads,
+                    COUNT,
+                    #[inline(always)]
+                    || take_guarded(&guarded),
+                ),
+            )
         });
     }
 }

@@ -1,0 +1,5 @@
+//! An earlier release, as `build.rs` takes it from git history.
+
+#![allow(warnings, clippy::all)]
+
+include!(concat!(env!("OUT_DIR"), "/src/lib.rs"));
