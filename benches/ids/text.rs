@@ -2,10 +2,10 @@
 
 use std::hint::black_box;
 
-use criterion::{Criterion, criterion_group, criterion_main};
+use criterion::Criterion;
 use flakegen::{Format, Id};
 
-fn text(criterion: &mut Criterion) {
+pub fn benches(criterion: &mut Criterion) {
     let id: Id = "1212092628029698048".parse().unwrap();
     for format in [Format::Decimal, Format::Base32, Format::Base62, Format::Hex] {
         let (mut group, text) =
@@ -14,6 +14,3 @@ fn text(criterion: &mut Criterion) {
         group.bench_function("parse", |b| b.iter(|| Id::parse(black_box(&text), format).unwrap()));
     }
 }
-
-criterion_group!(benches, text);
-criterion_main!(benches);
