@@ -5,15 +5,14 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use crate::clock::Clock;
-use crate::clock::anchor::Anchor;
 use crate::date::Date;
 use crate::error::{Error, Reason, Result};
 use crate::fork::Process;
 use crate::generator::Generator;
 use crate::generator::fixed::Fixed;
+use crate::generator::line::{Line, Words};
 use crate::generator::permit::{NO_CEILING, Permit, WorkerSource};
 use crate::generator::slow_path::Shared;
-use crate::generator::word::Word;
 use crate::layout::Layout;
 use crate::lease::{Lease, Served};
 use crate::sharded::{self, ShardedGenerator};
@@ -157,54 +156,45 @@ impl GeneratorBuilder {
         let Self { layout, clock, workers, max_wait, quiet_start } = self;
         let process = Process::current()?;
         let clock = clock.start(process, matches!(workers, Some(WorkerChoice::Leased(_))))?;
-        let now_millis = clock.now().millis();
-        check_dates(&layout, now_millis)?;
-        let anchor = Anchor::new(&layout, &clock);
+        check_dates(&layout, clock.now().millis())?;
 
-        let split = |count: u64| match shards {
-            Some(shards) => sharded::slices(count, shards),
-            None => Ok(std::iter::once(0..count).collect()),
-        };
-        let fixed = |workers: Range<u64>| {
-            let slices = split(workers.end - workers.start)?;
-            let permit = Permit::new(&layout, workers.clone(), NO_CEILING);
-            let (fixed, words) = Fixed::claim(&layout, workers, &slices, &clock, process)?;
-            Ok((fixed.generation, Box::new(fixed) as Box<dyn WorkerSource>, permit, words))
-        };
-        let (generation, workers, permit, words) = match workers {
-            Some(WorkerChoice::One(worker)) => {
-                layout.check_worker(worker).and_then(|()| fixed(worker..worker + 1))
+        let workers = workers
+            .ok_or_else(|| Error::config("no worker id: call worker(), workers() or lease()"))?;
+        let count = match &workers {
+            WorkerChoice::One(worker) => layout.check_worker(*worker).map(|()| 1)?,
+            WorkerChoice::Run(run) => layout.check_workers(run).map(|()| run.end - run.start)?,
+            WorkerChoice::Leased(lease) => {
+                let count = (shards.unwrap_or(0) as u64).saturating_add(1);
+                lease.worker_count.unwrap_or(count)
             }
-            Some(WorkerChoice::Run(run)) => layout.check_workers(&run).and_then(|()| fixed(run)),
-            Some(WorkerChoice::Leased(lease)) => {
-                let count =
-                    lease.worker_count.unwrap_or((shards.unwrap_or(0) as u64).saturating_add(1));
-                let slices = split(count)?;
-                lease.check(&layout, count, &clock)?;
-                let words = Word::each(&layout, &slices, now_millis);
-                let served = Served {
-                    layout,
-                    clock: clock.clone(),
-                    words: Arc::clone(&words),
-                    anchor: Arc::clone(&anchor),
-                    process,
-                };
+        };
+        let slices = shards.map_or(Ok(Vec::new()), |shards| sharded::slices(count, shards))?;
+        if let WorkerChoice::Leased(lease) = &workers {
+            lease.check(&layout, count, &clock)?;
+        }
+        let own = slices.last().map_or(0, |slice| slice.end)..count;
+        let words = Words::new(&layout, &own, &slices, &clock);
+        let anchor_line = match shards {
+            Some(_) => Line::new(&layout, &own, &clock),
+            None => Arc::clone(&words.line),
+        };
+
+        let (workers, permit, words): (Box<dyn WorkerSource>, _, _) = match workers {
+            WorkerChoice::One(first) | WorkerChoice::Run(Range { start: first, .. }) => {
+                let run = first..first + count;
+                let (fixed, words) = Fixed::claim(&layout, run.clone(), words, &clock, process)?;
+                (Box::new(fixed), Permit::new(&layout, run, NO_CEILING), words)
+            }
+            WorkerChoice::Leased(lease) => {
+                let (clock, anchor_line) = (clock.clone(), Arc::clone(&anchor_line));
+                let served = Served { layout, clock, words: words.clone(), anchor_line, process };
                 let (handle, permit) = lease.start(served, count, is_cancelled)?;
-                Ok((1, Box::new(handle) as Box<dyn WorkerSource>, permit, words))
+                (Box::new(handle), permit, words)
             }
-            None => Err(Error::config("no worker id: call worker(), workers() or lease()")),
-        }?;
-
-        // Only where the sequence is the lowest field does it decide `id % n`.
-        let varies = quiet_start && layout.sequence_shift() == 0;
-        let quiet_mask = if varies { ((1 << layout.sequence_bits()) - 1) / 16 } else { 0 };
-        process.stop_in_child(Arc::<Anchor>::downgrade(&anchor));
-        let shared =
-            Arc::new(Shared { clock, permit, layout, workers, process, max_wait, waits: 0.into() });
-        Ok(ShardedGenerator {
-            overflow: Generator { words, anchor, shared, quiet_mask },
-            generation,
-        })
+        };
+        let shared = Shared { clock, permit, layout, workers, process, max_wait, waits: 0.into() };
+        let overflow = Generator::join(words.line, anchor_line, shared, quiet_start);
+        Ok(ShardedGenerator { overflow, shards: words.shards })
     }
 }
 

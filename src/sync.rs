@@ -5,15 +5,24 @@ pub(crate) use loom::{sync::atomic, thread};
 #[cfg(not(flakegen_loom))]
 pub(crate) use std::{sync::atomic, thread};
 
-/// Called before each retry of a compare-and-swap, with how many this call has lost.
+/// What one call does after it has lost a compare-and-swap.
 ///
-/// One loss is chance, and an immediate retry wins. A second shows a rival that runs flat out. One
-/// pause of a microsecond or two then lets it keep the cache line for hundreds of IDs, instead of
-/// both threads paying for a transfer with each. `docs/performance.md` has what this gives.
-#[inline]
-pub(crate) fn back_off(losses: u32) {
-    if losses == 2 && !cfg!(flakegen_loom) {
-        (0..64).for_each(|_| std::hint::spin_loop());
+/// The lost swap has brought the cache line here, so a retry at once usually wins. But if the rival
+/// runs flat out, both would pay for a transfer with each ID. The call then pauses for a few
+/// microseconds, in which the rival keeps the line. It does so only once, so that it is not starved.
+#[derive(Default)]
+pub(crate) struct Race {
+    has_paused: bool,
+}
+
+impl Race {
+    /// The word has `moved` since this call saw it, by one `step` for each ID.
+    #[inline(always)]
+    pub(crate) fn lost(&mut self, moved: u64, step: u64, is_crowded: bool) {
+        if !self.has_paused && (is_crowded || moved / 4 >= step) && !cfg!(flakegen_loom) {
+            self.has_paused = true;
+            (0..128).for_each(|_| std::hint::spin_loop());
+        }
     }
 }
 
@@ -26,16 +35,3 @@ pub(crate) fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, 
 #[cold]
 #[inline(always)]
 pub(crate) fn unlikely() {}
-
-/// Starts to load `len` bytes at once, whose lines would otherwise miss one after the other.
-#[inline(always)]
-pub(crate) fn prefetch(start: *const u8, len: usize) {
-    #[cfg(target_arch = "x86_64")]
-    for line in (0..=len / 64).map(|line| start.wrapping_add(64 * std::hint::black_box(line))) {
-        // SAFETY: every x86-64 CPU has the instruction, and it is a hint that never faults.
-        unsafe {
-            std::arch::x86_64::_mm_prefetch::<{ std::arch::x86_64::_MM_HINT_T1 }>(line.cast())
-        };
-    }
-    let _ = (start, len);
-}

@@ -5,9 +5,10 @@ use loom::sync::atomic::Ordering::Relaxed;
 
 use super::{LAYOUT, START, TICK, both, check, manual};
 use crate::clock::Timer;
-use crate::clock::anchor::{Anchor, Window};
+use crate::clock::anchor::Window;
 use crate::clock::ticker::Ticker;
 use crate::fork::Process;
+use crate::generator::line::Line;
 use crate::{Clock, ErrorKind, ManualClock};
 
 #[test]
@@ -52,35 +53,40 @@ fn an_anchor_is_never_read_half_written() {
         let ids = manual().1.clock(Clock::manual(&time)).build().unwrap();
         ids.try_next_id().unwrap();
         run(200);
-        let anchor = Arc::clone(&ids.anchor);
-        let clock = ids.shared.clock.clone();
-        let (tick, id) = both(move || anchor.tick_on(&clock), || ids.try_next_id().unwrap());
-        assert!(tick.is_none_or(|tick| LAYOUT.tick_of(tick) == LAYOUT.tick_of(id.bits())));
+        let other = ids.clone();
+        let (base, id) = both(move || other.base_on_any_counter(), || ids.try_next_id().unwrap());
+        assert!(base.is_none_or(|base| LAYOUT.tick_of(base) == LAYOUT.tick_of(id.bits())));
     });
 }
 
 /// A coarse clock on manual time, whose ticker the model runs by hand.
-fn coarse() -> (&'static Ticker, crate::clock::RunningClock, Arc<Anchor>) {
+fn coarse() -> (&'static Ticker, crate::clock::RunningClock, Arc<Line>) {
     let ticker = &*Box::leak(Box::new(Ticker::default()));
     let clock = Clock::manual(&ManualClock::at_millis(START));
     let mut clock = clock.start(Process::current().unwrap(), false).unwrap();
     clock.timer = Timer::Ticker(ticker);
-    let anchor = Anchor::new(&LAYOUT, &clock);
-    (ticker, clock, anchor)
+    let line = Line::new(&LAYOUT, &(0..1), &clock);
+    ticker.serve(Arc::<Line>::downgrade(&line));
+    (ticker, clock, line)
 }
 
-fn set(anchor: &Anchor, clock: &crate::clock::RunningClock) {
-    let (version, now) = (anchor.version(), clock.now());
-    anchor.set(clock, Window { version, count: 0, now, tick: 64, micros_left: 1000, permitted: 9 });
+fn set(line: &Line, clock: &crate::clock::RunningClock) {
+    let (version, now) = (line.anchor.version(), clock.now());
+    let window = Window { version, count: 0, now, base: 64, micros_left: 1000, permitted: 9 };
+    line.anchor.set(clock, &line.calibration, window);
+}
+
+fn base(line: &Line) -> Option<u64> {
+    line.anchor.base(&line.calibration.scale)
 }
 
 #[test]
 fn a_racing_anchor_never_undoes_a_close() {
     check(|| {
-        let (_, clock, anchor) = coarse();
-        let other = Arc::clone(&anchor);
-        both(move || set(&other, &clock), || anchor.close());
-        assert!(anchor.is_closed() && anchor.tick().is_none());
+        let (_, clock, line) = coarse();
+        let other = Arc::clone(&line);
+        both(move || set(&other, &clock), || line.anchor.close());
+        assert!(line.anchor.is_closed() && base(&line).is_none());
     });
     check(|| {
         let ids = manual().1.build().unwrap();
@@ -95,7 +101,7 @@ fn a_racing_anchor_never_undoes_a_close() {
 #[test]
 fn a_parking_ticker_never_leaves_a_tick_standing() {
     check(|| {
-        let (ticker, clock, anchor) = coarse();
+        let (ticker, clock, line) = coarse();
         let done = Arc::new(AtomicBool::new(false));
         let is_done = Arc::clone(&done);
         let thread = loom::thread::spawn(move || {
@@ -107,8 +113,8 @@ fn a_parking_ticker_never_leaves_a_tick_standing() {
         ticker.thread.get_or_init(|| thread.thread().clone());
         ticker.keep_running();
 
-        set(&anchor, &clock);
-        while anchor.tick().is_some() {
+        set(&line, &clock);
+        while base(&line).is_some() {
             loom::thread::yield_now();
         }
 

@@ -3,6 +3,7 @@ use std::sync::Arc;
 use loom::sync::atomic::{AtomicU64, Ordering};
 
 use super::{LAYOUT, START, TICK, attempts, both, check, check_within, manual, merged};
+use crate::generator::line::Words;
 use crate::{Clock, Generator, Id, ManualClock};
 
 /// One handle for both threads, with `used` IDs gone.
@@ -105,5 +106,19 @@ fn an_id_taken_after_a_hand_off_is_larger() {
             let received = handed.load(Ordering::Acquire);
             assert!(u64::from(ids.try_next_id().unwrap()) > received);
         });
+    });
+}
+
+#[test]
+fn a_rebuilt_generator_continues_above_a_call_that_races_with_the_close() {
+    check(|| {
+        let (time, old, earlier) = shared(1);
+        let words = |ids: &Generator| Words { line: Arc::clone(&ids.word_line), shards: [].into() };
+        let new = manual().1.clock(Clock::manual(&time)).build().unwrap();
+        let (late, first) = both(taker(&old, 2), || {
+            words(&new).continue_from(&words(&old));
+            new.try_next_id().unwrap()
+        });
+        assert_eq!(merged(&[earlier, late, vec![first]]).last(), Some(&first));
     });
 }

@@ -62,7 +62,9 @@ fn no_id_is_issued_past_a_released_ceiling() {
             let mut rig = holder("a", &store, &time);
             let ids = rig.ids.clone();
             let mut shard =
-                ShardedGenerator { overflow: ids.clone(), generation: 1 }.take_shard().unwrap();
+                ShardedGenerator { overflow: ids.clone(), shards: Arc::clone(&rig.words.shards) }
+                    .take_shard()
+                    .unwrap();
             let caller = move || {
                 attempts(2, || {
                     time.advance(TICK);

@@ -5,23 +5,27 @@ pub(crate) mod id_time;
 mod manual;
 mod system;
 pub(crate) mod ticker;
+mod trust;
 mod tsc;
 
 use std::sync::OnceLock;
 use std::time::Duration;
 
-use anchor::WINDOW_MICROS;
 use id_time::IdTime;
 pub(crate) use id_time::Reading;
 pub use manual::ManualClock;
 pub(crate) use system::wall_micros;
 use ticker::Ticker;
-pub(crate) use tsc::Timer;
-use tsc::Trust;
+use trust::Trust;
 
 use crate::error::Result;
 use crate::fork::Process;
-use crate::sync::{prefetch, unlikely};
+use crate::sync::unlikely;
+
+/// How long an anchor lasts, and so how late a forward step of the wall clock can be seen.
+const WINDOW_MICROS: u64 = 90_000;
+/// A reading that took longer was interrupted, so its count says little about its time.
+const SLACK_MICROS: u64 = 200;
 
 /// How a generator tells the time.
 ///
@@ -96,7 +100,10 @@ impl Clock {
         let slow = |(timer, per_milli): (Timer, u64)| (timer, per_milli + per_milli / 200);
         let _no_fork = process.hold_off_forks();
         let (source, (timer, counts_per_milli)) = match &self.kind {
-            Kind::Precise => (system(), slow(tsc::calibrated())),
+            Kind::Precise => {
+                let (is_cpu, per_milli) = tsc::calibrated();
+                (system(), slow((if is_cpu { Timer::Cpu } else { Timer::Other }, per_milli)))
+            }
             Kind::Coarse => (system(), (Timer::Ticker(Ticker::running(process)?), 1000)),
             Kind::Manual(time) => {
                 (TimeSource::Manual(time.clone()), slow((Timer::Other, 1_000_000)))
@@ -123,6 +130,16 @@ pub(crate) struct RunningClock {
     pub max_skew_millis: Option<u32>,
 }
 
+/// Where the counts come from.
+#[derive(Clone, Copy)]
+pub(crate) enum Timer {
+    Cpu,
+    /// The wall clock's microseconds, as a thread reads them for everyone.
+    Ticker(&'static Ticker),
+    /// A manual clock's count, or the system's monotonic clock on an x86 with no usable TSC.
+    Other,
+}
+
 #[derive(Clone)]
 enum TimeSource {
     System(&'static IdTime),
@@ -133,10 +150,7 @@ impl RunningClock {
     #[inline(always)]
     pub(crate) fn now(&self) -> Reading {
         match self.source {
-            TimeSource::System(id_time) => {
-                prefetch(std::ptr::from_ref(id_time).cast(), 0);
-                id_time.read(wall_micros(), system::monotonic_micros())
-            }
+            TimeSource::System(id_time) => id_time.read(wall_micros(), system::monotonic_micros()),
             TimeSource::Manual(_) => self.read_at(self.wall_micros()),
         }
     }

@@ -1,9 +1,9 @@
-//! The coarse clock's thread, which publishes each generator's tick every millisecond.
+//! The coarse clock's thread, which tells each generator the time every millisecond.
 
-use std::sync::{Arc, Mutex, OnceLock, Weak};
+use std::sync::{Mutex, OnceLock, Weak};
 use std::time::Duration;
 
-use super::anchor::{Anchor, WINDOW_MICROS};
+use super::WINDOW_MICROS;
 use crate::error::Result;
 use crate::fork::Process;
 use crate::sync::atomic::AtomicU64;
@@ -14,6 +14,11 @@ use crate::sync::{lock, thread};
 /// call, so it outlasts the window and bridges a short lull too.
 const ROUNDS: u64 = if cfg!(flakegen_loom) { 1 } else { WINDOW_MICROS / 1000 + 20 };
 
+pub(crate) trait Listener: Send + Sync {
+    /// Takes the wall clock's microseconds, or `None` if the ticker is about to park.
+    fn publish(&self, micros: Option<u64>);
+}
+
 /// A tick that a caller has published is always replaced, and the last round leaves none.
 ///
 /// The caller's swap leaves `rounds_owed` above zero, so a `fetch_sub` comes later and acquires
@@ -22,7 +27,7 @@ const ROUNDS: u64 = if cfg!(flakegen_loom) { 1 } else { WINDOW_MICROS / 1000 + 2
 #[derive(Default)]
 pub(crate) struct Ticker {
     rounds_owed: AtomicU64,
-    anchors: Mutex<Vec<Weak<Anchor>>>,
+    listeners: Mutex<Vec<Weak<dyn Listener>>>,
     pub thread: OnceLock<thread::Thread>,
 }
 
@@ -48,10 +53,10 @@ impl Ticker {
         Ok(running.insert((process, ticker)).1)
     }
 
-    pub(super) fn serve(&self, anchor: &Arc<Anchor>) {
-        let mut anchors = lock(&self.anchors);
-        anchors.retain(|anchor| anchor.strong_count() > 0);
-        anchors.push(Arc::downgrade(anchor));
+    pub(crate) fn serve(&self, listener: Weak<dyn Listener>) {
+        let mut listeners = lock(&self.listeners);
+        listeners.retain(|listener| listener.strong_count() > 0);
+        listeners.push(listener);
     }
 
     #[cold]
@@ -66,6 +71,6 @@ impl Ticker {
             thread::park();
         }
         let now = Some(next_milli()).filter(|_| self.rounds_owed.fetch_sub(1, Acquire) > 1);
-        lock(&self.anchors).iter().filter_map(Weak::upgrade).for_each(|anchor| anchor.publish(now));
+        lock(&self.listeners).iter().filter_map(Weak::upgrade).for_each(|each| each.publish(now));
     }
 }

@@ -3,8 +3,8 @@
 use std::ops::Range;
 use std::sync::{Arc, Mutex, Weak};
 
+use super::line::Words;
 use super::permit::WorkerSource;
-use super::word::Word;
 use crate::clock::RunningClock;
 use crate::error::{Error, ErrorKind, Result};
 use crate::fork::Process;
@@ -16,12 +16,10 @@ struct Entry {
     process: Process,
     layout: Layout,
     workers: Range<u64>,
-    slices: Vec<Range<u64>>,
-    words: Arc<[Word]>,
+    words: Words,
     /// When the first tick that the words may use starts, in Unix milliseconds.
     start_millis: u64,
     users: Weak<()>,
-    generation: u64,
     /// A lease of this process has had some of these ids since the last claim.
     was_leased: bool,
 }
@@ -43,29 +41,35 @@ static ENTRIES: Mutex<Vec<Entry>> = Mutex::new(Vec::new());
 /// One generator's hold on fixed worker ids.
 pub(crate) struct Fixed {
     user: Mutex<Option<Arc<()>>>,
-    /// Rises once all generators on these words are gone, which frees the shards of idle threads.
-    pub generation: u64,
 }
 
 impl Fixed {
-    /// Claims `workers`, and returns a word for each of `slices` once they are ready for use.
+    /// Claims `workers`, and returns their words once those are ready for use: `new`, unless a
+    /// live generator has the same.
     pub(crate) fn claim(
         layout: &Layout,
         workers: Range<u64>,
-        slices: &[Range<u64>],
+        new: Words,
         clock: &RunningClock,
         process: Process,
-    ) -> Result<(Self, Arc<[Word]>)> {
-        let new_words = || Word::each(layout, slices, clock.now().millis());
+    ) -> Result<(Self, Words)> {
         if clock.manual().is_some() {
-            return Ok((Self { user: Mutex::new(None), generation: 1 }, new_words()));
+            return Ok((Self { user: Mutex::new(None) }, new));
         }
         let no_fork = process.hold_off_forks();
         let mut entries = lock(&ENTRIES);
         entries.retain(|entry| entry.process == process);
-        let is_same = |e: &Entry| e.layout == *layout && e.workers == workers && e.slices == slices;
+        let is_same = |e: &Entry| {
+            e.layout == *layout && e.workers == workers && e.words.shards.len() == new.shards.len()
+        };
         let index = match entries.iter().position(is_same) {
-            Some(index) => index,
+            Some(index) if entries[index].is_live() => index,
+            Some(index) => {
+                // New words come with an open anchor, and with shards that no idle thread holds.
+                new.continue_from(&entries[index].words);
+                entries[index].words = new;
+                index
+            }
             None => {
                 let first_unused = retire_overlapping(&mut entries, layout, &workers)?;
                 // A process that ended a moment ago may have used the current tick.
@@ -74,11 +78,9 @@ impl Fixed {
                     process,
                     layout: *layout,
                     workers,
-                    slices: slices.to_vec(),
-                    words: new_words(),
+                    words: new,
                     start_millis: layout.tick_start(start),
                     users: Weak::new(),
-                    generation: 0,
                     was_leased: false,
                 });
                 entries.len() - 1
@@ -88,13 +90,10 @@ impl Fixed {
         if std::mem::take(&mut entry.was_leased) {
             entry.start_millis = layout.tick_start(layout.tick_at(clock.now().millis()) + 1);
         }
-        let user = entry.users.upgrade().unwrap_or_else(|| {
-            entry.generation += 1;
-            Arc::new(())
-        });
+        let user = entry.users.upgrade().unwrap_or_default();
         entry.users = Arc::downgrade(&user);
-        let fixed = Self { user: Mutex::new(Some(user)), generation: entry.generation };
-        let (words, start_millis) = (Arc::clone(&entry.words), entry.start_millis);
+        let fixed = Self { user: Mutex::new(Some(user)) };
+        let (words, start_millis) = (entry.words.clone(), entry.start_millis);
         drop((entries, no_fork));
         clock.sleep_until(start_millis);
         Ok((fixed, words))
@@ -117,7 +116,7 @@ pub(crate) fn hand_over(layout: &Layout, workers: &Range<u64>, process: Process)
         lock(&ENTRIES).iter_mut().filter(|e| e.process == process && e.overlaps(layout, workers))
     {
         entry.was_leased = true;
-        first_unused = first_unused.max(Word::first_unused_tick(&entry.words, layout));
+        first_unused = first_unused.max(entry.words.first_unused_tick(layout));
     }
     first_unused
 }
@@ -134,12 +133,12 @@ fn retire_overlapping(
             "workers {workers:?} overlap a live generator of this process on workers {:?} with {} \
              shards; clone that one, build the same, or close it first",
             live.workers,
-            live.slices.len() - 1
+            live.words.shards.len()
         );
         return Err(Error::new(ErrorKind::WorkerInUse, message));
     }
     let retired = entries.extract_if(.., |entry| overlaps(entry));
-    Ok(retired.map(|entry| Word::close_all(&entry.words, layout)).max().unwrap_or(0))
+    Ok(retired.map(|entry| entry.words.close(layout)).max().unwrap_or(0))
 }
 
 impl WorkerSource for Fixed {

@@ -6,6 +6,9 @@ use crate::fill;
 use crate::id::Id;
 use crate::layout::Layout;
 
+/// No service takes as many single IDs, unless in a tight loop.
+const CROWD_PER_MILLI: u64 = 4096;
+
 /// Numbers a tick's IDs in rising order, from `first`: the lowest ID of the first worker.
 ///
 /// A *row* is a stretch of IDs that are one `step` apart. A tick is a single row, unless several
@@ -17,6 +20,8 @@ pub(crate) struct Grid {
     span: u64,
     /// Clears the bits that tell one row of a tick from another.
     row_mask: u64,
+    /// Only callers that run flat out get this far into a tick.
+    pub crowded: u64,
     pub capacity: u64,
     row_len: u64,
     row_stride: u64,
@@ -31,7 +36,9 @@ impl Grid {
             false => (unit, capacity, tick_size),
         };
         let (span, row_mask) = ((row_len - 1) * step, !(tick_size - row_stride));
-        Self { step, span, row_mask, capacity, row_len, row_stride }
+        let crowd = layout.tick_millis().saturating_mul(CROWD_PER_MILLI).min(capacity);
+        let crowded = crowd / row_len * row_stride + crowd % row_len * step;
+        Self { step, span, row_mask, crowded, capacity, row_len, row_stride }
     }
 
     /// The ID after `last`, if both are in one row of the tick at `first`.

@@ -2,27 +2,30 @@
 
 pub(crate) mod fixed;
 pub(crate) mod grid;
+pub(crate) mod line;
 pub(crate) mod permit;
 pub(crate) mod slow_path;
 mod status;
+mod tick_start;
 pub(crate) mod wait;
 pub(crate) mod word;
 
 use std::fmt;
 use std::sync::Arc;
 
+use line::Line;
 use slow_path::Shared;
 pub use status::Status;
+use tick_start::TickStart;
 use wait::Filling;
 use word::Word;
 
 use crate::clock::Timer;
-use crate::clock::anchor::Anchor;
+use crate::clock::anchor::{Anchor, Scale};
 use crate::error::Result;
 use crate::id::Id;
 use crate::layout::Layout;
-use crate::sync::atomic::Ordering::Relaxed;
-use crate::sync::{back_off, prefetch};
+use crate::sync::{Race, unlikely};
 
 /// Issues unique, rising IDs to any number of threads, without a lock.
 ///
@@ -36,26 +39,34 @@ use crate::sync::{back_off, prefetch};
 /// assert_eq!(ids.layout().decode(first).worker(), 7);
 /// # Ok::<(), flakegen::Error>(())
 /// ```
+// One cache line.
 #[derive(Clone)]
+#[repr(align(64))]
 pub struct Generator {
-    /// This generator's own word, and after it one for each shard.
-    pub(crate) words: Arc<[Word]>,
-    pub(crate) anchor: Arc<Anchor>,
+    /// Usually these two are the same line.
+    pub(crate) word_line: Arc<Line>,
+    pub(crate) anchor_line: Arc<Line>,
+    scale: Scale,
+    tick_start: TickStart,
     pub(crate) shared: Arc<Shared>,
-    /// A tick after a quiet one starts at most this far in: under a sixteenth of a sequence.
-    pub(crate) quiet_mask: u64,
-}
-
-/// Why the fast path gave no ID.
-#[derive(Clone, Copy)]
-enum Miss {
-    NoTick,
-    /// The word has no ID that is one step on.
-    NoRoom,
-    LostRace,
 }
 
 impl Generator {
+    pub(crate) fn join(
+        word_line: Arc<Line>,
+        anchor_line: Arc<Line>,
+        shared: Shared,
+        quiet_start: bool,
+    ) -> Self {
+        shared.process.stop_in_child(Arc::<Line>::downgrade(&anchor_line));
+        if let Timer::Ticker(ticker) = shared.clock.timer {
+            ticker.serve(Arc::<Line>::downgrade(&anchor_line));
+        }
+        let (scale, tick_start) =
+            (anchor_line.calibration.scale, TickStart::new(&shared.layout, quiet_start));
+        Self { word_line, anchor_line, scale, tick_start, shared: Arc::new(shared) }
+    }
+
     /// Returns the next ID, waiting for the next tick if this one is used up.
     ///
     /// # Errors
@@ -64,7 +75,7 @@ impl Generator {
     /// [`max_wait`](crate::GeneratorBuilder::max_wait).
     #[inline(always)]
     pub fn next_id(&self) -> Result<Id> {
-        self.fast_path().or_else(|miss| self.next_after::<true>(miss))
+        self.next(true)
     }
 
     /// Returns the next ID, and never waits.
@@ -79,82 +90,89 @@ impl Generator {
     ///   [`Closed`](crate::ErrorKind::Closed), which are final.
     #[inline(always)]
     pub fn try_next_id(&self) -> Result<Id> {
-        self.fast_path().or_else(|miss| self.next_after::<false>(miss))
+        self.next(false)
     }
 
-    #[cfg(any(feature = "ulid", feature = "uuid"))]
+    #[inline(always)]
+    fn next(&self, waits: bool) -> Result<Id> {
+        if let Some(id) = self.next_if_fast() {
+            return Ok(id);
+        }
+        unlikely();
+        self.next_slowly(waits)
+    }
+
+    /// Below 1,000 IDs a second every call starts a tick, and its cost is cache misses. So that case
+    /// takes no branch, and reads only the handle and one line.
     #[inline(always)]
     pub(crate) fn next_if_fast(&self) -> Option<Id> {
-        self.fast_path().ok()
+        self.step::<true>(self.word(), self.base()?)
     }
 
-    /// Below 1,000 IDs a second every call starts a tick, and its cost is cache misses. So this is
-    /// short, and touches two lines of data: the anchor and the word.
+    /// Takes the word's next ID in the tick of `base`, if that starts the tick or is one step on.
     #[inline(always)]
-    fn fast_path(&self) -> std::result::Result<Id, Miss> {
-        self.step(self.anchor.tick().ok_or(Miss::NoTick)?)
-    }
-
-    #[inline(always)]
-    fn step(&self, tick: u64) -> std::result::Result<Id, Miss> {
-        let word = self.words.first().ok_or(Miss::NoRoom)?;
-        let (first, last) = (tick + word.offset, word.last());
-        let next = if last < first {
-            first + self.quiet_start(word, first - last)
-        } else {
-            word.grid.step_on(first, last).ok_or(Miss::NoRoom)?
+    pub(crate) fn step<const IS_SHARED: bool>(&self, word: &Word, base: u64) -> Option<Id> {
+        let (grid, first, last) = (&word.grid, base + word.offset, word.last());
+        let mut next = match self.tick_start.after(word, first, last) {
+            Some(skipped) => first + skipped,
+            None => {
+                unlikely();
+                grid.step_on(first, last)?
+            }
         };
-        word.advance(last, next).map(|_| Id::from_bits(next)).map_err(|_| Miss::LostRace)
+        // The first try is outside the loop, which the compiler would otherwise put in its way.
+        let Err(mut newer) = word.advance(last, next) else { return Some(Id::from_bits(next)) };
+        unlikely();
+        if !IS_SHARED {
+            // A shard has no rival, and the loop would cost its callers registers.
+            return None;
+        }
+        let mut race = Race::default();
+        loop {
+            let lost = std::mem::replace(&mut next, grid.step_on(first, newer)?);
+            race.lost(next.saturating_sub(lost), grid.step, newer - first >= grid.crowded);
+            match word.advance(newer, next) {
+                Ok(_) => return Some(Id::from_bits(next)),
+                Err(seen) => newer = seen,
+            }
+        }
     }
 
-    /// Where in its sequence a tick starts, `gap` after the last ID. At low traffic every ID would
-    /// otherwise have sequence 0, and `id % n` would be uneven.
-    #[inline(always)]
-    pub(crate) fn quiet_start(&self, word: &Word, gap: u64) -> u64 {
-        // Found by search: in its multiples, and in every second, third or fourth of them as each
-        // of several tables gets, the bits from 16 up are more even than random numbers.
-        const STRIDE: u64 = 0x7a9b_4997;
-        // Only evenness depends on the turn, so a racing thread may overwrite it.
-        let turn = word.turn.load(Relaxed).wrapping_add(STRIDE);
-        word.turn.store(turn, Relaxed);
-        if gap > word.busy_gap { (turn >> 16) & self.quiet_mask } else { 0 }
-    }
-
-    /// Below ten IDs a second every call comes here for a new anchor, so that runs straight through.
-    /// Being generic puts this code beside its caller's.
     #[inline(never)]
-    fn next_after<const WAITS: bool>(&self, mut miss: Miss) -> Result<Id> {
-        if let Miss::NoTick = miss {
-            prefetch(Arc::as_ptr(&self.shared).cast(), size_of::<Shared>());
-            prefetch(Self::next_after::<WAITS> as *const u8, 1_700);
-            prefetch(Arc::as_ptr(&self.anchor).cast(), size_of::<Anchor>());
-            if let (Timer::Cpu, Some(word)) = (self.shared.clock.timer, self.words.first())
-                && let Ok(tick) = self.tick_by_wall_clock(word, word.last())
-            {
-                match self.step(tick) {
-                    Ok(id) => return Ok(id),
-                    Err(again) => miss = again,
-                }
-            }
+    fn next_slowly(&self, waits: bool) -> Result<Id> {
+        let word = self.word();
+        // Below ten IDs a second every call needs a new anchor, so that comes first and is short.
+        let base = match self.base_on_any_counter() {
+            None => self.base_by_wall_clock(word, word.last()).ok(),
+            base => base,
+        };
+        if let Some(id) = base.and_then(|base| self.step::<true>(word, base)) {
+            return Ok(id);
         }
-        self.retry(miss, WAITS)
-    }
-
-    #[cold]
-    fn retry(&self, miss: Miss, waits: bool) -> Result<Id> {
-        let mut losses = u32::from(matches!(miss, Miss::LostRace));
-        while let Some(tick) = self.anchor.tick_on(&self.shared.clock) {
-            match self.step(tick) {
-                Ok(id) => return Ok(id),
-                Err(Miss::LostRace) => losses = losses.saturating_add(1),
-                Err(_) => break,
-            }
-            back_off(losses);
-        }
-        match self.take_one(&self.words[0]) {
-            Err(_) if waits => wait::for_one(&self.shared, || self.take_one(&self.words[0])),
+        match self.take_one(word) {
+            Err(_) if waits => wait::for_one(&self.shared, || self.take_one(word)),
             outcome => outcome,
         }
+    }
+
+    #[inline(always)]
+    pub(crate) fn word(&self) -> &Word {
+        &self.word_line.word
+    }
+
+    #[inline(always)]
+    pub(crate) fn anchor(&self) -> &Anchor {
+        &self.anchor_line.anchor
+    }
+
+    #[inline(always)]
+    pub(crate) fn base(&self) -> Option<u64> {
+        self.anchor().base(&self.scale)
+    }
+
+    #[inline]
+    pub(crate) fn base_on_any_counter(&self) -> Option<u64> {
+        self.anchor().base_on(&self.shared.clock, &self.scale)
     }
 
     /// Fills `ids` with rising IDs, with one compare-and-swap per tick touched.
@@ -173,7 +191,7 @@ impl Generator {
     ///
     /// As for [`try_next_id`](Self::try_next_id), when not even one ID can be had.
     pub fn try_fill(&self, ids: &mut [Id]) -> Result<usize> {
-        self.take_into(&self.words[0], ids)
+        self.take_into(self.word(), ids)
     }
 
     /// The layout of the IDs.
@@ -197,7 +215,7 @@ impl Generator {
     /// [`Forked`](crate::ErrorKind::Forked) in a child, where nothing is released.
     pub fn close(&self) -> Result<()> {
         self.shared.process.check()?;
-        self.anchor.close();
+        self.anchor().close();
         self.shared.workers.release()
     }
 }

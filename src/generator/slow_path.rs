@@ -15,7 +15,6 @@ use crate::error::{Error, Reason, Result};
 use crate::fork::Process;
 use crate::id::Id;
 use crate::layout::Layout;
-use crate::sync::prefetch;
 
 /// What the clones and shards of one built generator have in common, off the fast path.
 pub(crate) struct Shared {
@@ -48,18 +47,16 @@ impl Generator {
 
     /// Takes 1 to `count` IDs. Returns the word's first ID in their tick, and their indices in it.
     fn take(&self, word: &Word, count: u64) -> Result<(u64, Range<u64>)> {
-        let (grid, mut tick) = (&word.grid, self.anchor.tick_on(&self.shared.clock));
+        let (grid, mut base) = (&word.grid, self.base_on_any_counter());
         let mut last = word.last();
         loop {
             let first =
-                match tick.filter(|tick| grid.used(tick + word.offset, last) < grid.capacity) {
-                    Some(tick) => tick + word.offset,
-                    None => *tick.insert(self.tick_by_wall_clock(word, last)?) + word.offset,
+                match base.filter(|base| grid.used(base + word.offset, last) < grid.capacity) {
+                    Some(base) => base + word.offset,
+                    None => *base.insert(self.base_by_wall_clock(word, last)?) + word.offset,
                 };
-            let start = match grid.used(first, last) {
-                0 => self.quiet_start(word, first - last),
-                used => used,
-            };
+            let start = self.tick_start.after(word, first, last);
+            let start = start.unwrap_or_else(|| grid.used(first, last));
             let end = start + count.min(grid.capacity - start);
             match word.advance(last, grid.id_at(first, end - 1)) {
                 Ok(_) => return Ok((first, start..end)),
@@ -68,33 +65,36 @@ impl Generator {
         }
     }
 
-    /// Reads the wall clock, and returns a tick that passes every check and has room above `last`.
+    /// Reads the wall clock, and returns the base of a tick that passes every check and has room
+    /// above `last`.
     #[inline(always)]
-    pub(super) fn tick_by_wall_clock(&self, word: &Word, last: u64) -> Result<u64> {
+    pub(super) fn base_by_wall_clock(&self, word: &Word, last: u64) -> Result<u64> {
         let Shared { layout, clock, permit, .. } = &*self.shared;
-        let version = self.anchor.version();
-        prefetch(Arc::as_ptr(permit).cast(), 0);
+        let version = self.anchor().version();
         let (count, now) = (clock.count(), clock.now());
         let (worker, permitted) = permit.get();
 
-        let (number, end) = (layout.tick_at(now.millis()), permitted.end.min(layout.tick_count()));
-        let tick = (number << layout.time_shift()) + (worker << layout.worker_shift());
-        let is_usual = (permitted.start..end).contains(&number)
-            && last < tick
-            && !(now.is_leap || clock.max_skew_millis.is_some() || self.anchor.is_closed());
+        let (tick, end) = (layout.tick_at(now.millis()), permitted.end.min(layout.tick_count()));
+        let base = (tick << layout.time_shift()) + (worker << layout.worker_shift());
+        let is_usual = (permitted.start..end).contains(&tick)
+            && last < base
+            && !(now.is_leap || clock.max_skew_millis.is_some() || self.anchor().is_closed());
         if !is_usual
             && let later = self.check(word, last, now, (worker, permitted))?
-            && later > tick
+            && later > base
         {
             return Ok(later);
         }
-        let (micros_left, permitted) =
-            (now.micros_until(layout.tick_start(number + 1)), end - number);
-        self.anchor.set(clock, Window { version, count, now, tick, micros_left, permitted });
-        Ok(tick)
+        let (micros_left, permitted) = (now.micros_until(layout.tick_start(tick + 1)), end - tick);
+        self.anchor().set(
+            clock,
+            &self.anchor_line.calibration,
+            Window { version, count, now, base, micros_left, permitted },
+        );
+        Ok(base)
     }
 
-    /// The tick to use at `now`, or why there is none.
+    /// The base to use at `now`, or why there is none.
     #[cold]
     fn check(
         &self,
@@ -109,26 +109,25 @@ impl Generator {
         }
         self.check_time(now)?;
         // The word is ahead of `now` if it was stamped just before the wall clock stepped back.
-        let number = layout.tick_at(now.millis()).max(layout.tick_of(last));
-        if now.is_leap || number.max(permitted.start) >= permitted.end {
+        let tick = layout.tick_at(now.millis()).max(layout.tick_of(last));
+        if now.is_leap || tick.max(permitted.start) >= permitted.end {
             return Err(
                 Reason::LeaseExpired { renewal_is_near: workers.hurry(now.millis()) }.error()
             );
         }
-        let tick = (number << layout.time_shift()) + (worker << layout.worker_shift());
-        if number < permitted.start
-            || word.grid.used(tick + word.offset, last) == word.grid.capacity
+        let base = (tick << layout.time_shift()) + (worker << layout.worker_shift());
+        if tick < permitted.start || word.grid.used(base + word.offset, last) == word.grid.capacity
         {
-            return Err(self.used_up(now, number, permitted.start.max(number + 1)));
+            return Err(self.used_up(now, tick, permitted.start.max(tick + 1)));
         }
-        Ok(tick)
+        Ok(base)
     }
 
     /// The checks that depend on neither a word nor a lease.
     pub(super) fn check_time(&self, now: Reading) -> Result<()> {
         let Shared { layout, clock, process, .. } = &*self.shared;
         process.check()?;
-        if self.anchor.is_closed() {
+        if self.anchor().is_closed() {
             return Err(Reason::Closed.error());
         }
         if now.millis() >= layout.end_millis() && !now.is_leap {
@@ -143,11 +142,11 @@ impl Generator {
         Ok(())
     }
 
-    pub(crate) fn used_up(&self, mut now: Reading, number: u64, next_number: u64) -> Error {
+    pub(crate) fn used_up(&self, mut now: Reading, tick: u64, next_tick: u64) -> Error {
         let Shared { layout, clock, .. } = &*self.shared;
-        if now.millis() < layout.tick_start(number) {
-            now = clock.catch_up(layout.tick_start(number));
+        if now.millis() < layout.tick_start(tick) {
+            now = clock.catch_up(layout.tick_start(tick));
         }
-        Reason::TickUsedUp { wait_micros: now.micros_until(layout.tick_start(next_number)) }.error()
+        Reason::TickUsedUp { wait_micros: now.micros_until(layout.tick_start(next_tick)) }.error()
     }
 }

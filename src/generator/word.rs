@@ -1,12 +1,11 @@
 //! The word that uniqueness rests on.
 
 use std::ops::Range;
-use std::sync::Arc;
 
 use super::grid::Grid;
 use crate::layout::Layout;
-use crate::sync::atomic::AtomicU64;
 use crate::sync::atomic::Ordering::Relaxed;
+use crate::sync::atomic::{AtomicBool, AtomicU64};
 
 /// A closed word. It is above every ID, so no path accepts it.
 pub(super) const CLOSED: u64 = u64::MAX;
@@ -18,32 +17,29 @@ pub(super) const CLOSED: u64 = u64::MAX;
 /// began has the smaller ID. That holds under `Relaxed`, since all writes to one word are totally
 /// ordered and nothing else is published through it. Models: `racing_threads_never_share_an_id`,
 /// `an_id_taken_after_a_hand_off_is_larger`.
-// A call reads the first 64 bytes. x86 fetches lines in pairs, and Apple's Arm has lines of 128.
-#[repr(C, align(128))]
+// What starts a tick comes first, to share a cache line with the anchor before it.
+#[repr(C)]
 pub(crate) struct Word {
     last: AtomicU64,
+    /// Varies where quiet ticks start.
     pub(super) turn: std::sync::atomic::AtomicU64,
-    /// A last ID at most this far below a tick was an eighth of a sequence into the tick before.
-    pub(super) busy_gap: u64,
-    /// From the first worker id of the permit to that of the slice, as a difference of IDs.
+    /// From a tick's base to the slice's first ID in it.
     pub offset: u64,
     pub grid: Grid,
-    /// For a shard: the generation of the generators whose thread or handle holds it, or 0.
-    pub holder: AtomicU64,
+    /// For a shard: whether a thread or a handle owns it.
+    pub is_owned: AtomicBool,
 }
 
 impl Word {
-    /// One word per slice. Each starts at 0, so the ID 0 is never issued.
-    pub(crate) fn each(layout: &Layout, slices: &[Range<u64>], seed: u64) -> Arc<[Self]> {
-        let word = |slice: &Range<u64>| Self {
-            last: AtomicU64::new(0),
-            turn: (seed << 16).into(),
-            busy_gap: (1 << layout.time_shift()) - (1 << layout.sequence_bits()) / 8,
-            offset: slice.start << layout.worker_shift(),
+    /// It starts at 0, so the ID 0 is never issued.
+    pub(super) fn new(layout: &Layout, slice: &Range<u64>, seed: u64) -> Self {
+        Self {
+            is_owned: AtomicBool::new(false),
             grid: Grid::new(layout, slice.end - slice.start),
-            holder: AtomicU64::new(0),
-        };
-        slices.iter().map(word).collect()
+            offset: slice.start << layout.worker_shift(),
+            turn: (seed << 16).into(),
+            last: AtomicU64::new(0),
+        }
     }
 
     #[inline(always)]
@@ -65,22 +61,11 @@ impl Word {
         self.last.compare_exchange(taken, issued, Relaxed, Relaxed).ok();
     }
 
-    /// The first tick that none of the words has touched so far.
-    pub(super) fn first_unused_tick(words: &[Self], layout: &Layout) -> u64 {
-        words
-            .iter()
-            .map(Self::last)
-            .max()
-            .filter(|&last| last > 0)
-            .map_or(0, |last| layout.tick_of(last) + 1)
-    }
-
-    /// Closes every word, and returns the first tick that none of them has touched.
+    /// Returns the last ID, and lets nobody take another.
     ///
     /// Each `advance` comes before the swap and is counted, or after it and fails.
     /// Model: `no_id_is_issued_past_a_released_ceiling`.
-    pub(crate) fn close_all(words: &[Self], layout: &Layout) -> u64 {
-        let lasts = words.iter().map(|word| word.last.swap(CLOSED, Relaxed));
-        lasts.filter(|&last| last != CLOSED).max().map_or(0, |last| layout.tick_of(last) + 1)
+    pub(super) fn close(&self) -> u64 {
+        self.last.swap(CLOSED, Relaxed)
     }
 }

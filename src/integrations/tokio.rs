@@ -146,7 +146,7 @@ impl Generator {
     /// As for `close`.
     pub async fn close_async(&self) -> Result<()> {
         self.shared.process.check()?;
-        self.anchor.close();
+        self.anchor().close();
         let ids = self.clone();
         in_background(move |_| ids.close()).await
     }

@@ -9,13 +9,12 @@ use super::handle::Signals;
 use super::java::LeafNode;
 use super::protocol::{Holder, Outcome, check_clock};
 use crate::backoff::Backoff;
-use crate::clock::anchor::Anchor;
 use crate::clock::{Reading, RunningClock};
 use crate::date::Date;
 use crate::error::{Error, ErrorKind, Result};
 use crate::fork::Process;
 use crate::generator::fixed;
-use crate::generator::word::Word;
+use crate::generator::line::{Line, Words};
 use crate::layout::Layout;
 use crate::store::Client;
 use crate::store::backend::Backend;
@@ -34,8 +33,8 @@ const SHORTEST_TIMEOUT: Duration = Duration::from_millis(300);
 pub(crate) struct Served {
     pub layout: Layout,
     pub clock: RunningClock,
-    pub words: Arc<[Word]>,
-    pub anchor: Arc<Anchor>,
+    pub words: Words,
+    pub anchor_line: Arc<Line>,
     pub process: Process,
 }
 
@@ -257,7 +256,7 @@ impl Renewer {
     }
 
     fn stop_for_rival(&self, worker: u64, now: Reading) {
-        self.served.anchor.expire(&self.served.clock);
+        self.served.anchor_line.expire(&self.served.clock);
         let message = format!(
             "another holder has worker {worker} of {}, so this one has stopped; the store has lost \
              writes or the record was reset, and IDs from before {} may be repeated",
@@ -271,7 +270,7 @@ impl Renewer {
 
     pub(super) fn release(&mut self) -> Result<()> {
         let Served { layout, clock, words, .. } = &self.served;
-        let mut first_unused_tick = Word::close_all(words, layout);
+        let mut first_unused_tick = words.close(layout);
         self.store.set_timeout(Duration::MAX);
         let mut touched = Ok(());
         if let Some(node) = self.leaf_node.as_ref().filter(|_| self.holder.block().is_some()) {

@@ -6,7 +6,7 @@ use crossbeam_utils::CachePadded;
 
 use crate::sync::atomic::AtomicU64;
 use crate::sync::atomic::Ordering::{Acquire, Relaxed, Release};
-use crate::sync::back_off;
+use crate::sync::{Race, unlikely};
 
 /// Numbers are taken only by a compare-and-swap that raises `next`, so none is taken twice and
 /// they rise. The rest makes sure that what is taken was granted, and that nothing granted is lost:
@@ -37,16 +37,14 @@ impl Buffer {
     #[inline(always)]
     pub(crate) fn take_one(&self) -> Option<u64> {
         let limit = self.limit.load(Acquire);
-        let mut losses = 0_u32;
-        while let next = self.next.load(Relaxed)
-            && next < limit
-        {
-            if self.next.compare_exchange(next, next + 1, Relaxed, Relaxed).is_ok() {
+        let (mut next, mut race) = (self.next.load(Relaxed), Race::default());
+        while next < limit {
+            let Err(newer) = self.next.compare_exchange(next, next + 1, Relaxed, Relaxed) else {
                 return Some(next);
-            }
-            crate::sync::unlikely();
-            losses = losses.saturating_add(1);
-            back_off(losses);
+            };
+            unlikely();
+            race.lost(newer - next, 1, false);
+            next = newer;
         }
         None
     }

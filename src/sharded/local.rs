@@ -3,24 +3,29 @@
 use std::cell::{Cell, RefCell};
 use std::sync::{Arc, Weak};
 
-use super::shard::{Hold, Run, start_tick};
-use crate::clock::anchor::Anchor;
-use crate::generator::Generator;
+use super::ShardedGenerator;
+use super::shard::{Claim, Run};
+use crate::generator::line::Line;
+use crate::generator::word::Word;
 use crate::id::Id;
+use crate::sync::unlikely;
 
 /// The shard that this thread used last. It has no destructor, so reaching it needs no check.
+// One cache line.
+#[repr(align(64))]
 struct Current {
     /// The address of its generator's anchor, or 0.
     generator: Cell<usize>,
-    index: Cell<usize>,
+    /// Null if the thread has no shard. An index would cost a cold call the line with `shards`.
+    word: Cell<*const Word>,
     run: Run,
 }
 
 struct HeldShard {
     /// Also keeps the address, which identifies the generator, from being reused.
-    generator: Weak<Anchor>,
+    generator: Weak<Line>,
     /// `None` if no shard was free. The thread then overflows for life, so that its IDs keep rising.
-    hold: Option<Hold>,
+    claim: Option<Claim>,
 }
 
 /// The first is inline, so a thread that uses one generator never allocates.
@@ -28,7 +33,7 @@ struct AllHeld(Option<HeldShard>, Vec<HeldShard>);
 
 impl Current {
     const fn new() -> Self {
-        Self { generator: Cell::new(0), index: Cell::new(0), run: Run::new() }
+        Self { generator: Cell::new(0), word: Cell::new(std::ptr::null()), run: Run::new() }
     }
 }
 
@@ -43,30 +48,39 @@ loom::thread_local! {
     static HELD: RefCell<AllHeld> = RefCell::new(AllHeld(None, Vec::new()));
 }
 
-/// Each use of `CURRENT` is kept tiny, or the compiler does not inline it.
+/// As `Shard::fast_path`. Each use of `CURRENT` is kept tiny, or the compiler does not inline it.
 #[inline(always)]
-pub(super) fn next(ids: &Generator) -> Option<Id> {
-    let tick = ids.anchor.tick()?;
-    if CURRENT.try_with(|current| current.generator.get()).ok()? != Arc::as_ptr(&ids.anchor).addr()
-    {
+pub(super) fn next(pool: &ShardedGenerator) -> Option<Id> {
+    let ids = &pool.overflow;
+    let generator = Arc::as_ptr(&ids.anchor_line).addr();
+    if CURRENT.try_with(|current| current.generator.get()).ok()? != generator {
+        unlikely();
         return None;
     }
-    if let Some(id) = CURRENT.with(|current| current.run.next_in(tick)) {
-        return Some(id);
+    let run_base = CURRENT.with(|current| current.run.base());
+    if !ids.anchor().shows(run_base) {
+        unlikely();
+        let base = ids.base()?;
+        if base != run_base {
+            // SAFETY: `CURRENT` is for this generator, whose address `HELD` keeps from being reused
+            // until it has reset `CURRENT`. So the word is null or one of `pool.shards`.
+            let word = unsafe { CURRENT.with(|current| current.word.get()).as_ref() }?;
+            let id = ids.step::<false>(word, base)?;
+            CURRENT.with(|current| current.run.enter(base));
+            return Some(id);
+        }
     }
-    let id = start_tick(ids, CURRENT.with(|current| current.index.get()), tick)?;
-    CURRENT.with(|current| current.run.clear());
-    Some(id)
+    CURRENT.with(|current| current.run.next())
 }
 
-/// Runs `work` on this thread's run and the index of its word, which is 0 if it has no shard. The
-/// first use takes one. `None` if the thread is so far into its exit that it has given them back.
+/// Runs `work` on this thread's run and its shard's word, if it has one. The first use takes one.
+/// `None` if the thread is so far into its exit that it has given them back.
 pub(super) fn with_shard<T>(
-    ids: &Generator,
-    generation: u64,
-    work: impl FnOnce(&Run, usize) -> T,
+    pool: &ShardedGenerator,
+    work: impl FnOnce(&Run, Option<&Word>) -> T,
 ) -> Option<T> {
-    let generator = Arc::as_ptr(&ids.anchor).addr();
+    let line = &pool.overflow.anchor_line;
+    let generator = Arc::as_ptr(line).addr();
     let borrowed = |all: &RefCell<AllHeld>, current: &Current| {
         let mut all = all.try_borrow_mut().ok()?;
         if current.generator.get() != generator {
@@ -74,15 +88,15 @@ pub(super) fn with_shard<T>(
             if all.find(generator).is_none() {
                 all.0.take_if(|held| held.generator.strong_count() == 0);
                 all.1.retain(|held| held.generator.strong_count() > 0);
-                let hold = Hold::take(&ids.words, generation);
-                let older =
-                    all.0.replace(HeldShard { generator: Arc::downgrade(&ids.anchor), hold });
+                let claim = Claim::take(&pool.shards);
+                let older = all.0.replace(HeldShard { generator: Arc::downgrade(line), claim });
                 all.1.extend(older);
             }
-            current.index.set(all.find(generator)?.hold.as_ref().map_or(0, |hold| hold.index));
-            current.generator.set(generator);
         }
-        Some(work(&current.run, current.index.get()))
+        let word = all.find(generator)?.claim.as_ref().map(Claim::word);
+        current.word.set(word.map_or(std::ptr::null(), std::ptr::from_ref));
+        current.generator.set(generator);
+        Some(work(&current.run, word))
     };
     HELD.try_with(|all| CURRENT.with(|current| borrowed(all, current))).ok().flatten()
 }
@@ -93,8 +107,9 @@ impl AllHeld {
     }
 
     fn give_back(&self, current: &Current) {
-        if let Some(HeldShard { hold: Some(hold), .. }) = self.find(current.generator.replace(0)) {
-            current.run.give_back(hold.word());
+        if let Some(HeldShard { claim: Some(claim), .. }) = self.find(current.generator.replace(0))
+        {
+            current.run.give_back(claim.word());
         }
     }
 }

@@ -6,12 +6,12 @@ mod shard;
 use std::fmt;
 use std::ops::Range;
 
-use shard::Hold;
+use shard::Claim;
 pub use shard::Shard;
 
 use crate::error::{Error, ErrorKind, Result};
+use crate::generator::line::ShardWords;
 use crate::generator::wait::{self, Filling};
-use crate::generator::word::Word;
 use crate::generator::{Generator, Status};
 use crate::id::Id;
 use crate::layout::Layout;
@@ -36,7 +36,7 @@ const MAX_SHARDS: usize = 4096;
 #[derive(Clone)]
 pub struct ShardedGenerator {
     pub(crate) overflow: Generator,
-    pub(crate) generation: u64,
+    pub(crate) shards: ShardWords,
 }
 
 impl ShardedGenerator {
@@ -47,7 +47,7 @@ impl ShardedGenerator {
     /// As for [`Generator::next_id`].
     #[inline(always)]
     pub fn next_id(&self) -> Result<Id> {
-        local::next(&self.overflow).map_or_else(|| self.next_slowly(true), Ok)
+        local::next(self).map_or_else(|| self.next_slowly(true), Ok)
     }
 
     /// Returns this thread's next ID, and never waits.
@@ -57,7 +57,7 @@ impl ShardedGenerator {
     /// As for [`Generator::try_next_id`].
     #[inline(always)]
     pub fn try_next_id(&self) -> Result<Id> {
-        local::next(&self.overflow).map_or_else(|| self.next_slowly(false), Ok)
+        local::next(self).map_or_else(|| self.next_slowly(false), Ok)
     }
 
     /// Fills `ids` with rising IDs.
@@ -75,10 +75,10 @@ impl ShardedGenerator {
     ///
     /// As for [`Generator::try_fill`].
     pub fn try_fill(&self, ids: &mut [Id]) -> Result<usize> {
-        let words = &self.overflow.words;
-        let filled = local::with_shard(&self.overflow, self.generation, |run, index| {
-            run.give_back(&words[index]);
-            self.overflow.take_into(&words[index], ids)
+        let filled = local::with_shard(self, |run, word| {
+            let word = word.unwrap_or(self.overflow.word());
+            run.give_back(word);
+            self.overflow.take_into(word, ids)
         });
         filled.unwrap_or_else(|| self.fill_while_exiting(ids))
     }
@@ -90,13 +90,13 @@ impl ShardedGenerator {
     /// [`ErrorKind::NoFreeShard`] if threads and handles hold them all, and [`ErrorKind::Forked`]
     /// in a child.
     pub fn take_shard(&self) -> Result<Shard> {
-        let Generator { shared, words, .. } = &self.overflow;
-        shared.process.check()?;
-        let hold = Hold::take(words, self.generation).ok_or_else(|| {
-            let message = format!("all {} shards are held by threads or handles", words.len() - 1);
+        self.overflow.shared.process.check()?;
+        let claim = Claim::take(&self.shards).ok_or_else(|| {
+            let message =
+                format!("all {} shards are held by threads or handles", self.shards.len());
             Error::new(ErrorKind::NoFreeShard, message)
         })?;
-        Ok(Shard::new(self.overflow.clone(), hold))
+        Ok(Shard::new(self.overflow.clone(), claim))
     }
 
     /// The layout of the IDs.
@@ -123,9 +123,9 @@ impl ShardedGenerator {
     fn next_slowly(&self, waits: bool) -> Result<Id> {
         let ids = &self.overflow;
         let attempt = || {
-            let id = local::with_shard(ids, self.generation, |run, index| match index {
-                0 => ids.try_next_id(),
-                _ => run.next_slowly(ids, &ids.words[index]),
+            let id = local::with_shard(self, |run, word| match word {
+                Some(word) => run.next_slowly(ids, word),
+                None => ids.try_next_id(),
             });
             let mut one = [Id::MIN];
             id.unwrap_or_else(|| self.fill_while_exiting(&mut one).map(|_| one[0]))
@@ -135,10 +135,11 @@ impl ShardedGenerator {
 
     /// An exiting thread no longer knows its shard, so it goes on above all of them.
     fn fill_while_exiting(&self, ids: &mut [Id]) -> Result<usize> {
-        let words = &self.overflow.words;
+        let own = self.overflow.word();
         loop {
-            let lasts = words.iter().map(|word| (word, word.last()));
-            let (highest, last): (&Word, _) = lasts.max_by_key(|w| w.1).unwrap_or((&words[0], 0));
+            let lasts =
+                self.shards.iter().map(|word| &**word).chain([own]).map(|word| (word, word.last()));
+            let (highest, last) = lasts.max_by_key(|w| w.1).unwrap_or((own, 0));
             let filled = self.overflow.take_into(highest, ids)?;
             // Its owner may have given IDs back meanwhile.
             if ids.first().is_none_or(|id| id.bits() > last) {
@@ -148,7 +149,7 @@ impl ShardedGenerator {
     }
 }
 
-/// Splits `worker_count` ids into the overflow generator's slice, which is the top, and one per shard.
+/// Each shard's slice of `worker_count` ids. Those above the last are the overflow generator's.
 pub(crate) fn slices(worker_count: u64, shards: usize) -> Result<Vec<Range<u64>>> {
     if !(1..=MAX_SHARDS).contains(&shards) {
         let message = format!("cannot build {shards} shards: expected 1..={MAX_SHARDS}");
@@ -163,14 +164,13 @@ pub(crate) fn slices(worker_count: u64, shards: usize) -> Result<Vec<Range<u64>>
         )));
     }
     let each = (worker_count - 1) / shards;
-    let owned = (0..shards).map(|shard| shard * each..(shard + 1) * each);
-    Ok(std::iter::once(shards * each..worker_count).chain(owned).collect())
+    Ok((0..shards).map(|shard| shard * each..(shard + 1) * each).collect())
 }
 
 impl fmt::Debug for ShardedGenerator {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("ShardedGenerator")
-            .field("shards", &(self.overflow.words.len() - 1))
+            .field("shards", &self.shards.len())
             .field("layout", &self.layout())
             .field("status", &self.status())
             .finish()

@@ -6,10 +6,12 @@ use std::sync::atomic::AtomicU64;
 
 use crate::error::Result;
 use crate::generator::Generator;
+use crate::generator::line::ShardWords;
 use crate::generator::wait::{self, Filling};
 use crate::generator::word::Word;
 use crate::id::Id;
 use crate::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use crate::sync::unlikely;
 
 /// One shard of a [`ShardedGenerator`](super::ShardedGenerator), owned outright: the fastest way
 /// to single IDs.
@@ -18,13 +20,13 @@ use crate::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 /// which came first. Dropping it returns it to its generator.
 pub struct Shard {
     run: Run,
-    hold: Hold,
+    claim: Claim,
     pub(crate) ids: Generator,
 }
 
 impl Shard {
-    pub(super) fn new(ids: Generator, hold: Hold) -> Self {
-        Self { run: Run::new(), hold, ids }
+    pub(super) fn new(ids: Generator, claim: Claim) -> Self {
+        Self { run: Run::new(), claim, ids }
     }
 
     /// Returns the next ID, waiting for the next tick if this one is used up.
@@ -53,8 +55,8 @@ impl Shard {
     ///
     /// As for [`Generator::fill`](crate::Generator::fill).
     pub fn fill(&mut self, ids: &mut [Id]) -> Result<()> {
-        self.run.give_back(self.hold.word());
-        Filling::new(&self.ids.shared, ids, |rest| self.ids.take_into(self.hold.word(), rest))
+        self.run.give_back(self.claim.word());
+        Filling::new(&self.ids.shared, ids, |rest| self.ids.take_into(self.claim.word(), rest))
             .block()
     }
 
@@ -64,30 +66,35 @@ impl Shard {
     ///
     /// As for [`Generator::try_fill`](crate::Generator::try_fill).
     pub fn try_fill(&mut self, ids: &mut [Id]) -> Result<usize> {
-        self.run.give_back(self.hold.word());
-        self.ids.take_into(self.hold.word(), ids)
+        self.run.give_back(self.claim.word());
+        self.ids.take_into(self.claim.word(), ids)
     }
 
     #[inline(always)]
     fn fast_path(&self) -> Option<Id> {
-        let tick = self.ids.anchor.tick()?;
-        match self.run.next_in(tick) {
-            None => start_tick(&self.ids, self.hold.index, tick).inspect(|_| self.run.clear()),
-            id => id,
+        // A burst on the coarse clock takes a nanosecond an ID, so it must not jump.
+        if !self.ids.anchor().shows(self.run.base()) {
+            unlikely();
+            let base = self.ids.base()?;
+            if base != self.run.base() {
+                let id = self.ids.step::<false>(self.claim.word(), base);
+                return id.inspect(|_| self.run.enter(base));
+            }
         }
+        self.run.next()
     }
 
     #[cold]
     #[inline(never)]
     fn next_slowly(&mut self, waits: bool) -> Result<Id> {
-        let attempt = || self.run.next_slowly(&self.ids, self.hold.word());
+        let attempt = || self.run.next_slowly(&self.ids, self.claim.word());
         attempt().or_else(|e| if waits { wait::for_one(&self.ids.shared, attempt) } else { Err(e) })
     }
 }
 
 impl Drop for Shard {
     fn drop(&mut self) {
-        self.run.give_back(self.hold.word());
+        self.run.give_back(self.claim.word());
     }
 }
 
@@ -104,52 +111,61 @@ pub(super) struct Run {
     issued: AtomicU64,
     taken: AtomicU64,
     step: AtomicU64,
-    tick: AtomicU64,
+    /// Of the tick in which the owner called last.
+    base: AtomicU64,
     len: AtomicU64,
 }
 
 impl Run {
     pub(super) const fn new() -> Self {
-        let [issued, taken, step, tick, len] = [const { AtomicU64::new(0) }; 5];
-        Self { issued, taken, step, tick, len }
+        let [issued, taken, step, base, len] = [const { AtomicU64::new(0) }; 5];
+        Self { issued, taken, step, base, len }
     }
 
-    /// The next ID of this run. If there is none, the run must be cleared or given back.
     #[inline(always)]
-    pub(super) fn next_in(&self, tick: u64) -> Option<Id> {
+    pub(super) fn base(&self) -> u64 {
+        self.base.load(Relaxed)
+    }
+
+    /// Follows the owner's first ID in a tick. That is taken alone, as a plain generator takes it,
+    /// since at most rates there is no second.
+    #[inline(always)]
+    pub(super) fn enter(&self, base: u64) {
+        self.taken.store(0, Relaxed);
+        self.base.store(base, Relaxed);
+    }
+
+    #[inline(always)]
+    pub(super) fn next(&self) -> Option<Id> {
         let issued = self.issued.load(Relaxed);
-        (tick == self.tick.load(Relaxed) && issued < self.taken.load(Relaxed)).then(|| {
+        (issued < self.taken.load(Relaxed)).then(|| {
             let next = issued + self.step.load(Relaxed);
             self.issued.store(next, Relaxed);
             Id::from_bits(next)
         })
     }
 
-    #[inline(always)]
-    pub(super) fn clear(&self) {
-        self.taken.store(0, Relaxed);
-    }
-
     /// The next ID on any counter, from a new run if need be.
     pub(super) fn next_slowly(&self, ids: &Generator, word: &Word) -> Result<Id> {
-        let tick = ids.anchor.tick_on(&ids.shared.clock);
-        if let Some(id) = tick.and_then(|tick| self.next_in(tick)) {
+        let base = ids.base_on_any_counter();
+        let goes_on = base == Some(self.base()) && self.taken.load(Relaxed) > 0;
+        if goes_on && let Some(id) = self.next() {
             return Ok(id);
         }
         self.give_back(word);
-        let Some(tick) = tick else { return ids.take_one(word) };
+        let Some(base) = base else { return ids.take_one(word) };
         // Runs grow with use, and never take a tick's last IDs, so that an owner who falls idle
         // keeps little from a successor.
-        let earlier = if tick == self.tick.load(Relaxed) { self.len.load(Relaxed) } else { 1 };
-        let (grid, first, last) = (&word.grid, tick + word.offset, word.last());
+        let earlier = if goes_on { self.len.load(Relaxed) } else { 1 };
+        let (grid, first, last) = (&word.grid, base + word.offset, word.last());
         if let start @ 1.. = grid.used(first, last)
             && let len @ 2.. = earlier.saturating_mul(8).min((grid.capacity - start) / 2)
             && let taken = grid.id_at(first, grid.row_end(start).min(start + len) - 1)
             && word.advance(last, taken).is_ok()
         {
             let issued = grid.id_at(first, start);
-            let cells = [&self.issued, &self.taken, &self.step, &self.tick, &self.len];
-            let values = [issued, taken, grid.step, tick, len];
+            let cells = [&self.issued, &self.taken, &self.step, &self.base, &self.len];
+            let values = [issued, taken, grid.step, base, len];
             cells.into_iter().zip(values).for_each(|(cell, value)| cell.store(value, Relaxed));
             return Ok(Id::from_bits(issued));
         }
@@ -161,18 +177,8 @@ impl Run {
         if issued < taken {
             word.give_back(taken, issued);
         }
-        self.clear();
+        self.taken.store(0, Relaxed);
     }
-}
-
-/// Takes a tick's first ID alone, as a plain generator does, since at most rates there is no second.
-#[inline(always)]
-pub(super) fn start_tick(ids: &Generator, index: usize, tick: u64) -> Option<Id> {
-    let word = ids.words.get(index)?;
-    let (first, last) = (tick + word.offset, word.last());
-    let next =
-        if last < first { first + ids.quiet_start(word, first - last) } else { return None };
-    word.advance(last, next).ok().map(|_| Id::from_bits(next))
 }
 
 /// The ownership of one shard, which ends when this is dropped.
@@ -180,30 +186,25 @@ pub(super) fn start_tick(ids: &Generator, index: usize, tick: u64) -> Option<Id>
 /// It is taken with Acquire and dropped with Release, so the next owner finds the word as the last
 /// one left it. Uniqueness does not rest on that but on the word.
 /// Model: `shards_are_claimed_once_and_the_rest_overflow`.
-pub(super) struct Hold {
-    words: Arc<[Word]>,
-    pub index: usize,
-    generation: u64,
+pub(super) struct Claim {
+    shards: ShardWords,
+    index: usize,
 }
 
-impl Hold {
-    /// Takes a shard that is free, or that an idle thread holds for generators which are gone.
-    pub(super) fn take(words: &Arc<[Word]>, generation: u64) -> Option<Self> {
-        let take = |&index: &usize| words[index].holder.fetch_max(generation, Acquire) < generation;
-        (1..words.len()).find(take).map(|index| Self {
-            words: Arc::clone(words),
-            index,
-            generation,
-        })
+impl Claim {
+    pub(super) fn take(shards: &ShardWords) -> Option<Self> {
+        let index = shards.iter().position(|word| !word.is_owned.swap(true, Acquire))?;
+        Some(Self { shards: Arc::clone(shards), index })
     }
 
+    #[inline(always)]
     pub(super) fn word(&self) -> &Word {
-        &self.words[self.index]
+        &self.shards[self.index]
     }
 }
 
-impl Drop for Hold {
+impl Drop for Claim {
     fn drop(&mut self) {
-        self.word().holder.compare_exchange(self.generation, 0, Release, Relaxed).ok();
+        self.word().is_owned.store(false, Release);
     }
 }

@@ -48,13 +48,13 @@ impl Machine {
         self.lag_millis();
         let steps = (0..).take_while(|_| {
             self.run(10, 10_000);
-            self.tick().is_some()
+            self.base().is_some()
         });
         steps.count() as u64 * 10
     }
 
-    fn tick(&self) -> Option<u64> {
-        self.ids.anchor.tick_on(&self.ids.shared.clock)
+    fn base(&self) -> Option<u64> {
+        self.ids.base_on_any_counter()
     }
 
     /// Sets an anchor as a call would that began at `version` and took `delay` counts.
@@ -62,8 +62,8 @@ impl Machine {
         let clock = &self.ids.shared.clock;
         let (count, now) = (clock.count() - delay, clock.now());
         let window =
-            Window { version, count, now, tick: 1 << 22, micros_left: 1_000, permitted: 1_000 };
-        self.ids.anchor.set(clock, window);
+            Window { version, count, now, base: 1 << 22, micros_left: 1_000, permitted: 1_000 };
+        self.ids.anchor().set(clock, &self.ids.anchor_line.calibration, window);
     }
 
     /// Runs on a true counter until IDs show the wall clock, and returns how long that took.
@@ -187,7 +187,7 @@ fn a_drift_shows_even_if_each_anchor_is_too_short_for_it() {
     let mut machine = Machine::new(|clock| clock);
     for _ in 0..200 {
         machine.lag_millis();
-        machine.ids.anchor.expire(&machine.ids.shared.clock);
+        machine.ids.anchor_line.expire(&machine.ids.shared.clock);
         machine.run(1_000, 1_020_000);
     }
     assert!(machine.micros_of_anchor() < 1_000);
@@ -203,18 +203,18 @@ fn with_the_check_on_every_tick_an_anchor_serves_the_rest_of_its_millisecond() {
 #[test]
 fn a_reading_that_was_interrupted_or_overtaken_sets_no_anchor() {
     let machine = Machine::new(|clock| clock);
-    let (anchor, clock) = (&machine.ids.anchor, &machine.ids.shared.clock);
+    let (anchor, clock) = (machine.ids.anchor(), &machine.ids.shared.clock);
     let first = anchor.version();
     machine.set_anchor(first, 300_000);
-    assert_eq!(machine.tick(), None);
+    assert_eq!(machine.base(), None);
     machine.set_anchor(first, 100_000);
-    assert_eq!(machine.tick(), Some(1 << 22));
+    assert_eq!(machine.base(), Some(1 << 22));
 
     let second = anchor.version();
-    anchor.expire(clock);
+    machine.ids.anchor_line.expire(clock);
     for version in [first, second] {
         machine.set_anchor(version, 0);
-        assert_eq!(machine.tick(), None);
+        assert_eq!(machine.base(), None);
     }
 }
 

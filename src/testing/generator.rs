@@ -46,8 +46,7 @@ fn a_call_on_a_real_clock_leaves_an_anchor_that_serves_the_next() {
     for (worker, clock) in [(1, Clock::precise()), (2, Clock::coarse())] {
         let ids = Generator::builder().worker(worker).clock(clock).build().unwrap();
         // The thread may lose its core for a whole window, but not every time.
-        let is_served =
-            |_| ids.next_id().is_ok() && ids.anchor.tick_on(&ids.shared.clock).is_some();
+        let is_served = |_| ids.next_id().is_ok() && ids.base_on_any_counter().is_some();
         assert!((0..100).map(is_served).filter(|&served| served).count() > 90);
     }
 }
@@ -67,10 +66,21 @@ fn the_fast_path_serves_all_but_the_first_id_of_each_row() {
 fn no_id_is_issued_below_the_floor() {
     const START: u64 = 1_800_000_000_000;
     let time = ManualClock::at_millis(START);
-    let Rig { holder, ids } = Rig::new("a", Layout::DEFAULT, 0..1, 1, 100, &time);
+    let Rig { holder, ids, .. } = Rig::new("a", Layout::DEFAULT, 0..1, 1, 100, &time);
     let floor = Layout::DEFAULT.tick_at(START + 5);
     holder.permit.replace(0, floor..floor + 1);
     assert_eq!(ids.try_next_id().unwrap_err().retry_after(), Some(Duration::from_millis(5)));
     time.advance(Duration::from_millis(5));
     assert_eq!(std::iter::from_fn(|| ids.try_next_id().ok()).count(), 4096);
+}
+
+#[test]
+fn a_plain_generator_has_its_word_and_anchor_in_one_line_unless_the_word_is_shared() {
+    let build = || Generator::new(3).unwrap();
+    let is_one_line = |ids: &Generator| std::sync::Arc::ptr_eq(&ids.word_line, &ids.anchor_line);
+    let (first, second) = (build(), build());
+    assert!(is_one_line(&first) && !is_one_line(&second));
+    drop((first, second));
+    assert!(is_one_line(&build()));
+    assert_eq!(size_of::<Generator>(), 64);
 }

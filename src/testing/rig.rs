@@ -10,12 +10,11 @@ use std::sync::Mutex;
 #[cfg(flakegen_loom)]
 use loom::sync::Mutex;
 
-use crate::clock::anchor::Anchor;
 use crate::error::Result;
 use crate::fork::Process;
+use crate::generator::line::Words;
 use crate::generator::permit::WorkerSource;
 use crate::generator::slow_path::Shared;
-use crate::generator::word::Word;
 use crate::lease::choice::Blocks;
 use crate::lease::protocol::{Holder, Outcome};
 use crate::lease::records::{Namespace, Record};
@@ -25,6 +24,7 @@ use crate::{Clock, Generator, Layout, ManualClock};
 pub(crate) struct Rig {
     pub holder: Holder,
     pub ids: Generator,
+    pub words: Words,
 }
 
 struct Unattended;
@@ -49,7 +49,8 @@ impl Rig {
         let holder = Holder::new(namespace, name.to_owned(), layout, blocks, ttl_millis);
         let process = Process::current().unwrap();
         let clock = Clock::manual(time).start(process, true).unwrap();
-        let anchor = Anchor::new(&layout, &clock);
+        // The shard is on the same worker ids; a test uses one or the other.
+        let words = Words::new(&layout, &(0..count), std::slice::from_ref(&(0..count)), &clock);
         let shared = Shared {
             clock,
             permit: Arc::clone(&holder.permit),
@@ -59,23 +60,22 @@ impl Rig {
             max_wait: None,
             waits: 0.into(),
         };
-        // The second is a shard on the same worker ids; a test uses one or the other.
-        let words = Word::each(&layout, &[0..count, 0..count], 0);
-        Self { holder, ids: Generator { words, anchor, shared: Arc::new(shared), quiet_mask: 0 } }
+        let ids = Generator::join(Arc::clone(&words.line), Arc::clone(&words.line), shared, false);
+        Self { holder, ids, words }
     }
 
     pub(crate) fn extend(&mut self, mut store: impl Backend) -> Option<Outcome> {
         let clock = &self.ids.shared.clock;
         let step = self.holder.extend(&mut store, &|| clock.now().millis()).ok();
         if let Some(Outcome::Rival(_)) = step {
-            self.ids.anchor.expire(clock);
+            self.ids.anchor_line.expire(clock);
         }
         self.holder.publish(clock.now().millis());
         step
     }
 
     pub(crate) fn release(&mut self, mut store: impl Backend) {
-        self.holder.release(&mut store, Word::close_all(&self.ids.words, &self.ids.layout())).ok();
+        self.holder.release(&mut store, self.words.close(&self.ids.layout())).ok();
     }
 }
 

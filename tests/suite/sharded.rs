@@ -221,3 +221,19 @@ fn a_shard_goes_on_in_its_tick_after_a_look_at_the_wall_clock() {
     time.advance(std::time::Duration::from_micros(1));
     assert_eq!(second.try_next_id().unwrap().get(), before.get() + 1);
 }
+
+#[test]
+fn a_run_in_hand_stops_at_a_close_on_each_real_clock() {
+    for clock in [Clock::precise(), Clock::coarse()] {
+        // A long tick, so that the runs are still current after the close.
+        let layout = Layout::builder().epoch_millis(own_layout().epoch_millis()).tick(millis(200));
+        let builder = Generator::builder().layout(layout.build().unwrap()).workers(0..3);
+        let ids = builder.clock(clock).build_sharded(2).unwrap();
+        let mut shard = ids.take_shard().unwrap();
+        assert_rising(&take(4, || shard.next_id()));
+        assert_rising(&take(4, || ids.next_id()));
+        ids.close().unwrap();
+        assert_fails(shard.next_id(), Closed, &[]);
+        assert_fails(ids.next_id(), Closed, &[]);
+    }
+}
