@@ -1,4 +1,4 @@
-//! Switches `src/sync.rs` to loom. The cfg is private, so a user's own `--cfg loom` breaks nothing.
+//! Switches `src/sys/sync.rs` to loom. The cfg is private, so a user's own `--cfg loom` breaks nothing.
 
 fn main() {
     println!("cargo::rustc-cfg=flakegen_loom");

@@ -5,17 +5,17 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use crate::clock::Clock;
-use crate::date::Date;
 use crate::error::{Error, Reason, Result};
-use crate::fork::Process;
 use crate::generator::Generator;
 use crate::generator::fixed::Fixed;
 use crate::generator::line::{Line, Words};
 use crate::generator::permit::{NO_CEILING, Permit, WorkerSource};
+use crate::generator::sharded::{self, ShardedGenerator};
 use crate::generator::slow_path::Shared;
+use crate::human::date::Date;
 use crate::layout::Layout;
 use crate::lease::{Lease, Served};
-use crate::sharded::{self, ShardedGenerator};
+use crate::sys::fork::Process;
 
 /// Builds a [`Generator`] or a [`ShardedGenerator`]. Only the worker ids have no default.
 ///

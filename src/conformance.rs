@@ -27,7 +27,7 @@ const RACERS: usize = 6;
 /// The store's own, or [`ErrorKind::StoreData`] with the rule that it broke.
 pub fn check(open: impl Fn() -> Result<Store>) -> Result<()> {
     let stores = (0..RACERS).map(|_| open()).collect::<Result<Vec<_>>>()?;
-    let name = |part: &str| format!("check_{:016x}_{part}", crate::backoff::random());
+    let name = |part: &str| format!("check_{:016x}_{part}", crate::sys::backoff::random());
     let [mut writer, mut reader] = [0, 1].map(|index| stores[index].client(Queue::General));
     records(&mut writer, &mut reader, &name("records"))?;
     keys(&mut writer, &name("keys"))?;

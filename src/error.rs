@@ -4,7 +4,7 @@ use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
 
-use crate::date::Date;
+use crate::human::date::Date;
 
 pub(crate) type Result<T> = std::result::Result<T, Error>;
 
@@ -243,7 +243,7 @@ pub(crate) struct Quoted<'a>(pub &'a str);
 
 impl fmt::Display for Quoted<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        if crate::pasted::holds_password(self.0) {
+        if crate::human::pasted::holds_password(self.0) {
             return f.write_str("(a URL with a password)");
         }
         let shown = &self.0[..self.0.floor_char_boundary(64)];

@@ -49,54 +49,46 @@
 //! | `tracing` | events about leases, counters and stores |
 //! | `cli` | the `flakegen` command |
 
-mod backfill;
-mod backoff;
+mod adapters;
 mod builder;
 mod clock;
 mod conformance;
-mod date;
 mod error;
-mod fill;
-mod fork;
 mod generator;
+mod human;
 mod id;
-mod integrations;
 mod layout;
 mod lease;
-mod pasted;
 mod segment;
-mod sharded;
 mod store;
-mod sync;
-mod text;
-mod threads;
-mod typed;
-mod worker;
+mod sys;
+#[cfg(any(feature = "ulid", feature = "uuid"))]
+mod uuids;
 
-pub use backfill::Backfill;
+#[doc(hidden)]
+pub use adapters::private as __private;
+#[cfg(feature = "serde")]
+pub use adapters::serde;
 pub use builder::GeneratorBuilder;
 pub use clock::{Clock, ManualClock};
 pub use error::{Error, ErrorKind};
+pub use generator::backfill::Backfill;
+pub use generator::sharded::{Shard, ShardedGenerator};
+pub use generator::worker::{worker_from_env, worker_from_pod_name};
 pub use generator::{Generator, Status};
 pub use id::Id;
-#[doc(hidden)]
-pub use integrations::private as __private;
-#[cfg(feature = "serde")]
-pub use integrations::serde;
-#[cfg(feature = "ulid")]
-pub use integrations::ulid;
-#[cfg(feature = "uuid")]
-pub use integrations::uuid;
+pub use id::text::{Format, IdText};
 #[cfg(feature = "opaque")]
-pub use integrations::{opaque::Opaque, opaque_keys::OpaqueKeys};
+pub use id::{opaque::Opaque, opaque_keys::OpaqueKeys};
 pub use layout::{Layout, LayoutBuilder, Parts};
 pub use lease::{Lease, WorkerRecord};
 pub use segment::{CounterRecord, Segments, SegmentsBuilder, SegmentsStatus};
-pub use sharded::{Shard, ShardedGenerator};
 pub use store::Store;
-pub use text::{Format, IdText};
-pub use threads::on_thread_start;
-pub use worker::{worker_from_env, worker_from_pod_name};
+pub use sys::threads::on_thread_start;
+#[cfg(feature = "ulid")]
+pub use uuids::ulid;
+#[cfg(feature = "uuid")]
+pub use uuids::uuid;
 
 /// For a store of your own: implement [`Backend`](backend::Backend), open it with
 /// [`Store::with_backend`], and test it with [`check`](backend::check).

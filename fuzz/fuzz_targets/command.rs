@@ -2,13 +2,11 @@
 
 #![no_main]
 
-#[path = "../../src/date.rs"]
-#[expect(dead_code, reason = "the command's own source")]
-mod date;
+#[path = "../../src/human/mod.rs"]
+#[allow(dead_code)]
+mod human;
 #[path = "../../src/bin/flakegen/find.rs"]
 mod find;
-#[path = "../../src/pasted.rs"]
-mod pasted;
 #[path = "../../src/bin/flakegen/when.rs"]
 #[expect(dead_code, reason = "the command's own source")]
 mod when;

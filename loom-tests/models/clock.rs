@@ -7,8 +7,8 @@ use super::{LAYOUT, START, TICK, both, check, manual};
 use crate::clock::Timer;
 use crate::clock::anchor::Window;
 use crate::clock::ticker::Ticker;
-use crate::fork::Process;
 use crate::generator::line::Line;
+use crate::sys::fork::Process;
 use crate::{Clock, ErrorKind, ManualClock};
 
 #[test]

@@ -3,9 +3,9 @@
 use super::trust::Trust;
 use super::{Reading, RunningClock, SLACK_MICROS, Timer, WINDOW_MICROS, tsc};
 use crate::layout::Layout;
-use crate::sync::atomic::Ordering::{Acquire, Relaxed, Release};
-use crate::sync::atomic::{AtomicU64, fence};
-use crate::sync::unlikely;
+use crate::sys::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use crate::sys::sync::atomic::{AtomicU64, fence};
+use crate::sys::sync::unlikely;
 
 // What `state` can hold besides a base that the ticker published. They are above every ID.
 const READ_CPU: u64 = u64::MAX;
@@ -171,7 +171,7 @@ impl Anchor {
     pub(crate) fn expire(&self, clock: &RunningClock, scale: &Scale) {
         let mut version = self.version();
         while self.version.compare_exchange(version, version + 1, Acquire, Relaxed).is_err() {
-            crate::sync::thread::yield_now();
+            crate::sys::sync::thread::yield_now();
             version = self.version();
         }
         fence(Release);

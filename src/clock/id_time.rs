@@ -2,8 +2,8 @@
 
 use std::time::Duration;
 
-use crate::sync::atomic::AtomicU64;
-use crate::sync::atomic::Ordering::Relaxed;
+use crate::sys::sync::atomic::AtomicU64;
+use crate::sys::sync::atomic::Ordering::Relaxed;
 
 /// A step forward by more than this is a *leap*.
 const LEAP_MICROS: u64 = 60_000_000;

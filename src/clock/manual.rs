@@ -6,8 +6,8 @@ use std::time::Duration;
 
 use super::id_time::IdTime;
 use super::micros;
-use crate::sync::atomic::AtomicU64;
-use crate::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use crate::sys::sync::atomic::AtomicU64;
+use crate::sys::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
 /// The time behind [`Clock::manual`](super::Clock::manual). Clones share it.
 ///

@@ -19,8 +19,8 @@ use ticker::Ticker;
 use trust::Trust;
 
 use crate::error::Result;
-use crate::fork::Process;
-use crate::sync::unlikely;
+use crate::sys::fork::Process;
+use crate::sys::sync::unlikely;
 
 /// How long an anchor lasts, and so how late a forward step of the wall clock can be seen.
 const WINDOW_MICROS: u64 = 90_000;

@@ -5,10 +5,10 @@ use std::time::Duration;
 
 use super::WINDOW_MICROS;
 use crate::error::Result;
-use crate::fork::Process;
-use crate::sync::atomic::AtomicU64;
-use crate::sync::atomic::Ordering::{Acquire, Relaxed, Release};
-use crate::sync::{lock, thread};
+use crate::sys::fork::Process;
+use crate::sys::sync::atomic::AtomicU64;
+use crate::sys::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use crate::sys::sync::{lock, thread};
 
 /// How many milliseconds the thread runs on after an anchor. Waking it costs a caller a system
 /// call, so it outlasts the window and bridges a short lull too.
@@ -44,7 +44,7 @@ impl Ticker {
             std::thread::sleep(Duration::from_micros(1000 - super::wall_micros() % 1000));
             super::wall_micros()
         };
-        let handle = crate::threads::spawn("flakegen-ticker", move || {
+        let handle = crate::sys::threads::spawn("flakegen-ticker", move || {
             loop {
                 ticker.round(next_milli);
             }

@@ -6,7 +6,7 @@ use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 
 use super::{Reading, SLACK_MICROS, WINDOW_MICROS};
-use crate::sync::unlikely;
+use crate::sys::sync::unlikely;
 
 /// For how long the wall clock is read each millisecond once the counter has disagreed with it.
 const DISTRUST_MICROS: u64 = 60_000_000;

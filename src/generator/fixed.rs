@@ -7,9 +7,9 @@ use super::line::Words;
 use super::permit::WorkerSource;
 use crate::clock::RunningClock;
 use crate::error::{Error, ErrorKind, Result};
-use crate::fork::Process;
 use crate::layout::Layout;
-use crate::sync::lock;
+use crate::sys::fork::Process;
+use crate::sys::sync::lock;
 
 /// An entry outlives its generators, so that the next one continues where they stopped.
 struct Entry {

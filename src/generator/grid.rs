@@ -2,8 +2,8 @@
 
 use std::ops::Range;
 
-use crate::fill;
 use crate::id::Id;
+use crate::id::fill;
 use crate::layout::Layout;
 
 /// No service takes as many single IDs, unless in a tight loop.

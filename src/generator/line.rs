@@ -10,8 +10,8 @@ use super::word::{CLOSED, Word};
 use crate::clock::RunningClock;
 use crate::clock::anchor::{Anchor, Calibration};
 use crate::clock::ticker::Listener;
-use crate::fork::StopInChild;
 use crate::layout::Layout;
+use crate::sys::fork::StopInChild;
 
 /// A word and an anchor, so placed that all which a call reads of them to start a tick, and all
 /// that it writes, is one cache line.

@@ -1,14 +1,19 @@
-//! The generator. One `next_id` reads from top to bottom here, its change of tick included.
+//! Making Snowflake IDs: the generator, its shards, fixed worker ids, and IDs for old rows.
+//!
+//! One `next_id` reads from top to bottom in this file.
 
+pub(crate) mod backfill;
 pub(crate) mod fixed;
 pub(crate) mod grid;
 pub(crate) mod line;
 pub(crate) mod permit;
+pub(crate) mod sharded;
 pub(crate) mod slow_path;
 mod status;
 mod tick_start;
 pub(crate) mod wait;
 pub(crate) mod word;
+pub(crate) mod worker;
 
 use std::fmt;
 use std::sync::Arc;
@@ -25,7 +30,7 @@ use crate::clock::anchor::{Anchor, Scale};
 use crate::error::Result;
 use crate::id::Id;
 use crate::layout::Layout;
-use crate::sync::{Race, unlikely};
+use crate::sys::sync::{Race, unlikely};
 
 /// Issues unique, rising IDs to any number of threads, without a lock.
 ///

@@ -6,8 +6,8 @@ use std::sync::Arc;
 
 use crate::error::{Error, Result};
 use crate::layout::Layout;
-use crate::sync::atomic::AtomicU64;
-use crate::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use crate::sys::sync::atomic::AtomicU64;
+use crate::sys::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
 /// The ceiling of worker ids that are not leased.
 pub(crate) const NO_CEILING: u64 = u64::MAX;

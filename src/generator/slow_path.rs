@@ -12,9 +12,9 @@ use super::word::{CLOSED, Word};
 use crate::clock::anchor::Window;
 use crate::clock::{Reading, RunningClock};
 use crate::error::{Error, Reason, Result};
-use crate::fork::Process;
 use crate::id::Id;
 use crate::layout::Layout;
+use crate::sys::fork::Process;
 
 /// What the clones and shards of one built generator have in common, off the fast path.
 pub(crate) struct Shared {

@@ -4,8 +4,8 @@ use std::ops::Range;
 
 use super::grid::Grid;
 use crate::layout::Layout;
-use crate::sync::atomic::Ordering::Relaxed;
-use crate::sync::atomic::{AtomicBool, AtomicU64};
+use crate::sys::sync::atomic::Ordering::Relaxed;
+use crate::sys::sync::atomic::{AtomicBool, AtomicU64};
 
 /// A closed word. It is above every ID, so no path accepts it.
 pub(super) const CLOSED: u64 = u64::MAX;

@@ -4,8 +4,8 @@ use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use super::Layout;
 use super::parts::{MAX_NAME, MAX_PARTS, RESERVED, WorkerParts};
-use crate::date::Date;
 use crate::error::{Error, Result};
+use crate::human::date::Date;
 
 const START_OF_1971: u64 = 31_536_000_000;
 const START_OF_9999: u64 = 253_370_764_800_000;

@@ -14,8 +14,8 @@ pub use builder::LayoutBuilder;
 pub use parts::Parts;
 use parts::WorkerParts;
 
-use crate::date::Date;
 use crate::error::{Error, ErrorKind, Quoted, Result};
+use crate::human::date::Date;
 use crate::id::Id;
 
 /// The shape of an ID: a time field on top, and below it a worker id and a sequence number.

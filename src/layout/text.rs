@@ -9,9 +9,9 @@ use jiff::fmt::temporal::Pieces;
 use jiff::tz::Offset;
 
 use super::{Layout, LayoutBuilder};
-use crate::date::{self, Date};
 use crate::error::{Error, Quoted, Result};
-use crate::pasted;
+use crate::human::date::{self, Date};
+use crate::human::pasted;
 
 const MAX_TEXT: usize = 1024;
 const EXAMPLE: &str = "time=41,worker=10,sequence=12,epoch=2024-01-01,tick=1ms";

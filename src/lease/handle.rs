@@ -8,9 +8,9 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use crate::error::{Error, Result};
-use crate::fork::Process;
 use crate::generator::permit::{LeaseReport, WorkerSource};
-use crate::sync::{lock, thread};
+use crate::sys::fork::Process;
+use crate::sys::sync::{lock, thread};
 
 /// A failure this old says nothing about the store: the process must have been frozen since.
 const STALE_MILLIS: u64 = 3_000;
@@ -95,7 +95,7 @@ impl RenewerHandle {
         work: impl FnOnce() -> Result<()> + Send + 'static,
     ) -> Result<Self> {
         let (sender, released) = mpsc::channel();
-        let thread = crate::threads::spawn("flakegen-lease", move || _ = sender.send(work()))?;
+        let thread = crate::sys::threads::spawn("flakegen-lease", move || _ = sender.send(work()))?;
         let (thread, released) =
             (AssertUnwindSafe(thread.thread().clone()), Mutex::new(Some(released)));
         Ok(Self { signals, thread, released, process, waits_on_drop })

@@ -23,12 +23,12 @@ use records::Namespace;
 use renewer::Renewer;
 pub(crate) use renewer::Served;
 
-use crate::backoff;
 use crate::clock::RunningClock;
 use crate::error::{Error, Result};
 use crate::generator::permit::Permit;
 use crate::layout::Layout;
 use crate::store::{Client, Queue, Store};
+use crate::sys::backoff;
 
 const MAX_TTL: Duration = Duration::from_secs(24 * 3600);
 /// Without `max_wait`, the longest quarantine that `build` waits out for other holders' longer ttls.

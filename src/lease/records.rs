@@ -195,7 +195,7 @@ impl fmt::Display for Namespace {
 
 /// A name that no other holder has: a 128-bit token, and the pid and host for people.
 pub(super) fn new_holder_name() -> String {
-    let [high, low] = [(); 2].map(|()| crate::backoff::random());
+    let [high, low] = [(); 2].map(|()| crate::sys::backoff::random());
     let host: String = host_name().chars().filter(char::is_ascii_graphic).take(64).collect();
     format!("{high:016x}{low:016x}/{}/{host}", std::process::id())
 }

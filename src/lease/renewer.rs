@@ -8,16 +8,16 @@ use super::choice::CLOCK_TOLERANCE_MILLIS;
 use super::handle::Signals;
 use super::java::LeafNode;
 use super::protocol::{Holder, Outcome, check_clock};
-use crate::backoff::Backoff;
 use crate::clock::{Reading, RunningClock};
-use crate::date::Date;
 use crate::error::{Error, ErrorKind, Result};
-use crate::fork::Process;
 use crate::generator::fixed;
 use crate::generator::line::{Line, Words};
+use crate::human::date::Date;
 use crate::layout::Layout;
 use crate::store::Client;
 use crate::store::backend::Backend;
+use crate::sys::backoff::Backoff;
+use crate::sys::fork::Process;
 
 /// How often a full pool is read again, in case a worker id is released early.
 const POLL: Duration = Duration::from_millis(200);

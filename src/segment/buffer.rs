@@ -4,9 +4,9 @@ use std::ops::Range;
 
 use crossbeam_utils::CachePadded;
 
-use crate::sync::atomic::AtomicU64;
-use crate::sync::atomic::Ordering::{Acquire, Relaxed, Release};
-use crate::sync::{Race, unlikely};
+use crate::sys::sync::atomic::AtomicU64;
+use crate::sys::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use crate::sys::sync::{Race, unlikely};
 
 /// Numbers are taken only by a compare-and-swap that raises `next`, so none is taken twice and
 /// they rise. The rest makes sure that what is taken was granted, and that nothing granted is lost:

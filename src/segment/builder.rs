@@ -8,9 +8,9 @@ use super::loader::Loader;
 use super::refill::{Refill, Step};
 use super::source::{Key, Series, Source};
 use crate::error::{Error, ErrorKind, Result};
-use crate::fork::Process;
 use crate::store::{self, Queue, Store};
-use crate::sync::lock;
+use crate::sys::fork::Process;
+use crate::sys::sync::lock;
 
 const DEFAULT_STEP: u64 = 1_000;
 const DEFAULT_MAX_STEP: u64 = 100_000_000;
@@ -141,7 +141,7 @@ impl SegmentsBuilder {
     /// - [`ErrorKind::CounterEnded`] and [`ErrorKind::Store`].
     pub fn build(self) -> Result<Segments> {
         self.check()?;
-        crate::backoff::retry(self.max_wait, || self.build_once())
+        crate::sys::backoff::retry(self.max_wait, || self.build_once())
     }
 
     fn build_once(&self) -> Result<Segments> {

@@ -8,11 +8,11 @@ use std::sync::{Arc, Mutex, OnceLock, Weak};
 use std::time::Duration;
 
 use super::refill::Refill;
-use crate::backoff::Backoff;
 use crate::error::Result;
-use crate::fork::Process;
 use crate::store::{Queue, Store};
-use crate::sync::{lock, thread};
+use crate::sys::backoff::Backoff;
+use crate::sys::fork::Process;
+use crate::sys::sync::{lock, thread};
 
 /// The threads end when the last counter drops this.
 pub(super) struct Loader {
@@ -77,7 +77,7 @@ impl Threads {
 
     fn start(self: &Arc<Self>, queue: Queue) -> Result<()> {
         let own = Arc::clone(self);
-        let thread = crate::threads::spawn("flakegen-loader", move || own.serve(queue))?;
+        let thread = crate::sys::threads::spawn("flakegen-loader", move || own.serve(queue))?;
         // It may have missed a wake-up before it could be found here.
         self.waker(queue).thread.get_or_init(|| thread.thread().clone()).unpark();
         Ok(())

@@ -20,8 +20,8 @@ pub use status::{CounterRecord, SegmentsStatus};
 use wait::Filling;
 
 use crate::error::{Reason, Result};
-use crate::fork::Process;
 use crate::id::Id;
+use crate::sys::fork::Process;
 
 /// Small consecutive numbers from a named counter in a [`Store`](crate::Store).
 ///

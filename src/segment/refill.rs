@@ -9,10 +9,10 @@ use std::time::{Duration, Instant};
 
 use super::buffer::Buffer;
 use super::source::Source;
-use crate::backoff::Backoff;
 use crate::error::{Error, ErrorKind, Result};
 use crate::store::Queue;
-use crate::sync::lock;
+use crate::sys::backoff::Backoff;
+use crate::sys::sync::lock;
 
 /// A range should last about this long, which is then also the outage that it bridges.
 const HORIZON: Duration = Duration::from_secs(10);

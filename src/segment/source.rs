@@ -26,7 +26,7 @@ impl Series {
 
     pub(super) fn write(self, positions: Range<u64>, ids: &mut [Id]) -> usize {
         let count = (positions.end - positions.start) as usize;
-        crate::fill::write(&mut ids[..count], self.id(positions.start).bits(), self.stride);
+        crate::id::fill::write(&mut ids[..count], self.id(positions.start).bits(), self.stride);
         count
     }
 

@@ -5,7 +5,7 @@ use super::refill::Counts;
 use crate::error::{Error, Result};
 use crate::store::counter::Counter;
 use crate::store::{Queue, Store};
-use crate::sync::lock;
+use crate::sys::sync::lock;
 
 /// The state of a [`Segments`] handle at one moment. Taking it does no I/O and uses up no number.
 #[derive(Clone, Debug)]

@@ -9,7 +9,7 @@ use super::Segments;
 use super::refill::Order;
 use crate::error::{Error, ErrorKind, Result};
 use crate::id::Id;
-use crate::sync::lock;
+use crate::sys::sync::lock;
 
 /// Fills a slice in steps that never block, so that the caller can wait in its own way.
 pub(crate) struct Filling<'a> {

@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 use super::connection::Connection;
 use super::session::{Hosts, Session};
 use crate::error::{Error, Result};
-use crate::sync::lock;
+use crate::sys::sync::lock;
 
 /// A request waits only behind others of its queue.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -111,7 +111,7 @@ impl Dispatcher {
             let mut session = Session::new(hosts);
             jobs.into_iter().for_each(|job| job(&mut session));
         };
-        let started = crate::threads::spawn("flakegen-store", serve);
+        let started = crate::sys::threads::spawn("flakegen-store", serve);
         started.map(|_| thread).inspect_err(|_| self.give_back(queue, None))
     }
 

@@ -25,8 +25,8 @@ use plain::Plain;
 use session::Hosts;
 
 use crate::error::{Error, Quoted, Result};
-use crate::fork::Process;
-use crate::sync::lock;
+use crate::sys::fork::Process;
+use crate::sys::sync::lock;
 
 const MAX_NAME: usize = 128;
 
@@ -86,7 +86,7 @@ impl Store {
         let (process, wait) = (Process::current()?, target.connect_wait);
         let dispatcher = AssertUnwindSafe(Dispatcher::new(Hosts::new(target)));
         let store = Self(Arc::new(Inner { dispatcher, process }));
-        crate::backoff::retry(wait, || store.client(Queue::General).call(|_| Ok(())))?;
+        crate::sys::backoff::retry(wait, || store.client(Queue::General).call(|_| Ok(())))?;
         Ok(store)
     }
 
@@ -189,7 +189,7 @@ impl Backend for Client {
 pub(crate) fn check_name(what: &str, name: &str) -> Result<()> {
     let problem = if !(1..=MAX_NAME).contains(&name.len()) {
         format!("must have 1 to {MAX_NAME} bytes")
-    } else if name.contains(char::is_control) || crate::pasted::trim(name) != name {
+    } else if name.contains(char::is_control) || crate::human::pasted::trim(name) != name {
         // Taking "orders " as a second name would quietly start a second series of the same IDs.
         "has a control character, or a space or quote at one end".to_owned()
     } else {

@@ -7,9 +7,9 @@ use std::sync::{Arc, Mutex, mpsc};
 use std::time::{Duration, Instant};
 
 use super::connection::{Connection, Target};
-use crate::backoff::Backoff;
 use crate::error::{Error, Fault, Result};
-use crate::sync::lock;
+use crate::sys::backoff::Backoff;
+use crate::sys::sync::lock;
 
 /// How long one host may take before the next is tried beside it.
 const HEAD_START: Duration = Duration::from_millis(200);
@@ -64,7 +64,7 @@ impl Hosts {
             let mut wait = 2 * timeout;
             if let Some(host) = untried.next() {
                 let (hosts, sender) = (Arc::clone(self), sender.clone());
-                crate::threads::spawn("flakegen-connect", move || {
+                crate::sys::threads::spawn("flakegen-connect", move || {
                     sender.send((host, (hosts.target.connect)(host, timeout))).ok();
                 })?;
                 wait = HEAD_START;

@@ -3,7 +3,7 @@
 use super::backends;
 use super::connection::Target;
 use crate::error::{Error, Result};
-use crate::pasted;
+use crate::human::pasted;
 
 const MAX_URL: usize = 8192;
 

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use crate::clock::anchor::Window;
 use crate::clock::id_time::IdTime;
-use crate::fork::Process;
+use crate::sys::fork::Process;
 use crate::{Clock, Generator, Id, ManualClock};
 
 const START: u64 = 1_800_000_000_000;

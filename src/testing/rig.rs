@@ -11,7 +11,6 @@ use std::sync::Mutex;
 use loom::sync::Mutex;
 
 use crate::error::Result;
-use crate::fork::Process;
 use crate::generator::line::Words;
 use crate::generator::permit::WorkerSource;
 use crate::generator::slow_path::Shared;
@@ -19,6 +18,7 @@ use crate::lease::choice::Blocks;
 use crate::lease::protocol::{Holder, Outcome};
 use crate::lease::records::{Namespace, Record};
 use crate::store::backend::{Backend, Expected};
+use crate::sys::fork::Process;
 use crate::{Clock, Generator, Layout, ManualClock};
 
 pub(crate) struct Rig {

@@ -2,7 +2,7 @@ use std::time::Duration;
 
 use crate::segment::buffer::Buffer;
 use crate::segment::refill::Step;
-use crate::sync::lock;
+use crate::sys::sync::lock;
 use crate::{Segments, Store};
 
 #[test]

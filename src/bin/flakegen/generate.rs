@@ -110,5 +110,6 @@ pub fn parse_run(text: &str) -> Result<Range<u64>, &'static str> {
 }
 
 fn parse_ttl(text: &str) -> Result<Duration, &'static str> {
-    crate::date::parse_duration(text).ok_or("expected a length with its unit, as in 500ms or 10s")
+    crate::human::date::parse_duration(text)
+        .ok_or("expected a length with its unit, as in 500ms or 10s")
 }

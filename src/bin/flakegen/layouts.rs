@@ -4,8 +4,8 @@ use std::io::IsTerminal;
 
 use flakegen::Layout;
 
-use crate::date::Date;
 use crate::failure::{Outcome, warn};
+use crate::human::date::Date;
 use crate::output;
 
 /// A program that reads the list goes on getting the one that it was written for.

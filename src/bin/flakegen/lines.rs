@@ -5,7 +5,7 @@ use std::io::{self, BufRead, BufReader, BufWriter, StdoutLock, Write};
 use encoding_rs_io::DecodeReaderBytes;
 
 use crate::failure::{Failure, Outcome};
-use crate::pasted;
+use crate::human::pasted;
 
 pub const MAX_LINE: usize = 1024;
 

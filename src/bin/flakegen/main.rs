@@ -1,10 +1,8 @@
 //! The `flakegen` command. It uses only the library's public API.
 
-// Shared as source, since neither belongs in that API.
-#[path = "../../date.rs"]
-mod date;
-#[path = "../../pasted.rs"]
-mod pasted;
+// Shared as source, since it does not belong in that API.
+#[path = "../../human/mod.rs"]
+mod human;
 
 mod backfill;
 mod convert;

@@ -4,7 +4,7 @@ use clap::Args;
 use flakegen::Store;
 
 use crate::failure::{Failure, warn};
-use crate::pasted;
+use crate::human::pasted;
 
 const VARIABLE: &str = "FLAKEGEN_STORE";
 

@@ -7,7 +7,8 @@ use flakegen::Error;
 use flakegen::uuid::{self, Uuid};
 
 use crate::failure::Outcome;
-use crate::{output, pasted};
+use crate::human::pasted;
+use crate::output;
 
 #[derive(Args)]
 pub struct Uuids {

@@ -9,8 +9,8 @@ use jiff::fmt::rfc2822;
 use jiff::fmt::temporal::{DateTimeParser, Pieces};
 use jiff::tz::TimeZone;
 
-use crate::date::Date;
-use crate::pasted;
+use crate::human::date::Date;
+use crate::human::pasted;
 
 const FORMS: &str =
     "write it as 2026-03-04, 2026-03-04T12:00+08:00, Unix seconds or milliseconds, or now";

@@ -5,8 +5,8 @@ use std::time::UNIX_EPOCH;
 use clap::{Args, Subcommand};
 use flakegen::{Store, WorkerRecord};
 
-use crate::date::Date;
 use crate::failure::{Failure, Outcome};
+use crate::human::date::Date;
 use crate::output;
 use crate::store::StoreArg;
 

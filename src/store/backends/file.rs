@@ -8,12 +8,12 @@ use std::time::{Duration, Instant};
 
 use super::memory::Slots;
 use super::paths;
-use crate::backoff::Backoff;
 use crate::error::{Error, Fault, Result};
 use crate::store::backend::{Backend, Expected};
 use crate::store::connection::{COUNTER_LOCK_WAIT, Connection, DEFAULT_TIMEOUT, Target};
 use crate::store::counter::{Advance, Counter, Counters};
 use crate::store::record;
+use crate::sys::backoff::Backoff;
 
 /// Room for the records of about half a million worker ids.
 const MAX_FILE_MIB: u64 = 64;

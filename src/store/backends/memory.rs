@@ -8,7 +8,7 @@ use crate::error::Result;
 use crate::store::backend::{Backend, Expected};
 use crate::store::connection::Target;
 use crate::store::plain::Plain;
-use crate::sync::lock;
+use crate::sys::sync::lock;
 
 pub(crate) fn target() -> Target {
     let memory = Memory::default();

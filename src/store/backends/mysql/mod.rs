@@ -19,7 +19,7 @@ use crate::error::{Error, Fault, Result};
 use crate::store::backend::{Backend, Expected, Server};
 use crate::store::connection::{Connection, Target, WorkerTable};
 use crate::store::counter::{Advance, Counter, Counters};
-use crate::sync::lock;
+use crate::sys::sync::lock;
 
 const DUPLICATE_KEY: u16 = 1062;
 const NO_SUCH_TABLE: u16 = 1146;
@@ -33,7 +33,7 @@ pub(crate) fn target(rest: &str) -> Result<Target> {
     let mut address = Address::parse(rest)?;
     let login = Login::parse(&mut address)?;
     let writes = Arc::new(Writes {
-        mark: format!("/* flakegen {:016x} */", crate::backoff::random()),
+        mark: format!("/* flakegen {:016x} */", crate::sys::backoff::random()),
         abandoned: Default::default(),
     });
     let connect = move |host, timeout| MySql::connect(&login, &writes, host, timeout);

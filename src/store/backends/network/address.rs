@@ -8,8 +8,8 @@ use std::time::Duration;
 use percent_encoding::percent_decode_str;
 
 use crate::error::{Error, Result};
+use crate::human::{date, pasted};
 use crate::store::connection::{DEFAULT_TIMEOUT, Target};
-use crate::{date, pasted};
 
 const MAX_HOSTS: usize = 32;
 

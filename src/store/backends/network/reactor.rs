@@ -5,7 +5,7 @@ use std::time::Duration;
 use tokio::runtime::{Builder, Runtime};
 
 use crate::error::{Error, Result};
-use crate::threads::run_hook;
+use crate::sys::threads::run_hook;
 
 pub(crate) struct Reactor {
     /// `None` only while it drops.

@@ -6,7 +6,7 @@
 use std::collections::VecDeque;
 use std::sync::Mutex;
 
-use crate::sync::lock;
+use crate::sys::sync::lock;
 
 /// Takes [`Abandoned::marks`].
 pub(super) const CANCEL: &str = "SELECT pg_cancel_backend(pid) FROM pg_stat_activity
@@ -17,7 +17,7 @@ const KEPT: usize = 16;
 
 /// The first line of each statement of one connection, by which the server can find it.
 pub(super) fn new_mark() -> String {
-    format!("/* flakegen {:016x} */", crate::backoff::random())
+    format!("/* flakegen {:016x} */", crate::sys::backoff::random())
 }
 
 /// The marks of a store's latest connections that gave up. They stay after a cancel, since that may

@@ -10,7 +10,7 @@ use super::node::{self, Login, Node, Survey};
 use crate::error::{Error, Fault, Quoted, Result};
 use crate::store::backends::network::address::{Address, Host, decode, malformed};
 use crate::store::backends::network::tls::Tls;
-use crate::sync::lock;
+use crate::sys::sync::lock;
 
 const PORT: u16 = 6379;
 const SENTINEL_PORT: u16 = 26379;

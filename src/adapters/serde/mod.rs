@@ -32,7 +32,7 @@ use serde::ser::{Serialize, Serializer};
 
 use crate::error::Error;
 use crate::id::Id;
-use crate::text::Format;
+use crate::id::text::Format;
 
 impl Serialize for Id {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {

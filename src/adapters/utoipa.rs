@@ -6,7 +6,7 @@ use crate::id::Id;
 
 /// The schema of a plain ID, or of one with this prefix.
 pub fn openapi_schema(prefix: Option<&str>) -> RefOr<Schema> {
-    let [pattern, description, example] = crate::typed::describe(prefix);
+    let [pattern, description, example] = crate::id::typed::describe(prefix);
     let string = ObjectBuilder::new().schema_type(Type::String).pattern(Some(pattern));
     string.description(Some(description)).examples([example]).into()
 }

@@ -5,7 +5,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Mutex, MutexGuard, Weak};
 
 use crate::error::{Reason, Result};
-use crate::sync::lock;
+use crate::sys::sync::lock;
 
 // Relaxed: it is written only in a new child, while that has a single thread.
 static FORKS: AtomicU64 = AtomicU64::new(0);

@@ -3,7 +3,7 @@
 use std::env::{self, VarError};
 
 use crate::error::{Error, Quoted, Result};
-use crate::pasted;
+use crate::human::pasted;
 
 /// Reads a worker id from an environment variable.
 ///

@@ -8,7 +8,7 @@ use super::shard::{Claim, Run};
 use crate::generator::line::Line;
 use crate::generator::word::Word;
 use crate::id::Id;
-use crate::sync::unlikely;
+use crate::sys::sync::unlikely;
 
 /// The shard that this thread used last. It has no destructor, so reaching it needs no check.
 // One cache line.

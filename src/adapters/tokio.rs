@@ -42,7 +42,7 @@ async fn in_background<T: Send + 'static>(
     work: impl FnOnce(&dyn Fn() -> bool) -> Result<T> + Send + 'static,
 ) -> Result<T> {
     let (sender, outcome) = oneshot::channel();
-    crate::threads::spawn("flakegen-async", move || {
+    crate::sys::threads::spawn("flakegen-async", move || {
         let outcome = work(&|| sender.is_closed());
         sender.send(outcome).ok();
     })?;

@@ -24,9 +24,9 @@ pub use uuid::Uuid;
 
 use super::thread_state::{self, COUNTER_BITS, ThreadState, time_and_counter};
 use crate::error::Result;
-use crate::fork::Process;
-use crate::sync::lock;
-use crate::text::IdText;
+use crate::id::text::IdText;
+use crate::sys::fork::Process;
+use crate::sys::sync::lock;
 use crate::{Generator, Layout};
 
 /// The counter stands for the time within the millisecond, which has 10,000 units.

@@ -10,8 +10,8 @@ use crate::generator::line::ShardWords;
 use crate::generator::wait::{self, Filling};
 use crate::generator::word::Word;
 use crate::id::Id;
-use crate::sync::atomic::Ordering::{Acquire, Relaxed, Release};
-use crate::sync::unlikely;
+use crate::sys::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use crate::sys::sync::unlikely;
 
 /// One shard of a [`ShardedGenerator`](super::ShardedGenerator), owned outright: the fastest way
 /// to single IDs.

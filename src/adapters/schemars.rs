@@ -4,7 +4,7 @@ use crate::id::Id;
 
 /// The schema of a plain ID, or of one with this prefix.
 pub fn json_schema(prefix: Option<&str>) -> schemars::Schema {
-    let [pattern, description, example] = crate::typed::describe(prefix);
+    let [pattern, description, example] = crate::id::typed::describe(prefix);
     schemars::json_schema!({"type": "string", "pattern": pattern, "description": description, "examples": [example]})
 }
 

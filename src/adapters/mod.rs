@@ -1,14 +1,10 @@
-//! One file for each optional crate that IDs work with.
+//! IDs in other crates: serde, the ORMs, schemas and tokio, with one file for each.
 //!
 //! Where a typed ID needs the same, the file has a macro for `typed_id!` to call. It imports
 //! the prelude anew, since the caller may have an `Ok` or a `Result` of its own.
 
 #[cfg(feature = "diesel")]
 mod diesel;
-#[cfg(feature = "opaque")]
-pub(crate) mod opaque;
-#[cfg(feature = "opaque")]
-pub(crate) mod opaque_keys;
 #[cfg(feature = "postgres-types")]
 mod postgres;
 #[cfg(feature = "rusqlite")]
@@ -21,21 +17,15 @@ mod sea_orm;
 pub mod serde;
 #[cfg(feature = "sqlx")]
 mod sqlx;
-#[cfg(any(feature = "ulid", feature = "uuid"))]
-mod thread_state;
 #[cfg(feature = "tokio")]
 mod tokio;
-#[cfg(feature = "ulid")]
-pub mod ulid;
 #[cfg(feature = "utoipa")]
 mod utoipa;
-#[cfg(feature = "uuid")]
-pub mod uuid;
 
 /// What `typed_id!` expands to. It is no part of the API, and may change in any release.
 #[doc(hidden)]
 pub mod private {
-    pub use crate::typed::{check_prefix, parse, write};
+    pub use crate::id::typed::{check_prefix, parse, write};
 
     #[cfg(not(feature = "diesel"))]
     pub use crate::__without as with_diesel;

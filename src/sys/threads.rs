@@ -4,7 +4,7 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::{OnceLock, mpsc};
 
 use crate::error::{Error, ErrorKind, Result};
-use crate::sync::thread;
+use crate::sys::sync::thread;
 
 type Hook = Box<dyn Fn(&str) + Send + Sync>;
 

@@ -5,9 +5,9 @@ use std::fmt;
 use std::ops::Range;
 use std::time::{SystemTime, UNIX_EPOCH};
 
-use crate::date::Date;
 use crate::error::{Error, Result};
 use crate::generator::grid::Grid;
+use crate::human::date::Date;
 use crate::id::Id;
 use crate::layout::Layout;
 

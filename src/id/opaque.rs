@@ -6,10 +6,10 @@ use aes::Aes256;
 use fpe::ff1::{FF1, FlexibleNumeralString};
 
 use crate::error::{Error, Quoted, Result};
+use crate::human::pasted;
 use crate::id::Id;
-use crate::pasted;
-use crate::text::digits::{BASE62, from_base62, to_base62};
-use crate::text::{IdText, check_digits};
+use crate::id::text::digits::{BASE62, from_base62, to_base62};
+use crate::id::text::{IdText, check_digits};
 
 pub(super) const WIDTH: usize = 11;
 pub(super) const CODE_WIDTH: usize = 8;

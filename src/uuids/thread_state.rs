@@ -7,7 +7,7 @@ use rand::rngs::{StdRng, SysRng};
 use rand::{Rng, SeedableRng};
 
 use crate::error::{Error, ErrorKind, Result};
-use crate::fork::Process;
+use crate::sys::fork::Process;
 use crate::{Generator, Layout};
 
 pub(super) const COUNTER_BITS: u32 = 20;

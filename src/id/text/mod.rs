@@ -64,8 +64,9 @@ impl FromStr for Format {
     type Err = Error;
 
     fn from_str(text: &str) -> Result<Self> {
-        let is_named =
-            |format: &Self| format.to_string().eq_ignore_ascii_case(crate::pasted::trim(text));
+        let is_named = |format: &Self| {
+            format.to_string().eq_ignore_ascii_case(crate::human::pasted::trim(text))
+        };
         [Self::Decimal, Self::Base32, Self::Base62, Self::Hex]
             .into_iter()
             .find(is_named)

@@ -1,4 +1,13 @@
-//! The ID itself.
+//! The ID as a value: the number, its text forms, and typed and opaque IDs. Nothing here has a clock,
+//! a thread or a store.
+
+pub(crate) mod fill;
+#[cfg(feature = "opaque")]
+pub(crate) mod opaque;
+#[cfg(feature = "opaque")]
+pub(crate) mod opaque_keys;
+pub(crate) mod text;
+pub(crate) mod typed;
 
 use std::fmt;
 

@@ -3,7 +3,7 @@
 use super::opaque::{CODE_WIDTH, Opaque, WIDTH};
 use crate::error::{Error, Quoted, Result};
 use crate::id::Id;
-use crate::text::IdText;
+use crate::id::text::IdText;
 
 /// A set of [`Opaque`] mappings, of which one writes and all read. Needs the `opaque` feature.
 ///

@@ -4,7 +4,7 @@ use std::fmt;
 
 use crate::error::{Error, Quoted, Result};
 use crate::id::Id;
-use crate::text::Format;
+use crate::id::text::Format;
 
 /// Defines an 8-byte ID type that cannot be mixed up with another.
 ///
