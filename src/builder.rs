@@ -41,7 +41,6 @@ pub struct GeneratorBuilder {
 
 #[derive(Clone, Debug)]
 enum WorkerChoice {
-    One(u64),
     Run(Range<u64>),
     Leased(Lease),
 }
@@ -84,9 +83,8 @@ impl GeneratorBuilder {
     }
 
     /// Uses one fixed worker id, which no other process may use at the same time.
-    pub fn worker(mut self, worker: u64) -> Self {
-        self.workers = Some(WorkerChoice::One(worker));
-        self
+    pub fn worker(self, worker: u64) -> Self {
+        self.workers(crate::layout::only(worker))
     }
 
     /// Uses a run of fixed worker ids. Each adds a full sequence to every tick.
@@ -161,8 +159,7 @@ impl GeneratorBuilder {
         let workers = workers
             .ok_or_else(|| Error::config("no worker id: call worker(), workers() or lease()"))?;
         let count = match &workers {
-            WorkerChoice::One(worker) => layout.check_worker(*worker).map(|()| 1)?,
-            WorkerChoice::Run(run) => layout.check_workers(run).map(|()| run.end - run.start)?,
+            WorkerChoice::Run(run) => layout.count_workers(run)?,
             WorkerChoice::Leased(lease) => {
                 let count = (shards.unwrap_or(0) as u64).saturating_add(1);
                 lease.worker_count.unwrap_or(count)
@@ -180,8 +177,7 @@ impl GeneratorBuilder {
         };
 
         let (workers, permit, words): (Box<dyn WorkerSource>, _, _) = match workers {
-            WorkerChoice::One(first) | WorkerChoice::Run(Range { start: first, .. }) => {
-                let run = first..first + count;
+            WorkerChoice::Run(run) => {
                 let (fixed, words) = Fixed::claim(&layout, run.clone(), words, &clock, process)?;
                 (Box::new(fixed), Permit::new(&layout, run, NO_CEILING), words)
             }

@@ -1,20 +1,25 @@
 //! Checks that a store does what leases and counters need.
 
 use std::sync::Barrier;
-use std::time::{Duration, UNIX_EPOCH};
+use std::time::{Duration, Instant, UNIX_EPOCH};
 
 use crate::error::{Error, ErrorKind, Result};
 use crate::store::backend::Backend;
+use crate::store::connection::Connection;
 use crate::store::{Client, Queue};
 use crate::{Generator, Id, Lease, Segments, Store};
 
 const RACERS: usize = 6;
+const ROUND: Duration = Duration::from_millis(50);
+const ATOMIC: &str =
+    "a slot's comparison and write are one step, so of swaps that race on it, exactly one is true";
 
 /// Checks a store in a few seconds: its records, its swaps under races, and leases and counters on
 /// top of those. Each call of `open` must give a new handle on the same store.
 ///
 /// Use a store for tests: it writes under names that start with `check_`, and removes nothing. It
-/// cannot tell whether a write outlasts a power cut or a fail-over.
+/// cannot tell whether a write outlasts a power cut or a fail-over. A pass on the races is evidence,
+/// not proof: a gap between a swap's comparison and its write may be too short to be hit.
 ///
 /// ```
 /// let store = flakegen::Store::open("memory:")?; // or Store::with_backend(..)
@@ -29,11 +34,13 @@ pub fn check(open: impl Fn() -> Result<Store>) -> Result<()> {
     let stores = (0..RACERS).map(|_| open()).collect::<Result<Vec<_>>>()?;
     let name = |part: &str| format!("check_{:016x}_{part}", crate::sys::backoff::random());
     let [mut writer, mut reader] = [0, 1].map(|index| stores[index].client(Queue::General));
+    fresh_reads(&mut writer, &mut reader, &name("fresh"))?;
     records(&mut writer, &mut reader, &name("records"))?;
     keys(&mut writer, &name("keys"))?;
     largest_swap(&mut writer, &name("block"))?;
     clock_and_server(&mut writer, &mut reader, &name("server"))?;
     racing_swaps(&stores, &name("race"))?;
+    swaps_flat_out(&stores, &name("flat_out"))?;
     leases(&stores, &name("leases"))?;
     counters(&stores, &name("counter"))
 }
@@ -46,6 +53,20 @@ fn require(holds: bool, rule: &str) -> Result<()> {
 
 fn text(text: &str) -> Option<Vec<u8>> {
     Some(text.into())
+}
+
+/// It comes first, since a stale read would pass for a breach of any other rule.
+fn fresh_reads(writer: &mut Client, reader: &mut Client, key: &str) -> Result<()> {
+    for (old, new) in [(None, b"a"), (text("a"), b"b")] {
+        let before = [reader.read(key, 0..1)?, writer.read(key, 0..1)?];
+        if writer.compare_and_swap(key, &[(0, old)], new)? {
+            require(
+                reader.read(key, 0..1)? != before[0] && writer.read(key, 0..1)? != before[1],
+                "a read shows each write that was acknowledged before it, on any connection",
+            )?;
+        }
+    }
+    Ok(())
 }
 
 fn records(writer: &mut Client, reader: &mut Client, key: &str) -> Result<()> {
@@ -75,8 +96,17 @@ fn records(writer: &mut Client, reader: &mut Client, key: &str) -> Result<()> {
             "a slot matches only its very record",
         )?;
     }
-    let is_whole = writer.compare_and_swap(key, &[(2, text("a")), (0, text("x"))], b"c")?;
-    require(!is_whole, "a swap is true only if every slot matched")?;
+    // The slot that does not match is first, in the middle and last, both empty and not.
+    for (place, wrong) in [0, 1, 2].into_iter().flat_map(|n| [(n, (0, text("x"))), (n, (0, None))])
+    {
+        let mut expected = vec![(-10, text("a")), (10, text("a"))];
+        expected.insert(place, wrong);
+        let is_whole = writer.compare_and_swap(key, &expected, b"c")?;
+        require(!is_whole, "a swap is true only if every slot matched")?;
+        for slot in [-10, 10] {
+            writer.compare_and_swap(key, &[(slot, text("c"))], b"a")?;
+        }
+    }
     require(
         reader.read(key, 0..1)? == [(0, b"a".to_vec())],
         "a slot that does not match is left alone",
@@ -97,10 +127,14 @@ fn keys(store: &mut Client, stem: &str) -> Result<()> {
     let keys = ["", "a", "A", "a'b", "%", "_", "订单", &longest].map(|end| format!("{stem}{end}"));
     for key in &keys {
         require(
-            store.compare_and_swap(key, &[(0, None)], b"a")?,
+            store.compare_and_swap(key, &[(0, None)], key.as_bytes())?,
             "keys that differ in any byte are distinct",
         )?;
-        require(store.read(key, 0..9)?.len() == 1, "read gives the records of one key")?;
+    }
+    // Only now does each key that starts another have that other beside it.
+    for key in &keys {
+        let rule = "read gives the records of that very key, and not of those that start with it";
+        require(store.read(key, 0..9)? == [(0, key.clone().into())], rule)?;
     }
     let listed = store.list()?;
     require(keys.iter().all(|key| listed.contains(key)), "list gives every key")
@@ -149,11 +183,45 @@ fn racing_swaps(stores: &[Store], key: &str) -> Result<()> {
             let won = race(stores, |store| {
                 store.client(Queue::General).compare_and_swap(key, &[(slot, old.clone())], new)
             })?;
-            require(
-                won.iter().filter(|&&won| won).count() == 1,
-                "of swaps that race on a slot, exactly one is true",
-            )?;
+            require(won.iter().filter(|&&won| won).count() == 1, ATOMIC)?;
         }
+    }
+    Ok(())
+}
+
+/// Swaps that start together seldom meet in a short gap, so these run in a loop on the stores' own
+/// threads. Each counts a record up, or fills the slots one by one, and says which steps it won.
+fn swaps_flat_out(stores: &[Store], key: &str) -> Result<()> {
+    fn count_up(store: &mut dyn Connection, key: &str, _: i64) -> Result<Option<i64>> {
+        let old = store.read(key, -1..0)?.pop().map(|found| found.1);
+        let count = old.as_deref().and_then(|old| str::from_utf8(old).ok()?.parse().ok());
+        let count = count.unwrap_or(0_i64) + 1;
+        Ok(store
+            .compare_and_swap(key, &[(-1, old)], count.to_string().as_bytes())?
+            .then_some(count))
+    }
+    fn fill(store: &mut dyn Connection, key: &str, slot: i64) -> Result<Option<i64>> {
+        Ok(store.compare_and_swap(key, &[(slot, None)], b"a")?.then_some(slot))
+    }
+    for (step, most) in
+        [(count_up as fn(&mut dyn Connection, &str, i64) -> _, 1 << 20), (fill, 2_000)]
+    {
+        let mut won = Vec::new();
+        for round in 0..10 {
+            let lists = race(stores, |store| {
+                let (key, started) = (key.to_owned(), Instant::now());
+                store.client(Queue::General).call(move |store| {
+                    let steps = (round * most..(round + 1) * most)
+                        .take_while(|_| started.elapsed() < ROUND);
+                    steps
+                        .filter_map(|n| step(store, &key, n).transpose())
+                        .collect::<Result<Vec<_>>>()
+                })
+            })?;
+            won.extend(lists.concat());
+        }
+        won.sort_unstable();
+        require(won.is_sorted_by(|a, b| a < b), ATOMIC)?;
     }
     Ok(())
 }

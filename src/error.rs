@@ -162,7 +162,7 @@ impl Error {
     }
 
     /// The failure of a [`Backend`](crate::backend::Backend), from its driver's error or a text. Its
-    /// kind is [`ErrorKind::Store`].
+    /// kind is [`ErrorKind::Store`], and it is taken to be one that may pass.
     ///
     /// The message, and those of its sources, reach logs: they must hold no password.
     pub fn store(cause: impl Into<Box<dyn std::error::Error + Send + Sync>>) -> Self {
@@ -176,6 +176,12 @@ impl Error {
             }
         }
         Self::described(ErrorKind::Store, Some(Fault::Unreachable), message)
+    }
+
+    /// As [`store`](Self::store), for a failure that lasts until someone mends it, such as a wrong
+    /// password or a missing right. A start then fails at once, instead of waiting for the store.
+    pub fn store_refused(cause: impl Into<Box<dyn std::error::Error + Send + Sync>>) -> Self {
+        Self::store(cause).with_fault(Fault::Refused)
     }
 
     pub(crate) fn new(kind: ErrorKind, message: impl Into<String>) -> Self {

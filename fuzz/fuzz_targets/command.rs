@@ -3,7 +3,7 @@
 #![no_main]
 
 #[path = "../../src/human/mod.rs"]
-#[allow(dead_code)]
+#[expect(dead_code, reason = "the command's own source")]
 mod human;
 #[path = "../../src/bin/flakegen/find.rs"]
 mod find;

@@ -98,6 +98,9 @@ impl Clock {
         };
         // Counting 0.5% too many absorbs calibration error and slewing: ID time lags, by under 1 ms.
         let slow = |(timer, per_milli): (Timer, u64)| (timer, per_milli + per_milli / 200);
+        if !matches!(self.kind, Kind::Manual(_)) {
+            crate::sys::require_os()?;
+        }
         let _no_fork = process.hold_off_forks();
         let (source, (timer, counts_per_milli)) = match &self.kind {
             Kind::Precise => {
@@ -205,7 +208,7 @@ impl RunningClock {
         match (self.timer, self.manual()) {
             (Timer::Ticker(_), _) => 0,
             (_, Some(manual)) => manual.count(),
-            (_, None) => tsc::quanta().raw(),
+            (_, None) => tsc::read_best(),
         }
     }
 

@@ -52,8 +52,8 @@ impl Backfill {
     /// [`ErrorKind::InvalidConfig`](crate::ErrorKind::InvalidConfig) if `workers` is empty or does
     /// not fit the layout.
     pub fn new(layout: Layout, workers: Range<u64>) -> Result<Self> {
-        layout.check_workers(&workers)?;
-        let grid = Grid::new(&layout, workers.end - workers.start);
+        crate::sys::require_os()?;
+        let grid = Grid::new(&layout, layout.count_workers(&workers)?);
         Ok(Self { layout, workers, grid, ticks: HashMap::new(), now_millis: 0 })
     }
 

@@ -142,17 +142,19 @@ impl Layout {
         })
     }
 
-    pub(crate) fn check_worker(&self, worker: u64) -> Result<()> {
-        check_fits(ErrorKind::InvalidConfig, "worker id", worker, self.worker_bits)
+    pub(crate) const fn workers(&self) -> Range<u64> {
+        0..1 << self.worker_bits
     }
 
-    pub(crate) fn check_workers(&self, workers: &Range<u64>) -> Result<()> {
-        if workers.is_empty() {
-            return Err(Error::config(format!(
-                "workers {workers:?} is empty: the end is exclusive"
-            )));
+    /// The length of a run of worker ids, if it has any and they all fit.
+    pub(crate) fn count_workers(&self, run: &Range<u64>) -> Result<u64> {
+        let last = run.end.saturating_sub(1).max(run.start);
+        check_fits(ErrorKind::InvalidConfig, "worker id", last, self.worker_bits)?;
+        if run.is_empty() {
+            let message = format!("workers {run:?} is empty, a pool of 0: the end is exclusive");
+            return Err(Error::config(message));
         }
-        self.check_worker(workers.end - 1)
+        Ok(run.end - run.start)
     }
 
     #[inline]
@@ -202,6 +204,11 @@ impl Layout {
         let bits = [self.time_bits, self.worker_bits, self.sequence_bits, self.sequence_shift()];
         (bits, self.epoch_millis, self.tick_millis)
     }
+}
+
+/// One worker id as a run.
+pub(crate) const fn only(worker: u64) -> Range<u64> {
+    worker..worker.saturating_add(1)
 }
 
 #[inline]

@@ -4,9 +4,7 @@ use std::fmt;
 use std::str::FromStr;
 use std::time::Duration;
 
-use jiff::Timestamp;
-use jiff::fmt::temporal::Pieces;
-use jiff::tz::Offset;
+use jiff::tz::TimeZone;
 
 use super::{Layout, LayoutBuilder};
 use crate::error::{Error, Quoted, Result};
@@ -106,24 +104,17 @@ fn with_epoch(builder: LayoutBuilder, value: &str) -> Result<LayoutBuilder> {
     if let Ok(millis) = value.parse() {
         return Ok(builder.epoch_millis(millis));
     }
-    let date = parse_epoch(value)
-        .map_err(|why| Error::config(format!("epoch {}: {why}", Quoted(value))))?;
-    Ok(builder.epoch_date(date.as_duration().try_into().ok()))
-}
-
-/// An ISO 8601 date, in UTC unless it has an offset. A zone's name alone is refused: its rules can
-/// change, and an epoch must not.
-fn parse_epoch(text: &str) -> std::result::Result<Timestamp, String> {
-    const FORMS: &str = "write it as 2026-03-04 or 2026-03-04T12:00:00+08:00";
-    let pieces = Pieces::parse(text).map_err(|_| {
-        format!("not a valid year-month-day, or a zone other than an attached offset; {FORMS}")
+    // A zone's rules can change, and an epoch must not.
+    let date = date::parse(value, |date| match date.time_zone_annotation() {
+        Some(_) => Err("a zone's name needs its offset"),
+        None => Ok(TimeZone::UTC),
+    });
+    let unreadable = "not a valid year-month-day, or a zone other than an attached offset";
+    let date = date.unwrap_or(Err(unreadable)).map_err(|why| {
+        let forms = "write it as 2026-03-04 or 2026-03-04T12:00:00+08:00";
+        Error::config(format!("epoch {}: {why}; {forms}", Quoted(value)))
     })?;
-    let offset = match (pieces.to_numeric_offset(), pieces.time_zone_annotation()) {
-        (None, Some(_)) => return Err(format!("a zone's name needs its offset; {FORMS}")),
-        (offset, _) => offset.unwrap_or(Offset::UTC),
-    };
-    let civil = pieces.date().to_datetime(pieces.time().unwrap_or_default());
-    offset.to_timestamp(civil).map_err(|error| error.to_string())
+    Ok(builder.epoch_date(date.as_duration().try_into().ok()))
 }
 
 fn parse_tick(value: &str) -> Result<Duration> {

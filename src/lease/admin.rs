@@ -110,7 +110,7 @@ impl Store {
         let (namespace, mut store) = (Namespace::new(namespace)?, self.client(Queue::General));
         let missing = || Error::config(format!("{namespace} has no record of worker {worker}"));
         let layout = namespace.layout(&namespace.header(&mut store)?)?.ok_or_else(missing)?;
-        layout.check_worker(worker)?;
+        layout.count_workers(&crate::layout::only(worker))?;
         let (slot, old) = store
             .read(&namespace.name, worker as i64..worker as i64 + 1)?
             .pop()

@@ -9,7 +9,6 @@ use crate::clock::RunningClock;
 use crate::error::{Error, ErrorKind, Quoted, Result};
 use crate::human::date::Date;
 use crate::store::backend::Backend;
-use crate::store::connection::{Connection, LeafTree};
 use crate::store::{self, Client};
 
 /// Java Leaf's last ID can be this much later than the timestamp in its node.
@@ -20,16 +19,9 @@ pub(super) fn baidu_worker(store: &Client, host: &str, port: u16, create: bool) 
         return Err(Error::config("WORKER_NODE takes a host name of 1 to 64 characters"));
     }
     let (host, port) = (host.to_owned(), port.to_string());
-    store.call(move |connection| {
-        let needs_sql =
-            || Error::config("Baidu's WORKER_NODE table needs a mysql:// or postgres:// store");
-        let worker =
-            connection.worker_table().ok_or_else(needs_sql)?.add_row(&host, &port, create)?;
-        worker.ok_or_else(|| {
-            Error::config(
-                "the table WORKER_NODE does not exist; is this the Java fleet's database?",
-            )
-        })
+    let worker = store.call(move |connection| connection.add_worker_row(&host, &port, create))?;
+    worker.ok_or_else(|| {
+        Error::config("the table WORKER_NODE does not exist; is this the Java fleet's database?")
     })
 }
 
@@ -39,14 +31,10 @@ pub(super) struct LeafNode {
     pub address: SocketAddrV4,
 }
 
-fn tree(connection: &mut dyn Connection) -> Result<&mut dyn LeafTree> {
-    connection.leaf_tree().ok_or_else(|| Error::config("Leaf's worker nodes need a zk:// store"))
-}
-
 impl LeafNode {
     pub(super) fn touch(&self, store: &Client, unix_millis: u64) -> Result<(u64, Option<u64>)> {
         let Self { service, address } = self.clone();
-        store.call(move |connection| tree(connection)?.touch(&service, address, unix_millis))
+        store.call(move |connection| connection.touch_leaf_node(&service, address, unix_millis))
     }
 
     /// The node's worker id, once the clock has passed the IDs that Java Leaf may have issued on it.
@@ -60,7 +48,7 @@ impl LeafNode {
     ) -> Result<u64> {
         store::check_name("Leaf service", &self.service)?;
         let service = self.service.clone();
-        if !create && !store.call(move |connection| tree(connection)?.has_service(&service))? {
+        if !create && !store.call(move |connection| connection.has_leaf_service(&service))? {
             return Err(Error::config(format!(
                 "Leaf's tree for {} does not exist; check leaf.name and the URL's path",
                 Quoted(&self.service)

@@ -1,8 +1,11 @@
 //! Which process owns which cells: worker ids leased from a store.
+//!
+//! `protocol.rs` has what is written, and `renewer.rs` when.
 
 mod admin;
 pub(crate) mod choice;
 mod handle;
+mod held;
 mod java;
 pub(crate) mod protocol;
 mod quarantine;
@@ -26,7 +29,7 @@ pub(crate) use renewer::Served;
 use crate::clock::RunningClock;
 use crate::error::{Error, Result};
 use crate::generator::permit::Permit;
-use crate::layout::Layout;
+use crate::layout::{self, Layout};
 use crate::store::{Client, Queue, Store};
 use crate::sys::backoff;
 
@@ -69,10 +72,12 @@ pub struct Lease {
 
 #[derive(Clone, Debug)]
 enum Strategy {
-    WholeLayout,
-    Pool(Range<u64>),
-    Worker(u64),
-    Baidu { host: String, port: u16 },
+    /// `None` for all that the layout has.
+    Pool(Option<Range<u64>>),
+    Baidu {
+        host: String,
+        port: u16,
+    },
     Leaf(LeafNode),
 }
 
@@ -84,7 +89,7 @@ impl Lease {
         Self {
             store: store.clone(),
             namespace: namespace.into(),
-            strategy: Strategy::WholeLayout,
+            strategy: Strategy::Pool(None),
             worker_count: None,
             ttl: Duration::from_secs(10),
             max_wait: None,
@@ -97,15 +102,14 @@ impl Lease {
     ///
     /// Those that a fixed generator of this process is using are taken only if no other is free.
     pub fn pool(mut self, workers: Range<u64>) -> Self {
-        self.strategy = Strategy::Pool(workers);
+        self.strategy = Strategy::Pool(Some(workers));
         self
     }
 
     /// Instead of a pool, one worker id that your own strategy chose. The store still fences it:
     /// a second holder, or a restart with the clock set back, waits or fails.
-    pub fn worker(mut self, worker: u64) -> Self {
-        self.strategy = Strategy::Worker(worker);
-        self
+    pub fn worker(self, worker: u64) -> Self {
+        self.pool(layout::only(worker))
     }
 
     /// Instead of a pool, the id of a new `WORKER_NODE` row, as Baidu's uid-generator takes it.
@@ -195,7 +199,7 @@ impl Lease {
             served,
             ttl: self.ttl,
             // Tests on a memory store get the same ids whatever else runs in their process.
-            avoids_fixed_ids: !self.store.is_in_memory(),
+            avoids_fixed_ids: !self.store.target().is_in_memory,
             leaf_node: if let Strategy::Leaf(node) = self.strategy { Some(node) } else { None },
             signals: Arc::default(),
         };
@@ -236,23 +240,17 @@ impl Lease {
                 return Err(Error::config(message));
             }
         }
-        let only = |worker: u64| layout.check_worker(worker).map(|()| worker..worker + 1);
-        match &self.strategy {
-            Strategy::WholeLayout => Ok(0..1 << layout.worker_bits()),
-            Strategy::Pool(pool) => Ok(pool.clone()),
-            Strategy::Worker(worker) => only(*worker),
-            Strategy::Baidu { host, port } => {
-                only(java::baidu_worker(store, host, *port, self.create)?)
-            }
-            Strategy::Leaf(node) => {
-                only(node.worker(namespace, store, clock, max_wait, self.create)?)
-            }
-        }
+        let worker = match &self.strategy {
+            Strategy::Pool(pool) => return Ok(pool.clone().unwrap_or(layout.workers())),
+            Strategy::Baidu { host, port } => java::baidu_worker(store, host, *port, self.create)?,
+            Strategy::Leaf(node) => node.worker(namespace, store, clock, max_wait, self.create)?,
+        };
+        layout.count_workers(&layout::only(worker)).map(|_| layout::only(worker))
     }
 
     /// All that can be checked before the store is written to.
     pub(crate) fn check(&self, layout: &Layout, count: u64, clock: &RunningClock) -> Result<()> {
-        if clock.manual().is_some() && !self.store.is_in_memory() {
+        if clock.manual().is_some() && !self.store.target().is_in_memory {
             return Err(Error::config(
                 "a manual clock is for tests, and takes only a memory: store",
             ));
@@ -264,12 +262,9 @@ impl Lease {
             )));
         }
         let available = match &self.strategy {
-            Strategy::WholeLayout => 1 << layout.worker_bits(),
             Strategy::Pool(pool) => {
-                layout.check_worker(pool.end.saturating_sub(1))?;
-                pool.end.saturating_sub(pool.start)
+                layout.count_workers(&pool.clone().unwrap_or(layout.workers()))?
             }
-            Strategy::Worker(worker) => layout.check_worker(*worker).map(|()| 1)?,
             Strategy::Baidu { .. } | Strategy::Leaf(_) => 1,
         };
         if !(1..=available.min(MAX_BLOCK)).contains(&count) {

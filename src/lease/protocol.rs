@@ -20,6 +20,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use super::choice::{Blocks, CLOCK_TOLERANCE_MILLIS};
+use super::held::Held;
 use super::quarantine::{self, Quarantine};
 use super::records::{Namespace, Record, Workers};
 use crate::error::{Error, ErrorKind, Result};
@@ -49,21 +50,6 @@ pub(crate) struct Holder {
     has_ever_held: bool,
     /// Writes since the last success.
     attempts: u64,
-}
-
-/// A block, and the record that the store last acknowledged for all of it.
-#[derive(Clone)]
-struct Held {
-    block: Range<u64>,
-    record: Record,
-    /// When that record was written, and the one with which the block was taken.
-    written_millis: u64,
-    first: Record,
-    /// The server on which it was taken, and whether the store was on another at the latest look.
-    first_server: Option<String>,
-    has_failed_over: bool,
-    /// A renewal has found something else in the store.
-    is_in_doubt: bool,
 }
 
 #[derive(Debug, PartialEq, Eq)]
@@ -106,15 +92,38 @@ impl Holder {
     /// Tries once to hold a block until a ttl from now.
     pub(crate) fn extend(&mut self, store: &mut dyn Backend, clock: Time<'_>) -> Result<Outcome> {
         let now = clock();
-        let safely_held = |own: &Self| own.held.clone().filter(|held| own.is_safe(held, now));
-
-        // A renewal in time adds at most a ttl, so it needs no look at the store's clock.
-        if let Some(held) = safely_held(self).as_ref().filter(|held| !held.is_in_doubt) {
-            let expected: Vec<_> =
-                held.block.clone().map(|worker| (worker, Some(&held.record))).collect();
-            return self.renew(store, held, &expected, now, clock);
+        match self.held.clone().filter(|held| self.is_safe(held, now) && !held.is_in_doubt) {
+            // A renewal in time adds at most a ttl, so it needs no look at the store's clock.
+            Some(held) => {
+                let own = held.block.clone().map(|worker| (worker, Some(&held.record)));
+                self.renew(store, &held, &own.collect::<Vec<_>>(), now, clock)
+            }
+            None => self.recover(store, now, clock),
         }
+    }
 
+    /// Raises the ceiling of a block that is held, if its records are as `expected`.
+    fn renew(
+        &mut self,
+        store: &mut dyn Backend,
+        held: &Held,
+        expected: &[(u64, Option<&Record>)],
+        now: u64,
+        clock: Time<'_>,
+    ) -> Result<Outcome> {
+        // A write that lands late may follow a successor whom the store has forgotten since.
+        let written = self.write(store, expected, Some(held), now)?;
+        let Some(record) = written.filter(|_| self.is_safe(held, clock())) else {
+            self.held = Some(Held { is_in_doubt: true, ..held.clone() });
+            return Ok(Outcome::Conflict);
+        };
+        self.held = Some(Held { record, written_millis: now, is_in_doubt: false, ..held.clone() });
+        self.attempts = 0;
+        Ok(Outcome::Extended)
+    }
+
+    /// Finds out what the store has and whether it has lost anything, and goes on from there.
+    fn recover(&mut self, store: &mut dyn Backend, now: u64, clock: Time<'_>) -> Result<Outcome> {
         check_clock(now, store.clock_millis()?)?;
         let workers = self.namespace.workers(store, self.blocks.pool.clone())?;
         self.damage = workers.unreadable.values().cloned().collect();
@@ -135,49 +144,47 @@ impl Holder {
         if !self.update_header(store, server.as_ref(), clock)? {
             return Ok(Outcome::Conflict);
         }
-        let found = |block: Range<u64>| -> Vec<_> {
-            block.map(|worker| (worker, workers.sound.get(&worker))).collect()
-        };
-        if let Some(held) = safely_held(self).filter(|held| held.can_be_written_back(&workers, now))
-        {
-            return self.renew(store, &held, &found(held.block.clone()), now, clock);
+        match self.held.clone() {
+            Some(held) if self.is_safe(&held, now) && held.can_be_written_back(&workers, now) => {
+                self.renew(store, &held, &workers.of(held.block.clone()), now, clock)
+            }
+            _ => self.acquire(store, &workers, server_id, now, clock),
         }
+    }
 
+    /// Takes a block anew, from among `workers` as they were found on the server `server_id`.
+    fn acquire(
+        &mut self,
+        store: &mut dyn Backend,
+        workers: &Workers,
+        server_id: Option<String>,
+        now: u64,
+        clock: Time<'_>,
+    ) -> Result<Outcome> {
         // What is left of a partial or half-lost block goes back, down to what callers may use.
         let in_use = self.permit.get().1.end;
         if self.obeys_quarantine && now < self.quarantine.end() {
-            self.give_back(store, &workers, self.block().unwrap_or_default(), in_use)?;
+            self.give_back(store, workers, self.block().unwrap_or_default(), in_use)?;
             return Ok(Outcome::QuarantineUntil(self.quarantine.end()));
         }
-        let choice = self.blocks.choose(&workers, &self.name, now, self.attempts, self.dice());
+        let choice = self.blocks.choose(workers, &self.name, now, self.attempts, self.dice());
         self.held.take_if(|held| choice != Ok(held.block.clone()));
-        self.give_back(store, &workers, choice.clone().unwrap_or_default(), in_use)?;
+        self.give_back(store, workers, choice.clone().unwrap_or_default(), in_use)?;
         let block = match choice {
             Ok(block) => block,
-            Err(time) => {
-                let damage = self.damage.first().filter(|_| time == u64::MAX);
-                return damage.cloned().map_or(Ok(Outcome::BusyUntil(time)), Err);
-            }
+            Err(u64::MAX) if !self.damage.is_empty() => return Err(self.damage[0].clone()),
+            Err(time) => return Ok(Outcome::BusyUntil(time)),
         };
         // On a slow store, the requests so far may have taken much of a short ttl.
         let now = clock();
-        let Some(record) = self.write(store, &found(block.clone()), None, now)? else {
+        let Some(record) = self.write(store, &workers.of(block.clone()), None, now)? else {
             return Ok(Outcome::Conflict);
         };
-        // After a fail-over since the look above, the block may be one whose holder was forgotten.
+        // After a fail-over since the look at the workers, the block's holder may be forgotten.
         if store.server(&self.namespace.name)?.map(|after| after.id) != server_id {
             return Ok(Outcome::Conflict);
         }
-        let first = record.clone();
-        self.held = Some(Held {
-            block,
-            record,
-            written_millis: now,
-            first,
-            first_server: server_id,
-            has_failed_over: false,
-            is_in_doubt: false,
-        });
+        self.held = Some(Held::new(block, record, now, server_id));
         (self.has_ever_held, self.attempts) = (true, 0);
         Ok(Outcome::Extended)
     }
@@ -185,25 +192,6 @@ impl Holder {
     /// Whether no clock within the margin sees the record as expired yet.
     fn is_safe(&self, held: &Held, now: u64) -> bool {
         now + quarantine::margin(self.ttl_millis) < held.record.ceiling
-    }
-
-    fn renew(
-        &mut self,
-        store: &mut dyn Backend,
-        held: &Held,
-        expected: &[(u64, Option<&Record>)],
-        now: u64,
-        clock: Time<'_>,
-    ) -> Result<Outcome> {
-        // A write that lands late may follow a successor whom the store has forgotten since.
-        let written = self.write(store, expected, Some(held), now)?;
-        let Some(record) = written.filter(|_| self.is_safe(held, clock())) else {
-            self.held = Some(Held { is_in_doubt: true, ..held.clone() });
-            return Ok(Outcome::Conflict);
-        };
-        self.held = Some(Held { record, written_millis: now, is_in_doubt: false, ..held.clone() });
-        self.attempts = 0;
-        Ok(Outcome::Extended)
     }
 
     /// Returns the new record, or `None` if someone else wrote first.
@@ -273,7 +261,7 @@ impl Holder {
 
     /// An upper bound: a holder renews before a quarter of its ttl is gone.
     fn longest_ttl_in_use(&self, store: &mut dyn Backend, now: u64) -> Result<u64> {
-        let workers = self.namespace.workers(store, 0..1 << self.layout.worker_bits())?;
+        let workers = self.namespace.workers(store, self.layout.workers())?;
         let ceiling = workers.sound.values().map(|record| record.ceiling).max().unwrap_or(0);
         let left = ceiling.saturating_sub(now).saturating_add(self.layout.tick_millis());
         Ok(left.saturating_mul(4) / 3)
@@ -366,50 +354,6 @@ impl Holder {
         let mut hasher = DefaultHasher::new();
         (&self.name, self.attempts).hash(&mut hasher);
         hasher.finish()
-    }
-}
-
-impl Held {
-    /// On a store that keeps its writes, a record never goes, and its version only rises.
-    fn was_forgotten(&self, workers: &Workers) -> bool {
-        self.block.clone().any(|worker| match workers.sound.get(&worker) {
-            None => !workers.unreadable.contains_key(&worker),
-            Some(found) if found.holder == self.record.holder => {
-                found.version < self.record.version
-            }
-            Some(found) => found.version <= self.record.version,
-        })
-    }
-
-    /// Whether `found` is from before this holder took the block, and has only come back in a
-    /// fail-over. A rival after one would have met the quarantine, or have a later ceiling.
-    fn has_outlived(&self, found: &Record) -> bool {
-        self.has_failed_over
-            && found.version < self.first.version
-            && found.ceiling <= self.first.ceiling
-    }
-
-    /// Whether someone else may issue under `found` from `now` on.
-    fn is_claimed(&self, found: &Record, now: u64) -> bool {
-        found.holder != self.record.holder && found.ceiling > now && !self.has_outlived(found)
-    }
-
-    /// A worker id on which someone else has started below this holder's ceiling. One who saw this
-    /// holder's record starts at that ceiling, and is no rival.
-    fn rival(&self, workers: &Workers, now: u64) -> Option<u64> {
-        let is_rival = |found: &Record| {
-            self.is_claimed(found, now) && found.floor.max(now) < self.record.ceiling
-        };
-        workers
-            .sound
-            .range(self.block.clone())
-            .find(|found| is_rival(found.1))
-            .map(|found| *found.0)
-    }
-
-    fn can_be_written_back(&self, workers: &Workers, now: u64) -> bool {
-        workers.unreadable.range(self.block.clone()).next().is_none()
-            && !workers.sound.range(self.block.clone()).any(|found| self.is_claimed(found.1, now))
     }
 }
 

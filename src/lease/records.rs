@@ -93,6 +93,13 @@ pub(crate) struct Workers {
     pub newer_format: Option<Error>,
 }
 
+impl Workers {
+    /// What a swap on `block` has to expect.
+    pub(super) fn of(&self, block: Range<u64>) -> Vec<(u64, Option<&Record>)> {
+        block.map(|worker| (worker, self.sound.get(&worker))).collect()
+    }
+}
+
 /// The records that are not about one worker id, as they are stored.
 pub(super) struct Header {
     pub layout: Option<Vec<u8>>,

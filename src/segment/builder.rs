@@ -6,8 +6,9 @@ use std::time::Duration;
 use super::Segments;
 use super::loader::Loader;
 use super::refill::{Refill, Step};
-use super::source::{Key, Series, Source};
+use super::source::{Series, Source};
 use crate::error::{Error, ErrorKind, Result};
+use crate::store::counter::Key;
 use crate::store::{self, Queue, Store};
 use crate::sys::fork::Process;
 use crate::sys::sync::lock;
@@ -181,6 +182,9 @@ impl SegmentsBuilder {
 
     fn check(&self) -> Result<()> {
         store::check_name("counter", &self.key.name)?;
+        if self.key.foreign.is_some() && !self.store.target().has_foreign_counters {
+            return Err(Error::config("redis_key needs a redis:// store"));
+        }
         let Series { stride, offset } = self.series;
         let settings = [
             ("step", self.step, 1..=MAX_STEP),

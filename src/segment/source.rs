@@ -7,7 +7,8 @@ use crate::error::{Error, ErrorKind, Quoted, Result};
 use crate::id::Id;
 use crate::store::Client;
 use crate::store::backend::Backend;
-use crate::store::counter::{Advance, Counter, Counters};
+use crate::store::connection::Connection;
+use crate::store::counter::{Advance, Counter, Key};
 use crate::store::record::{self, COUNTER_SERVER_SLOT};
 
 /// The numbers that are `offset` more than a multiple of `stride`. The buffer counts positions in
@@ -34,13 +35,6 @@ impl Series {
     fn position(self, number: u64) -> u64 {
         number.saturating_sub(self.offset).div_ceil(self.stride)
     }
-}
-
-#[derive(Clone, Debug)]
-pub(super) struct Key {
-    pub name: String,
-    /// Another program's counter, to use instead of ours.
-    pub foreign: Option<String>,
 }
 
 pub(super) struct Source {
@@ -88,12 +82,12 @@ impl Source {
 
     pub(super) fn create(&self, start: u64, step: u64) -> Result<()> {
         let new = Counter { next: start.into(), step: Some(step as i64) };
-        self.call(move |counters, name| counters.create_counter(name, new))
+        self.call(move |connection, key| connection.create_counter(key, new))
     }
 
     /// The counter's next number and its step, if it is fit for use.
     pub(super) fn inspect(&self) -> Result<(u64, Option<u64>)> {
-        let Some(Counter { next, step }) = self.call(|counters, name| counters.counter(name))?
+        let Some(Counter { next, step }) = self.call(|connection, key| connection.counter(key))?
         else {
             return Err(self.error(ErrorKind::UnknownCounter, "does not exist; create it first"));
         };
@@ -165,7 +159,7 @@ impl Source {
         {
             return Ok(false);
         }
-        let found = match self.call(|counters, name| counters.counter_server(name)) {
+        let found = match self.call(|connection, key| connection.counter_server(key)) {
             Err(_) if self.skip_after_failover.is_none() => return Ok(false),
             found => found?.map(|server| server.id),
         };
@@ -222,19 +216,15 @@ impl Source {
             lowest: *from.start() as i64,
             highest: *from.end() as i64,
         };
-        self.call(move |counters, name| counters.advance_counter(name, by))
+        self.call(move |connection, key| connection.advance_counter(key, by))
     }
 
     fn call<T: Send + 'static>(
         &self,
-        request: impl Fn(&mut dyn Counters, &str) -> Result<T> + Send + Sync + 'static,
+        request: impl Fn(&mut dyn Connection, &Key) -> Result<T> + Send + Sync + 'static,
     ) -> Result<T> {
-        let Key { name, foreign } = self.key.clone();
-        self.store.call(move |connection| {
-            let Some(key) = &foreign else { return request(connection, &name) };
-            let needs_redis = || Error::config("redis_key needs a redis:// store");
-            request(&mut *connection.foreign_counters().ok_or_else(needs_redis)?, key)
-        })
+        let key = self.key.clone();
+        self.store.call(move |connection| request(connection, &key))
     }
 
     fn next_above_floor(&self) -> Result<u64> {

@@ -3,7 +3,7 @@
 use super::Segments;
 use super::refill::Counts;
 use crate::error::{Error, Result};
-use crate::store::counter::Counter;
+use crate::store::counter::{Counter, Key};
 use crate::store::{Queue, Store};
 use crate::sys::sync::lock;
 
@@ -111,7 +111,7 @@ impl Store {
         names.sort();
         let mut records = Vec::new();
         for name in names {
-            let key = name.clone();
+            let key = Key { name: name.clone(), foreign: None };
             match store.call(move |connection| connection.counter(&key)).transpose() {
                 Some(Err(error)) if error.kind() == crate::ErrorKind::Store => return Err(error),
                 counter => records.extend(counter.map(|counter| CounterRecord { name, counter })),

@@ -16,7 +16,8 @@ const MAX_ID: usize = 256;
 ///
 /// Every method runs on a thread of flakegen's, outside any async runtime, and may block. Report a
 /// failure with [`Error::store`](crate::Error::store): the connection is then dropped, and the
-/// request may be repeated on a new one. [`check`](crate::backend::check) tests an implementation.
+/// request may be repeated on a new one. For one that will not pass by itself, use
+/// [`Error::store_refused`](crate::Error::store_refused). [`check`](crate::backend::check) tests an implementation.
 ///
 /// Later releases add only methods that have a default.
 pub trait Backend {
@@ -72,6 +73,12 @@ pub trait Backend {
         Ok(None)
     }
 
+    /// The settings by which the server can lose a write, each as a sentence for people. It is asked
+    /// once for each connection, and [`Store::warnings`](crate::Store::warnings) shows the answer.
+    fn warnings(&self) -> Vec<String> {
+        Vec::new()
+    }
+
     /// Says how long the next request should take at most. Its caller gives up after twice that in
     /// any case, but a request that hangs on keeps its thread.
     fn set_timeout(&mut self, timeout: Duration) {
@@ -106,5 +113,19 @@ impl Server {
             id = format!("{}~{}", &id[..MAX_ID], record::checksum(&id));
         }
         Self { id, restarted: None, started_empty: None }
+    }
+
+    /// Says that its id, if that is new, is so only because it restarted `uptime` ago. Any loss is
+    /// that old then, which shortens the wait for it.
+    #[must_use]
+    pub fn restarted(self, uptime: Duration) -> Self {
+        Self { restarted: Some(uptime), ..self }
+    }
+
+    /// Says that it keeps nothing over a restart, and started `uptime` ago. Then even a namespace
+    /// that looks new may have holders from before that.
+    #[must_use]
+    pub fn started_empty(self, uptime: Duration) -> Self {
+        Self { started_empty: Some(uptime), ..self }
     }
 }

@@ -1,14 +1,19 @@
-//! A store's threads, each with one connection. All I/O runs on them, under a deadline.
+//! Hands a request to one of a store's threads, each with one connection, and waits for the answer
+//! under a deadline. All I/O runs on those threads.
 //!
 //! Requests share one thread until two queues need one at the same time.
 
+use std::ops::Range;
 use std::sync::mpsc::{self, RecvTimeoutError, Sender};
 use std::sync::{Arc, Condvar, Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
-use super::connection::Connection;
+use super::Store;
+use super::backend::{Backend, Expected, Server};
+use super::connection::{Connection, Target};
 use super::session::{Hosts, Session};
 use crate::error::{Error, Result};
+use crate::sys::fork::Process;
 use crate::sys::sync::lock;
 
 /// A request waits only behind others of its queue.
@@ -30,6 +35,7 @@ type Job = Box<dyn FnOnce(&mut Session) + Send>;
 
 pub(super) struct Dispatcher {
     pub hosts: Arc<Hosts>,
+    pub process: Process,
     threads: Mutex<Threads>,
     has_room: [Condvar; 3],
 }
@@ -41,24 +47,33 @@ struct Threads {
     running: [usize; 3],
 }
 
-impl Dispatcher {
-    pub(super) fn new(hosts: Arc<Hosts>) -> Arc<Self> {
-        Arc::new(Self { hosts, threads: Mutex::default(), has_room: Default::default() })
-    }
+pub(crate) struct Client {
+    pub store: Store,
+    pub queue: Queue,
+    timeout: Duration,
+}
 
-    /// `request` must be safe to repeat.
-    pub(super) fn call<T: Send + 'static>(
-        self: &Arc<Self>,
-        queue: Queue,
-        timeout: Duration,
+impl Store {
+    pub(crate) fn client(&self, queue: Queue) -> Client {
+        Client { store: self.clone(), queue, timeout: self.target().timeout }
+    }
+}
+
+impl Client {
+    /// `request` must be safe to repeat: after a broken connection it is tried once more.
+    pub(crate) fn call<T: Send + 'static>(
+        &self,
         request: impl Fn(&mut dyn Connection) -> Result<T> + Send + Sync + 'static,
     ) -> Result<T> {
-        let (request, patience) = (Arc::new(request), self.hosts.patience(timeout));
+        let Self { store: Store(ref dispatcher), queue, timeout } = *self;
+        dispatcher.process.check()?;
+        let named = |error: Error| error.within(format_args!("{} store", self.store.target().name));
+        let (request, patience) = (Arc::new(request), dispatcher.hosts.patience(timeout));
         loop {
-            let thread = self.take_thread(queue)?;
+            let thread = dispatcher.take_thread(queue).map_err(named)?;
             let (reply, answer) = mpsc::sync_channel(1);
             let (dispatcher, request, own) =
-                (Arc::downgrade(self), Arc::clone(&request), thread.clone());
+                (Arc::downgrade(dispatcher), Arc::clone(&request), thread.clone());
             let job = move |session: &mut Session| {
                 let outcome = session.run(timeout, &*request);
                 // Before the reply, so that the caller's next request finds this thread idle.
@@ -81,9 +96,46 @@ impl Dispatcher {
             };
             // A deadline that passed while the process stood still says nothing about the store.
             if !(was_frozen && outcome.as_ref().is_err_and(Error::is_transient)) {
-                return outcome;
+                return outcome.map_err(named);
             }
         }
+    }
+}
+
+impl Backend for Client {
+    fn read(&mut self, key: &str, slots: Range<i64>) -> Result<Vec<(i64, Vec<u8>)>> {
+        let key = key.to_owned();
+        self.call(move |connection| connection.read(&key, slots.clone()))
+    }
+
+    fn compare_and_swap(&mut self, key: &str, expected: &[Expected], new: &[u8]) -> Result<bool> {
+        let (key, expected, new) = (key.to_owned(), expected.to_vec(), new.to_vec());
+        self.call(move |connection| connection.compare_and_swap(&key, &expected, &new))
+    }
+
+    fn list(&mut self) -> Result<Vec<String>> {
+        self.call(|connection| connection.list())
+    }
+
+    fn clock_millis(&mut self) -> Result<Option<u64>> {
+        self.call(|connection| connection.clock_millis())
+    }
+
+    fn server(&mut self, key: &str) -> Result<Option<Server>> {
+        let key = key.to_owned();
+        self.call(move |connection| connection.server(&key))
+    }
+
+    /// The store's own applies if it is shorter.
+    fn set_timeout(&mut self, timeout: Duration) {
+        self.timeout = timeout.min(self.store.target().timeout);
+    }
+}
+
+impl Dispatcher {
+    pub(super) fn new(target: Target) -> Result<Self> {
+        let (threads, has_room) = Default::default();
+        Ok(Self { hosts: Hosts::new(target), process: Process::current()?, threads, has_room })
     }
 
     fn take_thread(&self, queue: Queue) -> Result<Sender<Job>> {
@@ -123,13 +175,21 @@ impl Dispatcher {
     }
 }
 
+impl Drop for Dispatcher {
+    fn drop(&mut self) {
+        if self.process.is_inherited() {
+            // Closing a channel takes a lock, which the parent's thread may have held.
+            std::mem::forget(std::mem::take(&mut self.threads));
+        }
+    }
+}
+
 #[cfg(not(flakegen_loom))]
 #[test]
 fn a_request_that_is_frozen_in_its_queue_waits_anew() {
-    use super::connection::Target;
     let timeout = Duration::from_millis(300);
     let target = Target { timeout, ..super::backends::memory::target() };
-    let dispatcher = Dispatcher::new(Hosts::new(target));
+    let dispatcher = Dispatcher::new(target).unwrap();
     dispatcher.take_thread(Queue::General).unwrap();
     std::thread::scope(|scope| {
         let queued = scope.spawn(|| dispatcher.take_thread(Queue::General));

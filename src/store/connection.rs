@@ -3,49 +3,50 @@
 use std::net::SocketAddrV4;
 use std::time::Duration;
 
-use super::backend::Backend;
-use super::counter::Counters;
-use crate::error::Result;
+use super::backend::{Backend, Server};
+use super::counter::{Advance, Counter, Key};
+use crate::error::{Error, Result};
 
 pub(crate) const DEFAULT_TIMEOUT: Duration = Duration::from_secs(3);
 /// How long a counter waits for a lock, and so how long a stuck one can hold up the others.
 pub(crate) const COUNTER_LOCK_WAIT: Duration = Duration::from_millis(500);
 
-/// Its records' keys are the names of namespaces.
-pub(crate) trait Connection: Backend + Counters + Send {
-    fn worker_table(&mut self) -> Option<&mut dyn WorkerTable> {
-        None
+/// Its records' keys are the names of namespaces. A write returns `Ok` only once it is durable;
+/// after `Err` its outcome is unknown.
+pub(crate) trait Connection: Backend + Send {
+    fn counter_names(&mut self) -> Result<Vec<String>>;
+
+    fn counter(&mut self, key: &Key) -> Result<Option<Counter>>;
+
+    /// Does nothing if the counter exists.
+    fn create_counter(&mut self, key: &Key, new: Counter) -> Result<()>;
+
+    /// Takes numbers and returns the first. `None`, with nothing changed, if the counter is missing
+    /// or not where it should be, or its step is below 1.
+    fn advance_counter(&mut self, key: &Key, by: Advance) -> Result<Option<u64>>;
+
+    fn counter_server(&mut self, key: &Key) -> Result<Option<Server>> {
+        self.server(&key.name)
     }
 
-    fn leaf_tree(&mut self) -> Option<&mut dyn LeafTree> {
-        None
+    /// Adds a row to Baidu's `WORKER_NODE`. Returns its id, or `None` if the table is missing and
+    /// may not be created.
+    fn add_worker_row(&mut self, _host: &str, _port: &str, _create: bool) -> Result<Option<u64>> {
+        Err(Error::config("Baidu's WORKER_NODE table needs a mysql:// or postgres:// store"))
     }
 
-    /// The settings that the server showed at the login, by which it can lose a write.
-    fn warnings(&self) -> Vec<String> {
-        Vec::new()
+    fn has_leaf_service(&mut self, _service: &str) -> Result<bool> {
+        Err(Error::config(NO_LEAF_TREE))
+    }
+
+    /// Finds or creates Leaf's node for an address, and raises its timestamp to a Unix millisecond.
+    /// Returns its worker id and, unless it is new, the timestamp that it had.
+    fn touch_leaf_node(&mut self, _: &str, _: SocketAddrV4, _: u64) -> Result<(u64, Option<u64>)> {
+        Err(Error::config(NO_LEAF_TREE))
     }
 }
 
-/// Baidu's `WORKER_NODE`.
-pub(crate) trait WorkerTable {
-    /// Returns the new row's id, or `None` if the table is missing and may not be created.
-    fn add_row(&mut self, host: &str, port: &str, create: bool) -> Result<Option<u64>>;
-}
-
-/// Leaf's nodes in ZooKeeper.
-pub(crate) trait LeafTree {
-    fn has_service(&mut self, service: &str) -> Result<bool>;
-
-    /// Finds or creates the node for `address`, and raises its timestamp to `unix_millis`. Returns
-    /// its worker id and, unless it is new, the timestamp that it had.
-    fn touch(
-        &mut self,
-        service: &str,
-        address: SocketAddrV4,
-        unix_millis: u64,
-    ) -> Result<(u64, Option<u64>)>;
-}
+const NO_LEAF_TREE: &str = "Leaf's worker nodes need a zk:// store";
 
 type Connect = dyn Fn(usize, Duration) -> Result<Box<dyn Connection>> + Send + Sync;
 
@@ -58,6 +59,7 @@ pub(crate) struct Target {
     pub connect_wait: Duration,
     pub hosts: usize,
     pub is_in_memory: bool,
+    pub has_foreign_counters: bool,
     pub warnings: Vec<String>,
     /// Takes the index of a host, and a timeout.
     pub connect: Box<Connect>,
@@ -74,6 +76,7 @@ impl Target {
             connect_wait: Duration::ZERO,
             hosts: 1,
             is_in_memory: false,
+            has_foreign_counters: false,
             warnings: Vec::new(),
             connect: Box::new(move |host, timeout| Ok(Box::new(connect(host, timeout)?))),
         }

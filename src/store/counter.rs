@@ -1,30 +1,13 @@
 //! A counter as every store presents it, whatever its own convention.
 
-use super::backend::Server;
 use super::record::{self, number};
 use crate::error::Result;
 
-/// A write returns `Ok` only once it is durable; after `Err` its outcome is unknown.
-pub(crate) trait Counters {
-    fn counter_names(&mut self) -> Result<Vec<String>>;
-
-    fn counter(&mut self, name: &str) -> Result<Option<Counter>>;
-
-    /// Does nothing if the counter exists.
-    fn create_counter(&mut self, name: &str, new: Counter) -> Result<()>;
-
-    /// Takes numbers and returns the first. `None`, with nothing changed, if the counter is missing
-    /// or not where it should be, or its step is below 1.
-    fn advance_counter(&mut self, name: &str, by: Advance) -> Result<Option<u64>>;
-
-    fn counter_server(&mut self, _name: &str) -> Result<Option<Server>> {
-        Ok(None)
-    }
-
-    /// The counters that other programs keep in this store, under names of their own.
-    fn foreign_counters(&mut self) -> Option<Box<dyn Counters + '_>> {
-        None
-    }
+#[derive(Clone, Debug)]
+pub(crate) struct Key {
+    pub name: String,
+    /// On Redis, another program's counter, to use instead of ours.
+    pub foreign: Option<String>,
 }
 
 /// Signed and wide, so that whatever another program left in the store can be reported.

@@ -1,31 +1,30 @@
 //! Where leases and counters are kept.
+//!
+//! A request goes from a `Client` to one of the store's threads, whose `Session` runs it on a
+//! `Connection` to one of the `backends`.
 
 pub(crate) mod backend;
 mod backends;
+mod client;
 pub(crate) mod connection;
 pub(crate) mod counter;
-mod dispatcher;
 mod plain;
 pub(crate) mod record;
 mod session;
 mod url;
 
 use std::fmt;
-use std::ops::Range;
 use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
-use std::time::Duration;
 
-use backend::{Backend, Expected, Server};
-use connection::{Connection, Target};
-use dispatcher::Dispatcher;
-pub(crate) use dispatcher::Queue;
+use backend::Backend;
+use client::Dispatcher;
+pub(crate) use client::{Client, Queue};
+use connection::Target;
 use plain::Plain;
-use session::Hosts;
 
 use crate::error::{Error, Quoted, Result};
-use crate::sys::fork::Process;
 use crate::sys::sync::lock;
 
 const MAX_NAME: usize = 128;
@@ -35,14 +34,9 @@ const MAX_NAME: usize = 128;
 /// A store and its clones share one connection, and open up to three more so that neither a lease
 /// nor a healthy counter waits behind a stuck request. All I/O runs on the store's own threads under
 /// a deadline, so every call is safe inside an async runtime, though it blocks its caller.
+// A backend that panics loses its connection, and leaves nothing half done here.
 #[derive(Clone)]
-pub struct Store(Arc<Inner>);
-
-struct Inner {
-    /// A backend that panics loses its connection, and leaves nothing half done here.
-    dispatcher: AssertUnwindSafe<Arc<Dispatcher>>,
-    process: Process,
-}
+pub struct Store(Arc<AssertUnwindSafe<Dispatcher>>);
 
 impl Store {
     /// Connects to a store.
@@ -83,9 +77,9 @@ impl Store {
     }
 
     fn connect(target: Target) -> Result<Self> {
-        let (process, wait) = (Process::current()?, target.connect_wait);
-        let dispatcher = AssertUnwindSafe(Dispatcher::new(Hosts::new(target)));
-        let store = Self(Arc::new(Inner { dispatcher, process }));
+        crate::sys::require_os()?;
+        let (wait, store) =
+            (target.connect_wait, Self(Arc::new(AssertUnwindSafe(Dispatcher::new(target)?))));
         crate::sys::backoff::retry(wait, || store.client(Queue::General).call(|_| Ok(())))?;
         Ok(store)
     }
@@ -96,20 +90,16 @@ impl Store {
     pub fn warnings(&self) -> Vec<String> {
         // In a child, the lock may be held by a thread that is not there.
         let is_own = !self.0.process.is_inherited();
-        if is_own { lock(&self.0.dispatcher.hosts.warnings).clone() } else { Vec::new() }
+        if is_own { lock(&self.0.hosts.warnings).clone() } else { Vec::new() }
     }
 
-    pub(crate) fn client(&self, queue: Queue) -> Client {
-        Client { store: self.clone(), queue, timeout: Duration::MAX }
-    }
-
-    pub(crate) fn is_in_memory(&self) -> bool {
-        self.0.dispatcher.hosts.target.is_in_memory
+    pub(crate) fn target(&self) -> &Target {
+        &self.0.hosts.target
     }
 
     /// How many connections were made. A new one may lead to another server.
     pub(crate) fn connections(&self) -> u64 {
-        self.0.dispatcher.hosts.connections.load(Relaxed)
+        self.0.hosts.connections.load(Relaxed)
     }
 
     /// Whether the two are clones of one handle.
@@ -118,70 +108,10 @@ impl Store {
     }
 }
 
-impl Drop for Inner {
-    fn drop(&mut self) {
-        if self.process.is_inherited() {
-            // Closing a channel takes a lock, which the parent's thread may have held.
-            std::mem::forget(Arc::clone(&self.dispatcher));
-        }
-    }
-}
-
 /// Shows the kind of store only, since the URL may hold a password.
 impl fmt::Debug for Store {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "Store({})", self.0.dispatcher.hosts.target.name)
-    }
-}
-
-/// Sends requests to a store's threads, and waits for their answers.
-pub(crate) struct Client {
-    pub store: Store,
-    pub queue: Queue,
-    /// The store's own applies if it is shorter.
-    timeout: Duration,
-}
-
-impl Client {
-    /// `request` must be safe to repeat: after a broken connection it is tried once more.
-    pub(crate) fn call<T: Send + 'static>(
-        &self,
-        request: impl Fn(&mut dyn Connection) -> Result<T> + Send + Sync + 'static,
-    ) -> Result<T> {
-        let Inner { dispatcher, process } = &*self.store.0;
-        process.check()?;
-        let target = &dispatcher.hosts.target;
-        let outcome = dispatcher.call(self.queue, self.timeout.min(target.timeout), request);
-        outcome.map_err(|error| error.within(format_args!("{} store", target.name)))
-    }
-}
-
-impl Backend for Client {
-    fn read(&mut self, key: &str, slots: Range<i64>) -> Result<Vec<(i64, Vec<u8>)>> {
-        let key = key.to_owned();
-        self.call(move |connection| connection.read(&key, slots.clone()))
-    }
-
-    fn compare_and_swap(&mut self, key: &str, expected: &[Expected], new: &[u8]) -> Result<bool> {
-        let (key, expected, new) = (key.to_owned(), expected.to_vec(), new.to_vec());
-        self.call(move |connection| connection.compare_and_swap(&key, &expected, &new))
-    }
-
-    fn list(&mut self) -> Result<Vec<String>> {
-        self.call(|connection| connection.list())
-    }
-
-    fn clock_millis(&mut self) -> Result<Option<u64>> {
-        self.call(|connection| connection.clock_millis())
-    }
-
-    fn server(&mut self, key: &str) -> Result<Option<Server>> {
-        let key = key.to_owned();
-        self.call(move |connection| connection.server(&key))
-    }
-
-    fn set_timeout(&mut self, timeout: Duration) {
-        self.timeout = timeout;
+        write!(f, "Store({})", self.target().name)
     }
 }
 

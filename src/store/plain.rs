@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use super::backend::{Backend, Expected, Server};
 use super::connection::Connection;
-use super::counter::{Advance, Counter, Counters, MAX_RACES};
+use super::counter::{Advance, Counter, Key, MAX_RACES};
 use crate::error::Result;
 
 const WORKERS: &str = "workers/";
@@ -31,8 +31,6 @@ impl<B: Backend> Plain<B> {
     }
 }
 
-impl<B: Backend + Send> Connection for Plain<B> {}
-
 impl<B: Backend> Backend for Plain<B> {
     fn read(&mut self, name: &str, slots: Range<i64>) -> Result<Vec<(i64, Vec<u8>)>> {
         self.0.read(&format!("{WORKERS}{name}"), slots)
@@ -54,25 +52,29 @@ impl<B: Backend> Backend for Plain<B> {
         self.0.server(&format!("{WORKERS}{name}"))
     }
 
+    fn warnings(&self) -> Vec<String> {
+        self.0.warnings()
+    }
+
     fn set_timeout(&mut self, timeout: Duration) {
         self.0.set_timeout(timeout);
     }
 }
 
-impl<B: Backend> Counters for Plain<B> {
+impl<B: Backend + Send> Connection for Plain<B> {
     fn counter_names(&mut self) -> Result<Vec<String>> {
         self.names(COUNTERS)
     }
 
-    fn counter(&mut self, name: &str) -> Result<Option<Counter>> {
+    fn counter(&mut self, Key { name, .. }: &Key) -> Result<Option<Counter>> {
         Ok(self.counter_record(name)?.map(|found| found.0))
     }
 
-    fn create_counter(&mut self, name: &str, new: Counter) -> Result<()> {
+    fn create_counter(&mut self, Key { name, .. }: &Key, new: Counter) -> Result<()> {
         self.swap_counter(name, None, new).map(drop)
     }
 
-    fn advance_counter(&mut self, name: &str, by: Advance) -> Result<Option<u64>> {
+    fn advance_counter(&mut self, Key { name, .. }: &Key, by: Advance) -> Result<Option<u64>> {
         for _ in 0..MAX_RACES {
             let Some((mut counter, old)) = self.counter_record(name)? else { break };
             let Some(first) = counter.advance(by) else { break };
@@ -83,7 +85,7 @@ impl<B: Backend> Counters for Plain<B> {
         Ok(None)
     }
 
-    fn counter_server(&mut self, name: &str) -> Result<Option<Server>> {
+    fn counter_server(&mut self, Key { name, .. }: &Key) -> Result<Option<Server>> {
         self.0.server(&format!("{COUNTERS}{name}"))
     }
 }

@@ -166,6 +166,6 @@ impl Session {
 
 /// A user's backend may panic, and the thread has to outlive that.
 fn without_panic<T>(work: impl FnOnce() -> Result<T>) -> Result<T> {
-    let panicked = |_| Err(Error::store("the backend panicked").with_fault(Fault::Refused));
+    let panicked = |_| Err(Error::store_refused("the backend panicked"));
     catch_unwind(AssertUnwindSafe(work)).unwrap_or_else(panicked)
 }

@@ -28,8 +28,6 @@ pub(super) struct ThreadState {
     pub random: StdRng,
     /// Generators on one layout share their word, so threads stay in order.
     ordered: Generator,
-    #[cfg(feature = "uuid")]
-    pub v1: Option<super::uuid::V1>,
 }
 
 thread_local!(static STATE: RefCell<Option<ThreadState>> = const { RefCell::new(None) });
@@ -86,8 +84,6 @@ fn with_new<T>(make: &dyn Fn(&mut ThreadState) -> Result<T>) -> Result<T> {
         process: Process::current()?,
         random: StdRng::try_from_rng(&mut SysRng).map_err(refused)?,
         ordered: Generator::builder().layout(time_and_counter(COUNTER_BITS)).worker(0).build()?,
-        #[cfg(feature = "uuid")]
-        v1: None,
     };
     let made = make(&mut new);
     // A thread that is exiting has nowhere to keep it.

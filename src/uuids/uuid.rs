@@ -13,6 +13,7 @@
 //! # Ok::<(), flakegen::Error>(())
 //! ```
 
+use std::cell::Cell;
 use std::sync::Mutex;
 use std::time::SystemTime;
 
@@ -83,7 +84,7 @@ pub fn v4() -> Result<Uuid> {
 ///
 /// As for [`v7`].
 pub fn v1() -> Result<Uuid> {
-    thread_state::with(|state| V1::next(state, None))
+    thread_state::with(|state| next_v1(state, None))
 }
 
 /// A version 1 UUID with the given node. Give each process its own: two that share one are told
@@ -93,7 +94,7 @@ pub fn v1() -> Result<Uuid> {
 ///
 /// As for [`v7`].
 pub fn v1_with_node(node: [u8; 6]) -> Result<Uuid> {
-    thread_state::with(|state| V1::next(state, Some(node)))
+    thread_state::with(|state| next_v1(state, Some(node)))
 }
 
 /// The UUID of `name` in `namespace`, by MD5.
@@ -126,47 +127,39 @@ pub fn short(uuid: &Uuid) -> IdText {
     }))
 }
 
-/// What tells this process's version 1 UUIDs from those of others.
-#[derive(Clone, Copy)]
-struct Identity {
+/// What tells this process's version 1 UUIDs from those of others, and what keeps them apart.
+#[derive(Clone)]
+struct V1 {
     process: Process,
     node: [u8; 6],
     clock_sequence: u16,
-}
-
-/// One thread's state for version 1.
-pub(super) struct V1 {
-    identity: Identity,
     ordered: Generator,
 }
 
 impl V1 {
-    fn new(state: &mut ThreadState) -> Result<Self> {
-        static IDENTITY: Mutex<Option<Identity>> = Mutex::new(None);
-        let ThreadState { process, random, .. } = state;
-        let mut fresh =
-            Identity { process: *process, node: random.random(), clock_sequence: random.random() };
+    #[cold]
+    fn of_process(ThreadState { process, random, .. }: &mut ThreadState) -> Result<Self> {
+        static SHARED: Mutex<Option<V1>> = Mutex::new(None);
+        let ordered = Generator::builder().layout(V1_LAYOUT).worker(0).build()?;
+        let (mut node, clock_sequence): ([u8; 6], _) = random.random();
         // The multicast bit marks a node that is no MAC address.
-        fresh.node[0] |= 1;
-        let identity = {
-            let _no_fork = process.hold_off_forks();
-            let mut identity = lock(&IDENTITY);
-            identity.take_if(|identity| identity.process != *process);
-            *identity.get_or_insert(fresh)
-        };
-        Ok(Self { identity, ordered: Generator::builder().layout(V1_LAYOUT).worker(0).build()? })
+        node[0] |= 1;
+        let _no_fork = process.hold_off_forks();
+        let mut shared = lock(&SHARED);
+        shared.take_if(|shared| shared.process != *process);
+        Ok(shared.get_or_insert(Self { process: *process, node, clock_sequence, ordered }).clone())
     }
+}
 
-    fn next(state: &mut ThreadState, node: Option<[u8; 6]>) -> Result<Uuid> {
-        let own = state.v1.take().map_or_else(|| Self::new(state), Ok)?;
-        let Self { identity, ordered } = state.v1.insert(own);
-        let parts = V1_LAYOUT.decode(ordered.next_id()?);
-        let ticks = GREGORIAN_OFFSET + parts.unix_millis() * 10_000 + parts.sequence();
-        Ok(Builder::from_gregorian_timestamp(
-            ticks,
-            identity.clock_sequence,
-            &node.unwrap_or(identity.node),
-        )
-        .into_uuid())
-    }
+fn next_v1(state: &mut ThreadState, node: Option<[u8; 6]>) -> Result<Uuid> {
+    thread_local!(static OWN: Cell<Option<V1>> = const { Cell::new(None) });
+    let own = OWN.try_with(Cell::take).ok().flatten().filter(|own| own.process == state.process);
+    let own = own.map_or_else(|| V1::of_process(state), Ok)?;
+    let parts = V1_LAYOUT.decode(own.ordered.next_id()?);
+    let ticks = GREGORIAN_OFFSET + parts.unix_millis() * 10_000 + parts.sequence();
+    let uuid =
+        Builder::from_gregorian_timestamp(ticks, own.clock_sequence, &node.unwrap_or(own.node));
+    // A thread that is exiting has nowhere to keep it.
+    OWN.try_with(|kept| kept.set(Some(own))).ok();
+    Ok(uuid.into_uuid())
 }

@@ -19,6 +19,10 @@ fn the_suite_passes_a_sound_store_and_names_the_rule_that_another_breaks() {
         ("reads too far", "start..end"),
         ("does not compare", "None matches"),
         ("is not atomic", "exactly one"),
+        ("lets go of its lock", "comparison and write are one step"),
+        ("answers for the last slot", "only if every slot matched"),
+        ("reads by prefix", "start with it"),
+        ("caches reads", "acknowledged before it"),
         ("lists too little", "every key"),
     ] {
         assert_fails(check(Some(flaw)), StoreData, &[rule]);
@@ -207,4 +211,22 @@ fn a_rival_stays_in_the_status_until_other_worker_ids_are_in_use() {
     eventually(|| {
         Some(ids.status()).filter(|status| status.is_ready() && status.last_store_error().is_none())
     });
+}
+
+#[test]
+fn a_store_of_ones_own_can_warn_refuse_for_good_and_say_that_it_only_restarted() {
+    let own = Own::default();
+    own.state().server = Some("a");
+    let lease = Lease::new(&own.open(), "orders").ttl(millis(60_000));
+    let build = |wait| Generator::builder().lease(lease.clone().max_wait(millis(wait))).build();
+    build(1).unwrap();
+    own.state().server = Some("b");
+    own.state().uptime = Some(millis(62_000));
+    build(1).unwrap();
+
+    own.state().flaw = Some("has a wrong password");
+    own.state().is_down = true;
+    assert_eq!(own.open().warnings(), ["it has a wrong password"]);
+    assert_fails(build(3_600_000), ErrorKind::Store, &["wrong password"]);
+    assert_eq!(own.state().refusals.len(), 2, "once more on a new connection, and no further");
 }

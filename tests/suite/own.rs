@@ -11,6 +11,7 @@ use flakegen::{Error, Store};
 use crate::support::millis;
 
 #[derive(Default)]
+#[expect(clippy::type_complexity)]
 pub struct State {
     pub records: BTreeMap<(String, i64), Vec<u8>>,
     pub is_down: bool,
@@ -23,7 +24,9 @@ pub struct State {
     stuck_on: Option<&'static str>,
     pub stuck_requests: u64,
     pub writes: Vec<String>,
+    cache: BTreeMap<(String, i64, i64), Vec<(i64, Vec<u8>)>>,
     pub flaw: Option<&'static str>,
+    pub uptime: Option<Duration>,
     pub server: Option<&'static str>,
     /// Runs once, when the server is next asked for.
     pub before_server: Option<Box<dyn FnOnce() + Send>>,
@@ -57,8 +60,15 @@ impl Backend for Own {
         if state.hides_server {
             Err(Error::store("no answer"))
         } else {
-            Ok(state.server.map(Server::new))
+            Ok(state
+                .server
+                .map(Server::new)
+                .map(|server| state.uptime.into_iter().fold(server, Server::restarted)))
         }
+    }
+
+    fn warnings(&self) -> Vec<String> {
+        self.state().flaw.into_iter().map(|flaw| format!("it {flaw}")).collect()
     }
 
     fn set_timeout(&mut self, timeout: Duration) {
@@ -69,9 +79,27 @@ impl Backend for Own {
         let flaw = self.state().flaw;
         assert_ne!(flaw, Some("panics"));
         let end = slots.end.saturating_add((flaw == Some("reads too far")).into());
-        let state = self.state();
-        let found = state.records.range((key.to_owned(), slots.start)..(key.to_owned(), end));
-        Ok(found.map(|(place, record)| (place.1, record.clone())).collect())
+        let state = &mut *self.state();
+        let is_wanted = |(other, slot): &(String, i64)| {
+            (other == key || (flaw == Some("reads by prefix") && other.starts_with(key)))
+                && (slots.start..end).contains(slot)
+        };
+        let from =
+            (key.to_owned(), if flaw == Some("reads by prefix") { i64::MIN } else { slots.start });
+        let near = state.records.range(from..).take_while(|found| {
+            found.0.0.starts_with(key) && (flaw == Some("reads by prefix") || is_wanted(found.0))
+        });
+        let found = near
+            .filter(|found| is_wanted(found.0))
+            .map(|(place, record)| (place.1, record.clone()));
+        if flaw == Some("caches reads") {
+            return Ok(state
+                .cache
+                .entry((key.to_owned(), slots.start, end))
+                .or_insert(found.collect())
+                .clone());
+        }
+        Ok(found.collect())
     }
 
     fn compare_and_swap(
@@ -87,11 +115,27 @@ impl Backend for Own {
         if state.is_down {
             let timeout = state.timeout;
             state.refusals.push(timeout);
+            if state.flaw == Some("has a wrong password") {
+                return Err(Error::store_refused("wrong password"));
+            }
             return Err(Error::store(std::io::Error::other("the cable is out")));
         }
         let matches = expected
             .iter()
             .all(|(slot, old)| state.records.get(&(key.to_owned(), *slot)) == old.as_ref());
+        if state.flaw == Some("answers for the last slot") {
+            let swap = |(slot, old): &(i64, Option<Vec<u8>>)| {
+                let place = (key.to_owned(), *slot);
+                let matches = state.records.get(&place) == old.as_ref();
+                state.records.extend(matches.then(|| (place, new.to_vec())));
+                matches
+            };
+            return Ok(expected.iter().map(swap).fold(true, |_, matches| matches));
+        }
+        if state.flaw == Some("lets go of its lock") {
+            drop(state);
+            state = self.state();
+        }
         if state.flaw == Some("is not atomic") {
             drop(state);
             std::thread::sleep(millis(2));

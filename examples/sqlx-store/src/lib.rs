@@ -40,7 +40,14 @@ impl Records {
     fn run<T>(&self, query: impl Future<Output = sqlx::Result<T>>) -> Result<T, Error> {
         let outcome =
             self.runtime.block_on(async { tokio::time::timeout(self.timeout, query).await });
-        outcome.map_err(Error::store)?.map_err(Error::store)
+        outcome.map_err(Error::store)?.map_err(|error| {
+            // A wrong login, a missing right or a missing table will not pass by itself.
+            let code = error.as_database_error().and_then(|error| error.code());
+            match code.is_some_and(|code| code.starts_with("28") || code.starts_with("42")) {
+                true => Error::store_refused(error),
+                false => Error::store(error),
+            }
+        })
     }
 }
 

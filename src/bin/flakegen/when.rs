@@ -6,10 +6,10 @@ use std::time::{Duration, SystemTime, UNIX_EPOCH};
 use clap::Args;
 use jiff::Timestamp;
 use jiff::fmt::rfc2822;
-use jiff::fmt::temporal::{DateTimeParser, Pieces};
+use jiff::fmt::temporal::DateTimeParser;
 use jiff::tz::TimeZone;
 
-use crate::human::date::Date;
+use crate::human::date::{self, Date};
 use crate::human::pasted;
 
 const FORMS: &str =
@@ -40,29 +40,11 @@ impl Zone {
         if let Some(time) = unix_time(text).or_else(|| RFC_2822.parse_timestamp(text).ok()) {
             return Ok(time);
         }
-        let iso = to_iso(text);
-        let pieces = Pieces::parse(&iso).map_err(|_| unreadable(text))?;
-        let zone = match (pieces.to_numeric_offset(), pieces.to_time_zone()) {
-            (Some(offset), _) => TimeZone::fixed(offset),
-            (None, Ok(named)) => named.or_else(|| self.tz.clone()).unwrap_or(TimeZone::UTC),
-            (None, Err(_)) => {
-                return Err("not a known time zone; write it as Europe/Berlin".to_owned());
-            }
-        };
-        let time = zone
-            .to_ambiguous_timestamp(pieces.date().to_datetime(pieces.time().unwrap_or_default()));
-        if time.is_ambiguous() && pieces.time().is_some() {
-            return Err(
-                "the clocks changed then, so that time came twice or never; add its offset"
-                    .to_owned(),
-            );
-        }
-        // Only the last day of 9999 and the first of -9999 can fail.
-        Ok(time.compatible().unwrap_or(if pieces.date().year() > 0 {
-            Timestamp::MAX
-        } else {
-            Timestamp::MIN
-        }))
+        let time = date::parse(&to_iso(text), |date| match date.to_time_zone() {
+            Ok(named) => Ok(named.or_else(|| self.tz.clone()).unwrap_or(TimeZone::UTC)),
+            Err(_) => Err("not a known time zone; write it as Europe/Berlin"),
+        });
+        Ok(time.ok_or_else(|| unreadable(text))??)
     }
 
     pub fn show(&self, unix_millis: u64) -> impl fmt::Display {

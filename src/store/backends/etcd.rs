@@ -14,7 +14,7 @@ use tonic::transport::{ClientTlsConfig, Endpoint, Identity};
 use super::network::address::{Address, decode, malformed};
 use super::network::reactor::Reactor;
 use super::network::tls::{self, Tls};
-use crate::error::{Error, Fault, Result};
+use crate::error::{Error, Result};
 use crate::store::backend::{Backend, Expected};
 use crate::store::connection::Target;
 use crate::store::plain::Plain;
@@ -89,9 +89,7 @@ impl Etcd {
                 Code::InvalidArgument
                 | Code::PermissionDenied
                 | Code::Unauthenticated
-                | Code::ResourceExhausted => {
-                    Error::store(status.message()).with_fault(Fault::Refused)
-                }
+                | Code::ResourceExhausted => Error::store_refused(status.message()),
                 _ => tls::explain(Error::store(error), "tls_ca"),
             }
         })

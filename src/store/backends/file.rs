@@ -8,10 +8,10 @@ use std::time::{Duration, Instant};
 
 use super::memory::Slots;
 use super::paths;
-use crate::error::{Error, Fault, Result};
+use crate::error::{Error, Fault, Quoted, Result};
 use crate::store::backend::{Backend, Expected};
 use crate::store::connection::{COUNTER_LOCK_WAIT, Connection, DEFAULT_TIMEOUT, Target};
-use crate::store::counter::{Advance, Counter, Counters};
+use crate::store::counter::{Advance, Counter, Key};
 use crate::store::record;
 use crate::sys::backoff::Backoff;
 
@@ -31,6 +31,10 @@ pub(crate) fn target(rest: &str) -> Result<Target> {
             "expected file:/var/lib/ids or file:./ids, with no host, ~ or ?options",
         ));
     }
+    // On Windows, `file:///C:/ids` has its drive after a slash.
+    let drive =
+        folder.strip_prefix('/').filter(|path| cfg!(windows) && path.get(1..2) == Some(":"));
+    let folder = drive.unwrap_or(folder);
     // Resolved now, so that a later change of the working directory does not move the store.
     let folder = std::path::absolute(folder).map_err(failed_at(folder.as_ref()))?;
     Ok(Target::new("file", move |_, _| Folder::open(&folder)))
@@ -47,6 +51,12 @@ impl Folder {
     }
 
     fn path(&self, name: &str, suffix: &str) -> Result<PathBuf> {
+        if cfg!(windows) && is_reserved_on_windows(name) {
+            return Err(Error::config(format!(
+                "{} cannot be a file's name on Windows",
+                Quoted(name)
+            )));
+        }
         Ok(self.0.join(format!("{}{suffix}", paths::segment(name)?)))
     }
 
@@ -70,14 +80,19 @@ impl Folder {
         let draft = path.with_added_extension("new");
         let write = |mut file: File| file.write_all(&contents).and_then(|()| file.sync_all());
         File::create(&draft).and_then(write).map_err(failed_at(&draft))?;
-        fs::rename(&draft, path).map_err(failed_at(path))?;
+        // On Windows this fails for as long as a scanner or a backup has the old file open.
+        let fault = if cfg!(windows) { Fault::Busy } else { Fault::Refused };
+        fs::rename(&draft, path).map_err(|error| failed_at(path)(error).with_fault(fault))?;
+        if cfg!(windows) {
+            // It cannot sync a folder, but a file's new name goes to disk with the file.
+            let renamed = File::options().write(true).open(path);
+            renamed.and_then(|file| file.sync_all()).map_err(failed_at(path))?;
+        }
         // Whoever builds on this write syncs the folder too, so the lock need not cover that.
         drop(lock);
         sync_folder(&self.0).map(|()| true)
     }
 }
-
-impl Connection for Folder {}
 
 impl Backend for Folder {
     fn list(&mut self) -> Result<Vec<String>> {
@@ -102,16 +117,16 @@ impl Backend for Folder {
     }
 }
 
-impl Counters for Folder {
+impl Connection for Folder {
     fn counter_names(&mut self) -> Result<Vec<String>> {
         self.names(COUNTER)
     }
 
-    fn counter(&mut self, name: &str) -> Result<Option<Counter>> {
+    fn counter(&mut self, Key { name, .. }: &Key) -> Result<Option<Counter>> {
         load(&self.path(name, COUNTER)?, Counter::decode)
     }
 
-    fn create_counter(&mut self, name: &str, new: Counter) -> Result<()> {
+    fn create_counter(&mut self, Key { name, .. }: &Key, new: Counter) -> Result<()> {
         let path = self.path(name, COUNTER)?;
         self.update(&path, COUNTER_LOCK_WAIT, || {
             Ok(load(&path, Counter::decode)?.is_none().then(|| new.encode()))
@@ -119,7 +134,7 @@ impl Counters for Folder {
         .map(drop)
     }
 
-    fn advance_counter(&mut self, name: &str, by: Advance) -> Result<Option<u64>> {
+    fn advance_counter(&mut self, Key { name, .. }: &Key, by: Advance) -> Result<Option<u64>> {
         let path = self.path(name, COUNTER)?;
         let mut first = None;
         self.update(&path, COUNTER_LOCK_WAIT, || {
@@ -173,7 +188,9 @@ impl Lock {
     /// Polls, since a blocking lock could not time out on a holder that is paused. A crowd has to
     /// poll slowly, or it would take the CPU from the holder.
     fn take(path: &Path, wait: Duration) -> Result<Self> {
-        let file = File::options().append(true).create(true).open(path).map_err(failed_at(path))?;
+        // Windows cannot lock a file that is open only for appending.
+        let file = File::options().write(true).create(true).truncate(false).open(path);
+        let file = file.map_err(failed_at(path))?;
         let started = Instant::now();
         let mut backoff = Backoff::between(Duration::from_micros(500), Duration::from_millis(50));
         while started.elapsed() < wait {
@@ -205,5 +222,24 @@ fn sync_folder(path: &Path) -> Result<()> {
 }
 
 fn failed_at(path: &Path) -> impl Fn(io::Error) -> Error {
-    move |error| Error::store(error).with_fault(Fault::Refused).within(path.display())
+    move |error| Error::store_refused(error).within(path.display())
+}
+
+/// A device's name stays one with any extension, and a colon would name a stream of another file.
+fn is_reserved_on_windows(name: &str) -> bool {
+    let stem = name.split('.').next().unwrap_or(name).trim_end().to_ascii_uppercase();
+    let port = stem.strip_prefix("COM").or(stem.strip_prefix("LPT"));
+    name.contains(['<', '>', ':', '"', '|', '?', '*'])
+        || ["CON", "PRN", "AUX", "NUL", "CONIN$", "CONOUT$"].contains(&&*stem)
+        || port.and_then(|digit| digit.parse::<char>().ok()).is_some_and(char::is_numeric)
+}
+
+#[test]
+fn windows_reserves_its_devices_and_some_characters() {
+    assert!(
+        ["nul", "Con.x", "aux .x", "COM1", "lpt²", "a:b", "a?"]
+            .into_iter()
+            .all(is_reserved_on_windows)
+    );
+    assert!(!["null", "com", "com10", "a.nul", "订单"].into_iter().any(is_reserved_on_windows));
 }

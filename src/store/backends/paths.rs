@@ -8,8 +8,7 @@ use crate::error::{Error, Quoted, Result};
 
 /// For stores that make a name one segment of a path.
 pub(super) fn segment(name: &str) -> Result<&str> {
-    if name.starts_with('.') || name.contains(['/', '\\']) || (cfg!(windows) && name.contains(':'))
-    {
+    if name.starts_with('.') || name.contains(['/', '\\']) {
         let message =
             format!("{} cannot be a name in this store: it would read as a path", Quoted(name));
         return Err(Error::config(message));

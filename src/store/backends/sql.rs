@@ -1,4 +1,6 @@
-//! What the SQL stores share: the check of a table that someone else has made.
+//! What the SQL stores share.
+
+use std::cell::RefCell;
 
 use crate::error::{Error, ErrorKind, Result};
 
@@ -12,22 +14,28 @@ pub(super) struct Table {
 
 /// The tables that a connection has found to have their key.
 #[derive(Default)]
-pub(super) struct CheckedTables(Vec<&'static str>);
+pub(super) struct CheckedTables(RefCell<Vec<&'static str>>);
 
 impl CheckedTables {
-    /// The key of `table`, if the server still has to be asked for it.
-    pub(super) fn key_to_check(&self, table: &Table) -> Option<&'static str> {
-        table.key.filter(|_| !self.0.contains(&table.name))
-    }
-
-    /// Takes the server's answer, which is `None` if the table is not there yet.
-    pub(super) fn record(&mut self, table: &Table, has_key: Option<bool>) -> Result<()> {
-        if let (Some(false), Table { name, key: Some(key), .. }) = (has_key, table) {
+    /// `has_key` asks the server, and gives `None` if the table is not there yet.
+    pub(super) fn check(
+        &self,
+        &Table { name, key, .. }: &Table,
+        has_key: impl FnOnce(&str) -> Result<Option<bool>>,
+    ) -> Result<()> {
+        let Some(key) = key.filter(|_| !self.0.borrow().contains(&name)) else { return Ok(()) };
+        let has_key = has_key(key)?;
+        if has_key == Some(false) {
             let message =
                 format!("the table {name} lacks its PRIMARY KEY ({key}), so IDs could repeat");
             return Err(Error::new(ErrorKind::StoreData, message));
         }
-        self.0.extend(has_key.map(|_| table.name));
+        self.0.borrow_mut().extend(has_key.map(|_| name));
         Ok(())
     }
+}
+
+/// A comment to lead statements with, by which the server can find those that were given up.
+pub(super) fn new_mark() -> String {
+    format!("/* flakegen {:016x} */", crate::sys::backoff::random())
 }

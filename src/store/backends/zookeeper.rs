@@ -12,10 +12,10 @@ use super::network::address::{Address, decode, malformed};
 use super::network::reactor::Reactor;
 use super::network::tls::{self, Tls};
 use super::paths;
-use crate::error::{Error, ErrorKind, Fault, Result};
+use crate::error::{Error, ErrorKind, Result};
 use crate::store::backend::{Backend, Expected};
-use crate::store::connection::{Connection, LeafTree, Target};
-use crate::store::counter::{Advance, Counter, Counters, MAX_RACES};
+use crate::store::connection::{Connection, Target};
+use crate::store::counter::{Advance, Counter, Key, MAX_RACES};
 use crate::store::record;
 
 type ZkError = zookeeper_client::Error;
@@ -242,16 +242,8 @@ fn explain(error: ZkError) -> Error {
             "the server took no connection, has no leader, or failed TLS (see tls_ca, tls_cert and \
              tls_check_name)",
         ),
-        ZkError::NoAuth | ZkError::AuthFailed | ZkError::InvalidAcl => {
-            Error::store(error).with_fault(Fault::Refused)
-        }
+        ZkError::NoAuth | ZkError::AuthFailed | ZkError::InvalidAcl => Error::store_refused(error),
         _ => Error::store(error),
-    }
-}
-
-impl Connection for ZooKeeper {
-    fn leaf_tree(&mut self) -> Option<&mut dyn LeafTree> {
-        Some(self)
     }
 }
 
@@ -313,13 +305,13 @@ impl Backend for ZooKeeper {
     }
 }
 
-impl LeafTree for ZooKeeper {
-    fn has_service(&mut self, service: &str) -> Result<bool> {
+impl Connection for ZooKeeper {
+    fn has_leaf_service(&mut self, service: &str) -> Result<bool> {
         self.exists(&self.leaf_folder(service)?)
     }
 
     /// Java Leaf fails on any other child of `forever`, and on any other field in the data.
-    fn touch(
+    fn touch_leaf_node(
         &mut self,
         service: &str,
         address: SocketAddrV4,
@@ -351,24 +343,22 @@ impl LeafTree for ZooKeeper {
         }
         Ok((worker, Some(timestamp)))
     }
-}
 
-impl Counters for ZooKeeper {
     fn counter_names(&mut self) -> Result<Vec<String>> {
         self.children(&format!("{}/flakegen/counters", self.root))
     }
 
-    fn counter(&mut self, name: &str) -> Result<Option<Counter>> {
+    fn counter(&mut self, Key { name, .. }: &Key) -> Result<Option<Counter>> {
         Ok(self.counter_node(&self.path("counters", name)?)?.map(|node| node.0))
     }
 
-    fn create_counter(&mut self, name: &str, new: Counter) -> Result<()> {
+    fn create_counter(&mut self, Key { name, .. }: &Key, new: Counter) -> Result<()> {
         let path = self.path("counters", name)?;
         self.make_path(&format!("{}/flakegen/counters", self.root), &self.own)?;
         self.run(self.client.create(&path, &new.encode(), &self.own)).map(drop)
     }
 
-    fn advance_counter(&mut self, name: &str, by: Advance) -> Result<Option<u64>> {
+    fn advance_counter(&mut self, Key { name, .. }: &Key, by: Advance) -> Result<Option<u64>> {
         let path = self.path("counters", name)?;
         for _ in 0..MAX_RACES {
             let Some((mut counter, version)) = self.counter_node(&path)? else { break };

@@ -164,7 +164,7 @@ pub(super) fn explain(error: mysql::Error) -> Error {
         }
         mysql::Error::IoError(error) => Error::store(error),
         mysql::Error::DriverError(error @ DriverError::TlsNotSupported) => {
-            Error::store(error).with_fault(Fault::Refused)
+            Error::store_refused(error)
         }
         mysql::Error::DriverError(error) => Error::store(error),
         other => Error::store(other),

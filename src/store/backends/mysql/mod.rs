@@ -14,11 +14,12 @@ use mysql::prelude::{FromRow, Queryable};
 use mysql::{Conn, Value};
 
 use super::network::address::Address;
-use super::sql::{CheckedTables, Table};
+use super::network::if_allowed;
+use super::sql::{CheckedTables, Table, new_mark};
 use crate::error::{Error, Fault, Result};
 use crate::store::backend::{Backend, Expected, Server};
-use crate::store::connection::{Connection, Target, WorkerTable};
-use crate::store::counter::{Advance, Counter, Counters};
+use crate::store::connection::{Connection, Target};
+use crate::store::counter::{Advance, Counter, Key};
 use crate::sys::sync::lock;
 
 const DUPLICATE_KEY: u16 = 1062;
@@ -32,10 +33,7 @@ const VARIABLES: &str =
 pub(crate) fn target(rest: &str) -> Result<Target> {
     let mut address = Address::parse(rest)?;
     let login = Login::parse(&mut address)?;
-    let writes = Arc::new(Writes {
-        mark: format!("/* flakegen {:016x} */", crate::sys::backoff::random()),
-        abandoned: Default::default(),
-    });
+    let writes = Arc::new(Writes { mark: new_mark(), abandoned: Mutex::default() });
     let connect = move |host, timeout| MySql::connect(&login, &writes, host, timeout);
     address.apply_to(Target::new("mysql", connect))
 }
@@ -82,7 +80,7 @@ impl MySql {
                     .into(),
             );
         }
-        for table in mysql.query_if_allowed::<String>(tables::NOT_DURABLE)? {
+        for table in show::<String>(&mut mysql.connection, tables::NOT_DURABLE)? {
             mysql
                 .warnings
                 .push(format!("{table} is not an InnoDB table, so a crash can lose writes"));
@@ -91,23 +89,18 @@ impl MySql {
     }
 
     fn variables(&mut self) -> Result<HashMap<String, String>> {
-        Ok(self.query_if_allowed(VARIABLES)?.into_iter().collect())
-    }
-
-    /// For a statement with no parameters. No rows if this kind of server does not show such things.
-    fn query_if_allowed<T: FromRow>(&mut self, sql: &str) -> Result<Vec<T>> {
-        match self.connection.query_opt(sql).map_err(explain) {
-            Err(error) if error.fault() == Some(Fault::Refused) => Ok(Vec::new()),
-            rows => Ok(rows?.into_iter().flatten().collect()),
-        }
+        Ok(show(&mut self.connection, VARIABLES)?.into_iter().collect())
     }
 
     /// No rows if the table does not exist.
     fn query<T: FromRow>(&mut self, sql: &str, params: Vec<Value>) -> Result<Vec<T>> {
-        let unreadable = |error| Error::store(error).with_fault(Fault::Refused);
         match self.connection.exec_opt(sql, params) {
             Err(error) if code(&error) == Some(NO_SUCH_TABLE) => Ok(Vec::new()),
-            rows => rows.map_err(explain)?.into_iter().map(|row| row.map_err(unreadable)).collect(),
+            rows => rows
+                .map_err(explain)?
+                .into_iter()
+                .map(|row| row.map_err(Error::store_refused))
+                .collect(),
         }
     }
 
@@ -151,11 +144,11 @@ impl MySql {
             "SELECT ID FROM information_schema.PROCESSLIST WHERE INFO LIKE '{}%'",
             self.writes.mark
         );
-        let mut lingering: Vec<u32> = self.query_if_allowed(&sql)?;
+        let mut lingering: Vec<u32> = show(&mut self.connection, &sql)?;
         lingering.retain(|id| abandoned.contains(id));
         lock(&self.writes.abandoned).retain(|id| lingering.contains(id) || !abandoned.contains(id));
         for id in &lingering {
-            self.query_if_allowed::<u8>(&format!("KILL {id}"))?;
+            show::<u8>(&mut self.connection, &format!("KILL {id}"))?;
         }
         if lingering.len() >= MAX_LINGERING {
             let message = "earlier writes still wait on the server; is a synchronous replica away?";
@@ -165,9 +158,8 @@ impl MySql {
     }
 
     fn check_key(&mut self, table: &Table) -> Result<()> {
-        let Some(key) = self.checked.key_to_check(table) else { return Ok(()) };
-        let has_key = self.query_if_allowed(&tables::has_key(table, key))?.pop();
-        self.checked.record(table, has_key)
+        self.checked
+            .check(table, |key| Ok(show(&mut self.connection, &tables::has_key(table, key))?.pop()))
     }
 
     /// The value that the last write left in `LAST_INSERT_ID`. A trigger keeps it out of the reply.
@@ -187,14 +179,9 @@ fn code(error: &mysql::Error) -> Option<u16> {
     if let mysql::Error::MySqlError(error) = error { Some(error.code) } else { None }
 }
 
-impl Connection for MySql {
-    fn worker_table(&mut self) -> Option<&mut dyn WorkerTable> {
-        Some(self)
-    }
-
-    fn warnings(&self) -> Vec<String> {
-        self.warnings.clone()
-    }
+/// For a statement with no parameters. No rows if this kind of server does not show such things.
+fn show<T: FromRow>(connection: &mut Conn, sql: &str) -> Result<Vec<T>> {
+    Ok(if_allowed(connection.query_opt(sql).map_err(explain))?.into_iter().flatten().collect())
 }
 
 impl Backend for MySql {
@@ -240,7 +227,7 @@ impl Backend for MySql {
     }
 
     fn clock_millis(&mut self) -> Result<Option<u64>> {
-        Ok(self.query_if_allowed("SELECT UNIX_TIMESTAMP() * 1000")?.pop())
+        Ok(show(&mut self.connection, "SELECT UNIX_TIMESTAMP() * 1000")?.pop())
     }
 
     /// A replica must have a `server_id` of its own. The members of a Galera cluster or a
@@ -252,13 +239,17 @@ impl Backend for MySql {
         Ok((!is_cluster && !get("server_id").is_empty()).then(|| Server::new(get("server_id"))))
     }
 
+    fn warnings(&self) -> Vec<String> {
+        self.warnings.clone()
+    }
+
     fn set_timeout(&mut self, timeout: Duration) {
         login::set_timeout(&self.connection, timeout);
     }
 }
 
-impl WorkerTable for MySql {
-    fn add_row(&mut self, host: &str, port: &str, create: bool) -> Result<Option<u64>> {
+impl Connection for MySql {
+    fn add_worker_row(&mut self, host: &str, port: &str, create: bool) -> Result<Option<u64>> {
         let sql = "INSERT INTO WORKER_NODE (HOST_NAME, PORT, TYPE, LAUNCH_DATE, MODIFIED, CREATED)
                    VALUES (?, ?, 1, CURDATE(), NOW(), NOW())";
         let params = [host.into(), port.into()];
@@ -272,21 +263,19 @@ impl WorkerTable for MySql {
             _ => Err(Error::config("WORKER_NODE took no new row; is its ID auto-incremented?")),
         }
     }
-}
 
-impl Counters for MySql {
     fn counter_names(&mut self) -> Result<Vec<String>> {
         self.query("SELECT biz_tag FROM leaf_alloc", Vec::new())
     }
 
-    fn counter(&mut self, name: &str) -> Result<Option<Counter>> {
+    fn counter(&mut self, Key { name, .. }: &Key) -> Result<Option<Counter>> {
         self.check_key(&tables::COUNTERS)?;
         let sql = "SELECT max_id, step FROM leaf_alloc WHERE biz_tag = ?";
         let row = self.query::<(i64, i64)>(sql, vec![name.into()])?.pop();
         Ok(row.map(|(next, step)| Counter { next: next.into(), step: Some(step) }))
     }
 
-    fn create_counter(&mut self, name: &str, new: Counter) -> Result<()> {
+    fn create_counter(&mut self, Key { name, .. }: &Key, new: Counter) -> Result<()> {
         let sql = "INSERT INTO leaf_alloc (biz_tag, max_id, step) VALUES (?, ?, ?)";
         let params = [name.into(), (new.next as i64).into(), new.step.into()];
         self.insert(&tables::COUNTERS, sql, &params).map(drop)
@@ -294,7 +283,7 @@ impl Counters for MySql {
 
     /// Leaf's convention: `max_id` is the first number not yet given out. `LAST_INSERT_ID(x)` brings
     /// the new value back, so no transaction is needed.
-    fn advance_counter(&mut self, name: &str, by: Advance) -> Result<Option<u64>> {
+    fn advance_counter(&mut self, Key { name, .. }: &Key, by: Advance) -> Result<Option<u64>> {
         let sql = "UPDATE leaf_alloc SET max_id = LAST_INSERT_ID(max_id + ?)
                    WHERE biz_tag = ? AND step > 0 AND max_id BETWEEN ? AND ?";
         let params = [by.amount.into(), name.into(), by.lowest.into(), by.highest.into()];
@@ -302,9 +291,5 @@ impl Counters for MySql {
             return Ok(None);
         }
         Ok(self.last_insert_id()?.checked_sub(by.amount.unsigned_abs()))
-    }
-
-    fn counter_server(&mut self, name: &str) -> Result<Option<Server>> {
-        self.server(name)
     }
 }

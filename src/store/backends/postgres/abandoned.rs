@@ -15,11 +15,6 @@ pub(super) const CANCEL: &str = "SELECT pg_cancel_backend(pid) FROM pg_stat_acti
 /// Several times as many as a store has connections.
 const KEPT: usize = 16;
 
-/// The first line of each statement of one connection, by which the server can find it.
-pub(super) fn new_mark() -> String {
-    format!("/* flakegen {:016x} */", crate::sys::backoff::random())
-}
-
 /// The marks of a store's latest connections that gave up. They stay after a cancel, since that may
 /// have reached another host, or overtaken the statement in a pooler.
 #[derive(Default)]

@@ -17,12 +17,13 @@ use tokio_postgres::types::{FromSqlOwned, ToSql, Type};
 use tokio_postgres::{Client, Row};
 
 use super::network::address::{Address, malformed};
+use super::network::if_allowed;
 use super::network::reactor::Reactor;
-use super::sql::{CheckedTables, Table};
+use super::sql::{CheckedTables, Table, new_mark};
 use crate::error::{Error, Fault, Quoted, Result};
 use crate::store::backend::{Backend, Expected, Server};
-use crate::store::connection::{COUNTER_LOCK_WAIT, Connection, Target, WorkerTable};
-use crate::store::counter::{Advance, Counter, Counters};
+use crate::store::connection::{COUNTER_LOCK_WAIT, Connection, Target};
+use crate::store::counter::{Advance, Counter, Key};
 
 /// The start of each write, which must name `settings` in its condition. `$1` is the time to wait
 /// for a lock. Both last until the statement has committed, and no longer.
@@ -90,7 +91,7 @@ impl Postgres {
         let mut postgres = Self {
             client: login.connect(host, &reactor)?,
             reactor,
-            mark: abandoned::new_mark(),
+            mark: new_mark(),
             abandoned: Arc::default(),
             prefix: prefix.to_owned(),
             checked: CheckedTables::default(),
@@ -98,12 +99,12 @@ impl Postgres {
         };
         let marks = abandoned.marks();
         if !marks.is_empty() {
-            postgres.query_if_allowed(abandoned::CANCEL, &[(&marks, Type::TEXT_ARRAY)])?;
+            if_allowed(postgres.query(abandoned::CANCEL, &[(&marks, Type::TEXT_ARRAY)]))?;
         }
         if login.must_be_writable && first(&postgres.query(IS_WRITABLE, &[])?)? != Some(true) {
             return Err(Error::store("the server is a standby, or read-only"));
         }
-        if let Some(row) = postgres.query_if_allowed(SURVEY, &[])?.first() {
+        if let Some(row) = if_allowed(postgres.query(SURVEY, &[]))?.first() {
             postgres.warnings = (0..row.len()).filter_map(|column| get(row, column).ok()).collect();
         }
         // Only from here on, so that a run of failed logins pushes no write off the list.
@@ -143,14 +144,6 @@ impl Postgres {
     /// No rows if the table does not exist.
     fn query(&self, sql: &str, params: &Params<'_>) -> Result<Vec<Row>> {
         self.try_query(sql, params).map(Option::unwrap_or_default)
-    }
-
-    /// No rows if this role or this kind of server does not show such things.
-    fn query_if_allowed(&self, sql: &str, params: &Params<'_>) -> Result<Vec<Row>> {
-        match self.query(sql, params) {
-            Err(error) if error.fault() == Some(Fault::Refused) => Ok(Vec::new()),
-            outcome => outcome,
-        }
     }
 
     /// Runs what follows `WITH_SETTINGS`, whose parameters start at `$2`. `None` if `table` does
@@ -193,11 +186,11 @@ impl Postgres {
         }
     }
 
-    fn check_key(&mut self, table: &Table) -> Result<()> {
-        let Some(key) = self.checked.key_to_check(table) else { return Ok(()) };
-        let params: &Params<'_> = &[(&self.name(table), Type::TEXT), (&key, Type::TEXT)];
-        let has_key = first(&self.query_if_allowed(tables::HAS_KEY, params)?)?;
-        self.checked.record(table, has_key)
+    fn check_key(&self, table: &Table) -> Result<()> {
+        self.checked.check(table, |key| {
+            let params: &Params<'_> = &[(&self.name(table), Type::TEXT), (&key, Type::TEXT)];
+            first(&if_allowed(self.query(tables::HAS_KEY, params))?)
+        })
     }
 
     fn name(&self, table: &Table) -> String {
@@ -206,21 +199,11 @@ impl Postgres {
 }
 
 fn get<T: FromSqlOwned>(row: &Row, column: usize) -> Result<T> {
-    row.try_get(column).map_err(|error| Error::store(error).with_fault(Fault::Refused))
+    row.try_get(column).map_err(|error| Error::store_refused(error))
 }
 
 fn first<T: FromSqlOwned>(rows: &[Row]) -> Result<Option<T>> {
     rows.first().map(|row| get(row, 0)).transpose()
-}
-
-impl Connection for Postgres {
-    fn worker_table(&mut self) -> Option<&mut dyn WorkerTable> {
-        Some(self)
-    }
-
-    fn warnings(&self) -> Vec<String> {
-        self.warnings.clone()
-    }
 }
 
 impl Backend for Postgres {
@@ -283,13 +266,17 @@ impl Backend for Postgres {
         Ok(Some(Server::new(&id)))
     }
 
+    fn warnings(&self) -> Vec<String> {
+        self.warnings.clone()
+    }
+
     fn set_timeout(&mut self, timeout: Duration) {
         self.reactor.timeout = timeout;
     }
 }
 
-impl WorkerTable for Postgres {
-    fn add_row(&mut self, host: &str, port: &str, create: bool) -> Result<Option<u64>> {
+impl Connection for Postgres {
+    fn add_worker_row(&mut self, host: &str, port: &str, create: bool) -> Result<Option<u64>> {
         let sql = format!(
             "INSERT INTO {} (host_name, port, type, launch_date, modified, created)
              SELECT $2, $3, 1, current_date, now(), now() WHERE {SETTINGS_APPLY} RETURNING id::bigint",
@@ -304,15 +291,13 @@ impl WorkerTable for Postgres {
         let id = first::<i64>(&rows)?.and_then(|id| id.try_into().ok());
         id.map(Some).ok_or_else(|| Error::config("worker_node gave the new row no usable id"))
     }
-}
 
-impl Counters for Postgres {
     fn counter_names(&mut self) -> Result<Vec<String>> {
         let sql = format!("SELECT biz_tag FROM {}", self.name(&tables::COUNTERS));
         self.query(&sql, &[])?.iter().map(|row| get(row, 0)).collect()
     }
 
-    fn counter(&mut self, name: &str) -> Result<Option<Counter>> {
+    fn counter(&mut self, Key { name, .. }: &Key) -> Result<Option<Counter>> {
         self.check_key(&tables::COUNTERS)?;
         let table = self.name(&tables::COUNTERS);
         let sql = format!("SELECT max_id::bigint, step::bigint FROM {table} WHERE biz_tag = $1");
@@ -321,7 +306,7 @@ impl Counters for Postgres {
         self.query(&sql, &[(&name, Type::TEXT)])?.first().map(counter).transpose()
     }
 
-    fn create_counter(&mut self, name: &str, new: Counter) -> Result<()> {
+    fn create_counter(&mut self, Key { name, .. }: &Key, new: Counter) -> Result<()> {
         let sql = format!(
             "INSERT INTO {} (biz_tag, max_id, step) SELECT $2, $3, $4 WHERE {SETTINGS_APPLY}
              ON CONFLICT DO NOTHING",
@@ -334,7 +319,7 @@ impl Counters for Postgres {
     }
 
     /// Leaf's convention: `max_id` is the first number not yet given out.
-    fn advance_counter(&mut self, name: &str, by: Advance) -> Result<Option<u64>> {
+    fn advance_counter(&mut self, Key { name, .. }: &Key, by: Advance) -> Result<Option<u64>> {
         let sql = format!(
             "UPDATE {} SET max_id = max_id + $3, update_time = now()
              WHERE {SETTINGS_APPLY} AND biz_tag = $2 AND step > 0 AND max_id BETWEEN $4 AND $5
@@ -349,9 +334,5 @@ impl Counters for Postgres {
         ];
         let rows = self.write(&tables::COUNTERS, COUNTER_LOCK_WAIT, &sql, params)?;
         Ok(first(&rows.unwrap_or_default())?.map(i64::unsigned_abs))
-    }
-
-    fn counter_server(&mut self, name: &str) -> Result<Option<Server>> {
-        self.server(name)
     }
 }

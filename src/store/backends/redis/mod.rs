@@ -14,7 +14,7 @@ use super::network::address::Address;
 use crate::error::{Error, ErrorKind, Quoted, Result};
 use crate::store::backend::{Backend, Expected, Server};
 use crate::store::connection::{Connection, Target};
-use crate::store::counter::{Advance, Counter, Counters};
+use crate::store::counter::{Advance, Counter, Key};
 
 const WORKERS: &str = "flakegen:workers:";
 const COUNTER: &str = "flakegen:counter:";
@@ -58,7 +58,7 @@ pub(crate) fn target(scheme: &str, rest: &str) -> Result<Target> {
     let mut address = Address::parse(rest)?;
     let settings = Arc::new(Settings::parse(scheme, &mut address)?);
     let connect = move |host, timeout| Router::connect(&settings, host, timeout).map(Redis);
-    address.apply_to(Target::new("redis", connect))
+    address.apply_to(Target { has_foreign_counters: true, ..Target::new("redis", connect) })
 }
 
 struct Redis(Router);
@@ -91,12 +91,6 @@ impl Redis {
         let (restarted, started_empty) =
             (is_restart.then_some(uptime), (!persists).then_some(uptime));
         Ok(Some(Server { restarted, started_empty, ..Server::new(&id) }))
-    }
-}
-
-impl Connection for Redis {
-    fn warnings(&self) -> Vec<String> {
-        self.0.warnings()
     }
 }
 
@@ -144,71 +138,54 @@ impl Backend for Redis {
         self.server_of(&key, cmd("HGET").arg(&key).arg(0))
     }
 
+    fn warnings(&self) -> Vec<String> {
+        self.0.warnings()
+    }
+
     fn set_timeout(&mut self, timeout: Duration) {
         self.0.set_timeout(timeout);
     }
 }
 
-/// Ours are foreign counters under a prefix, with their steps beside them.
-impl Counters for Redis {
+/// By Redis's convention, a counter is a plain key that holds the last number given out. Ours are
+/// under a prefix, with their steps beside them.
+fn place(Key { name, foreign }: &Key) -> String {
+    foreign.clone().unwrap_or_else(|| format!("{COUNTER}{name}"))
+}
+
+impl Connection for Redis {
     fn counter_names(&mut self) -> Result<Vec<String>> {
         self.0.read(STEPS, cmd("HKEYS").arg(STEPS))
     }
 
-    fn counter(&mut self, name: &str) -> Result<Option<Counter>> {
-        let Some(counter) = Keys(self).counter(&format!("{COUNTER}{name}"))? else {
-            return Ok(None);
+    fn counter(&mut self, key: &Key) -> Result<Option<Counter>> {
+        let place = place(key);
+        let last: Option<Vec<u8>> = self.0.read(&place, cmd("GET").arg(&place))?;
+        let Some(last) = last else { return Ok(None) };
+        let step: Option<Vec<u8>> = match key.foreign {
+            None => self.0.read(STEPS, cmd("HGET").arg(STEPS).arg(&key.name))?,
+            Some(_) => None,
         };
-        let step: Option<Vec<u8>> = self.0.read(STEPS, cmd("HGET").arg(STEPS).arg(name))?;
-        Ok(Some(Counter { step: step.map(|step| integer(STEPS, &step)).transpose()?, ..counter }))
+        let step = step.map(|step| integer(STEPS, &step)).transpose()?;
+        Ok(Some(Counter { next: i128::from(integer(&place, &last)?) + 1, step }))
     }
 
-    fn create_counter(&mut self, name: &str, new: Counter) -> Result<()> {
-        self.0.write::<()>(STEPS, cmd("HSETNX").arg(STEPS).arg(name).arg(new.step))?;
-        Keys(self).create_counter(&format!("{COUNTER}{name}"), new)
+    fn create_counter(&mut self, key: &Key, new: Counter) -> Result<()> {
+        if key.foreign.is_none() {
+            self.0.write::<()>(STEPS, cmd("HSETNX").arg(STEPS).arg(&key.name).arg(new.step))?;
+        }
+        self.0.write(&place(key), cmd("SETNX").arg(place(key)).arg((new.next - 1) as i64))
     }
 
-    fn advance_counter(&mut self, name: &str, by: Advance) -> Result<Option<u64>> {
-        Keys(self).advance_counter(&format!("{COUNTER}{name}"), by)
-    }
-
-    fn counter_server(&mut self, name: &str) -> Result<Option<Server>> {
-        Keys(self).counter_server(&format!("{COUNTER}{name}"))
-    }
-
-    fn foreign_counters(&mut self) -> Option<Box<dyn Counters + '_>> {
-        Some(Box::new(Keys(self)))
-    }
-}
-
-/// Plain keys, by Redis's convention: each holds the last number given out.
-struct Keys<'a>(&'a mut Redis);
-
-impl Counters for Keys<'_> {
-    /// They cannot be told from other keys.
-    fn counter_names(&mut self) -> Result<Vec<String>> {
-        Ok(Vec::new())
-    }
-
-    fn counter(&mut self, key: &str) -> Result<Option<Counter>> {
-        let last: Option<Vec<u8>> = self.0.0.read(key, cmd("GET").arg(key))?;
-        let last = last.map(|last| integer(key, &last)).transpose()?;
-        Ok(last.map(|last| Counter { next: i128::from(last) + 1, step: None }))
-    }
-
-    fn create_counter(&mut self, key: &str, new: Counter) -> Result<()> {
-        self.0.0.write(key, cmd("SETNX").arg(key).arg((new.next - 1) as i64))
-    }
-
-    fn advance_counter(&mut self, key: &str, by: Advance) -> Result<Option<u64>> {
-        let bounds = [by.amount, by.lowest - 1, by.highest - 1];
+    fn advance_counter(&mut self, key: &Key, by: Advance) -> Result<Option<u64>> {
+        let (place, bounds) = (place(key), [by.amount, by.lowest - 1, by.highest - 1]);
         let last: Option<i64> =
-            self.0.0.write(key, cmd("EVAL").arg(ADVANCE).arg(1).arg(key).arg(&bounds))?;
+            self.0.write(&place, cmd("EVAL").arg(ADVANCE).arg(1).arg(&place).arg(&bounds))?;
         Ok(last.and_then(|last| 1_u64.checked_add_signed(last)))
     }
 
-    fn counter_server(&mut self, key: &str) -> Result<Option<Server>> {
-        self.0.server_of(key, cmd("GET").arg(key))
+    fn counter_server(&mut self, key: &Key) -> Result<Option<Server>> {
+        self.server_of(&place(key), cmd("GET").arg(place(key)))
     }
 }
 

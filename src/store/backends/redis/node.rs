@@ -1,7 +1,8 @@
 //! One connection to one Redis process.
 //!
-//! The driver packs commands and parses replies. The socket is ours, since its own connections
-//! cannot take our checks of a certificate.
+//! The `redis` crate packs commands and parses replies. The socket is ours, since the crate's own
+//! connections take no verifier of certificates. They would refuse a self-signed one that calls
+//! itself a CA, as `openssl req -x509` makes them, which the other stores and the fault tests accept.
 
 use std::io::{self, Read, Write};
 use std::net::{TcpStream, ToSocketAddrs};
@@ -10,8 +11,9 @@ use std::time::{Duration, Instant};
 
 use redis::{Cmd, FromRedisValue, InfoDict, Parser, RedisError, RedisResult, Value, cmd};
 
-use crate::error::{Error, Fault, Result};
+use crate::error::{Error, Result};
 use crate::store::backends::network::address::{Host, malformed};
+use crate::store::backends::network::if_allowed;
 use crate::store::backends::network::tls::{self, Tls};
 use crate::store::record;
 
@@ -82,26 +84,18 @@ impl Node {
         read(self.send(command))
     }
 
-    /// `None` if this user or this kind of server may not run the command.
-    fn run_if_allowed<T: FromRedisValue>(&mut self, command: &Cmd) -> Result<Option<T>> {
-        match self.run(command) {
-            Err(error) if error.fault() == Some(Fault::Refused) => Ok(None),
-            outcome => outcome.map(Some),
-        }
-    }
-
     pub(super) fn survey(&mut self) -> Result<Survey> {
         let info: InfoDict = self.run(&cmd("INFO"))?;
         let text = |name: &str| info.get::<String>(name).unwrap_or_default();
         let mut setting = |name: &str| -> Result<Option<String>> {
             let pair: Option<Vec<String>> =
-                self.run_if_allowed(cmd("CONFIG").arg("GET").arg(name))?;
+                if_allowed(self.run(cmd("CONFIG").arg("GET").arg(name)))?;
             Ok(pair.and_then(|mut pair| pair.pop()))
         };
         let (fsync, pauses_fsync) =
             (setting("appendfsync")?, setting("no-appendfsync-on-rewrite")?);
         let is_cluster = text("cluster_enabled") == "1";
-        let client: Option<String> = self.run_if_allowed(cmd("CLIENT").arg("INFO"))?;
+        let client: Option<String> = if_allowed(self.run(cmd("CLIENT").arg("INFO")))?;
         let home = client
             .and_then(|client| Some(client.split_once(" laddr=")?.1.split(' ').next()?.to_owned()));
         Ok(Survey {
@@ -148,8 +142,7 @@ impl Survey {
 }
 
 pub(super) fn read<T: FromRedisValue>(reply: RedisResult<Value>) -> Result<T> {
-    let unexpected =
-        |_| Error::store("an unexpected reply; is this a Redis?").with_fault(Fault::Refused);
+    let unexpected = |_| Error::store_refused("an unexpected reply; is this a Redis?");
     redis::from_redis_value(reply.map_err(explain)?).map_err(unexpected)
 }
 
@@ -171,15 +164,14 @@ fn explain(error: RedisError) -> Error {
         _ if text.contains("WRONGTYPE") => record::damaged().within("a key has another type"),
         // The server repeats a command that it does not know, with its arguments.
         Some(_) if text.contains("unknown command") => {
-            Error::store("the server does not know a command; is it a Sentinel or a proxy?")
-                .with_fault(Fault::Refused)
+            Error::store_refused("the server does not know a command; is it a Sentinel or a proxy?")
         }
         Some(code)
             if !is_passing.contains(&code)
                 && !text.contains("READONLY")
                 && !text.contains("max number") =>
         {
-            Error::store(text).with_fault(Fault::Refused)
+            Error::store_refused(text)
         }
         _ => tls::explain(Error::store(error), "ssl_ca_certs"),
     }

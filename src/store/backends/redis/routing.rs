@@ -1,4 +1,7 @@
 //! From a `redis://` URL to the server that holds a key: alone, behind Sentinel, or in a cluster.
+//!
+//! The `redis` crate's clients for those two make their own connections, which [`node`] rules out.
+//! They would also hide which node took a write, and `WAIT` must follow on that same connection.
 
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex};
