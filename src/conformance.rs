@@ -157,7 +157,8 @@ fn clock_and_server(one: &mut Client, other: &mut Client, key: &str) -> Result<(
     let now = UNIX_EPOCH.elapsed().unwrap_or_default().as_millis() as u64;
     let is_near = one.clock_millis()?.is_none_or(|clock| clock.abs_diff(now) < 60_000);
     require(is_near, "clock_millis is in Unix milliseconds, and within a minute of this host")?;
-    let ids = [one.server(key)?, other.server(key)?].map(|server| server.map(|server| server.id));
+    let ids =
+        [one.server(key)?, other.server(key)?].map(|server| server.map(|server| server.identity));
     require(ids[0] == ids[1], "every connection names the same server")
 }
 

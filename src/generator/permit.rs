@@ -71,6 +71,7 @@ pub(crate) struct LeaseReport {
     pub failed_renewals: u64,
     pub worker_changes: u64,
     pub damaged_records: u64,
+    pub is_server_unknown: bool,
 }
 
 /// Where worker ids come from: this process's table of fixed ones, or a lease.

@@ -91,4 +91,10 @@ impl Status {
     pub fn damaged_records(&self) -> u64 {
         self.lease.damaged_records
     }
+
+    /// Whether the store hides which server it is on. The [quarantine](crate::Lease::quarantine) then
+    /// cannot see a fail-over, unless that loses a write of a running holder.
+    pub fn is_server_unknown(&self) -> bool {
+        self.lease.is_server_unknown
+    }
 }

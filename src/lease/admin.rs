@@ -1,5 +1,6 @@
 //! What operators can see and mend.
 
+use super::quarantine::Look;
 use super::records::{Namespace, Record};
 use crate::error::{Error, ErrorKind, Result};
 use crate::store::backend::Backend;
@@ -96,6 +97,43 @@ impl Store {
         Ok(all)
     }
 
+    /// The Unix millisecond at which the [quarantine](crate::Lease::quarantine) of `namespace` ends, if
+    /// a newcomer would meet one now.
+    ///
+    /// # Errors
+    ///
+    /// [`ErrorKind::Store`] if the store fails.
+    pub fn quarantine_end_millis(&self, namespace: &str) -> Result<Option<u64>> {
+        let (namespace, mut store) = (Namespace::new(namespace)?, self.client(Queue::General));
+        // A standby does not say, and shows what was recorded.
+        let server = store.server(&namespace.name).ok().flatten();
+        let look = Look::take(&namespace, &mut store, server.as_ref(), &now_millis)?;
+        Ok(Some(look.record.end()).filter(|&end| end > now_millis()))
+    }
+
+    /// Ends the quarantine of `namespace` at once, and returns whether it had one.
+    ///
+    /// **IDs repeat if the store has forgotten a holder** that is still running, or that stopped too
+    /// recently for the clocks to have passed its last ID. So first make sure that
+    /// [`workers`](Self::workers) lists each running holder, with a ceiling that is still ahead.
+    ///
+    /// # Errors
+    ///
+    /// [`ErrorKind::Store`] if the store fails.
+    pub fn end_quarantine(&self, namespace: &str) -> Result<bool> {
+        let (namespace, mut store) = (Namespace::new(namespace)?, self.client(Queue::General));
+        crate::sys::backoff::retry(self.target().timeout, || {
+            let server = store.server(&namespace.name)?;
+            let mut look = Look::take(&namespace, &mut store, server.as_ref(), &now_millis)?;
+            if look.record.end() <= now_millis() {
+                return Ok(false);
+            }
+            look.record.quarantine = 0;
+            let changed = || Error::store(format!("the record of {namespace} keeps changing"));
+            look.write(&namespace, &mut store)?.then_some(true).ok_or_else(changed)
+        })
+    }
+
     /// Frees a worker id whose record is damaged, or whose ceiling a wrong clock left far ahead.
     /// The ceiling becomes the present time on this host.
     ///
@@ -118,7 +156,7 @@ impl Store {
         record::check_format(&old)
             .map_err(|error| error.within(format_args!("the record of worker {worker}")))?;
 
-        let now_millis = std::time::UNIX_EPOCH.elapsed().unwrap_or_default().as_millis() as u64;
+        let now_millis = now_millis();
         // A damaged record's version is unknown, but it counts writes and so is below the time.
         let version = Record::decode(&old).map_or(now_millis, |old| old.version.wrapping_add(1));
         let new = Record::free(version, layout.tick_start(layout.tick_at(now_millis) + 1));
@@ -129,4 +167,8 @@ impl Store {
             format!("the record of worker {worker} changed meanwhile, so it has a live holder");
         Err(Error::new(ErrorKind::WorkerInUse, message))
     }
+}
+
+fn now_millis() -> u64 {
+    crate::clock::wall_micros() / 1000
 }

@@ -3,6 +3,7 @@
 use std::ops::Range;
 
 use super::records::{Record, Workers};
+use crate::store::server::Identity;
 
 /// A block, and the record that the store last acknowledged for all of it.
 #[derive(Clone)]
@@ -13,14 +14,14 @@ pub(super) struct Held {
     pub written_millis: u64,
     pub first: Record,
     /// The server on which it was taken, and whether the store was on another at the latest look.
-    pub first_server: Option<String>,
+    pub first_server: Identity,
     pub has_failed_over: bool,
     /// A renewal has found something else in the store.
     pub is_in_doubt: bool,
 }
 
 impl Held {
-    pub(super) fn new(block: Range<u64>, first: Record, now: u64, server: Option<String>) -> Self {
+    pub(super) fn new(block: Range<u64>, first: Record, now: u64, server: Identity) -> Self {
         let (record, written_millis, first_server) = (first.clone(), now, server);
         Self {
             block,

@@ -68,6 +68,7 @@ pub struct Lease {
     max_wait: Option<Duration>,
     create: bool,
     quarantine: bool,
+    scatter: bool,
 }
 
 #[derive(Clone, Debug)]
@@ -95,6 +96,7 @@ impl Lease {
             max_wait: None,
             create: true,
             quarantine: true,
+            scatter: false,
         }
     }
 
@@ -172,6 +174,16 @@ impl Lease {
         self
     }
 
+    /// Whether to take a free worker id at random, instead of the lowest. Off by default.
+    ///
+    /// If the store loses a holder in a way that nobody can see, the lowest free id is that holder's,
+    /// and IDs are sure to repeat. A random one is so only once in the pool's size. A crowd also starts
+    /// sooner. Give a [`pool`](Self::pool) that leaves out any ids that are fixed elsewhere.
+    pub fn scatter(mut self, scatter: bool) -> Self {
+        self.scatter = scatter;
+        self
+    }
+
     /// Acquires `count` worker ids, and starts renewing them. Only an async caller can cancel.
     pub(crate) fn start(
         self,
@@ -184,10 +196,18 @@ impl Lease {
             (Namespace::new(&self.namespace)?, self.store.client(Queue::Leases));
         let pool =
             backoff::retry(max_wait, || self.find_pool(&namespace, &mut store, &served, max_wait))?;
-        let blocks = Blocks { pool, count, fixed: Vec::new() };
+        let mut blocks = Blocks::new(pool, count);
+        if self.scatter {
+            blocks.scatter(backoff::random());
+        }
         let ttl_millis = self.ttl.as_millis() as u64;
-        let mut holder =
-            Holder::new(namespace, records::new_holder_name(), served.layout, blocks, ttl_millis);
+        let mut holder = Holder::new(
+            namespace,
+            records::new_holder_name(ttl_millis),
+            served.layout,
+            blocks,
+            ttl_millis,
+        );
         holder.obeys_quarantine = self.quarantine;
 
         let quarantine_wait =

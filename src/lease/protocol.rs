@@ -21,14 +21,14 @@ use std::sync::Arc;
 
 use super::choice::{Blocks, CLOCK_TOLERANCE_MILLIS};
 use super::held::Held;
-use super::quarantine::{self, Quarantine};
+use super::quarantine::{self, Look, Quarantine};
 use super::records::{Namespace, Record, Workers};
 use crate::error::{Error, ErrorKind, Result};
 use crate::generator::permit::Permit;
 use crate::human::date::Date;
 use crate::layout::Layout;
 use crate::store::backend::{Backend, Server};
-use crate::store::record;
+use crate::store::server::Identity;
 
 /// Gives ID time in Unix milliseconds.
 pub(crate) type Time<'a> = &'a dyn Fn() -> u64;
@@ -37,7 +37,7 @@ pub(crate) struct Holder {
     pub(super) namespace: Namespace,
     pub(super) name: String,
     layout: Layout,
-    pub(super) blocks: Blocks,
+    pub blocks: Blocks,
     ttl_millis: u64,
     pub permit: Arc<Permit>,
     pub obeys_quarantine: bool,
@@ -45,6 +45,8 @@ pub(crate) struct Holder {
     pub(super) first_tick: u64,
     /// Why records of the pool were unreadable, at the latest look.
     pub(super) damage: Vec<Error>,
+    /// The store did not say which server it is on, at the latest look.
+    pub(super) is_server_unknown: bool,
     quarantine: Quarantine,
     held: Option<Held>,
     has_ever_held: bool,
@@ -83,6 +85,7 @@ impl Holder {
             obeys_quarantine: true,
             first_tick: 0,
             damage: Vec::new(),
+            is_server_unknown: false,
             held: None,
             has_ever_held: false,
             attempts: 0,
@@ -125,12 +128,12 @@ impl Holder {
     /// Finds out what the store has and whether it has lost anything, and goes on from there.
     fn recover(&mut self, store: &mut dyn Backend, now: u64, clock: Time<'_>) -> Result<Outcome> {
         check_clock(now, store.clock_millis()?)?;
-        let workers = self.namespace.workers(store, self.blocks.pool.clone())?;
+        let workers = self.namespace.workers(store, self.blocks.in_view())?;
         self.damage = workers.unreadable.values().cloned().collect();
         let server = store.server(&self.namespace.name)?;
-        let server_id = server.as_ref().map(|server| server.id.clone());
+        let identity = identity_of(server.clone());
         if let Some(held) = &mut self.held {
-            held.has_failed_over = held.first_server != server_id;
+            held.has_failed_over = identity.has_replaced(&held.first_server);
             if held.was_forgotten(&workers) {
                 self.quarantine.lost_write = Some(held.written_millis);
             }
@@ -148,16 +151,16 @@ impl Holder {
             Some(held) if self.is_safe(&held, now) && held.can_be_written_back(&workers, now) => {
                 self.renew(store, &held, &workers.of(held.block.clone()), now, clock)
             }
-            _ => self.acquire(store, &workers, server_id, now, clock),
+            _ => self.acquire(store, &workers, identity, now, clock),
         }
     }
 
-    /// Takes a block anew, from among `workers` as they were found on the server `server_id`.
+    /// Takes a block anew, from among `workers` as they were found on `server`.
     fn acquire(
         &mut self,
         store: &mut dyn Backend,
         workers: &Workers,
-        server_id: Option<String>,
+        server: Identity,
         now: u64,
         clock: Time<'_>,
     ) -> Result<Outcome> {
@@ -172,6 +175,7 @@ impl Holder {
         self.give_back(store, workers, choice.clone().unwrap_or_default(), in_use)?;
         let block = match choice {
             Ok(block) => block,
+            Err(_) if self.blocks.look_elsewhere(self.dice()) => return Ok(Outcome::Conflict),
             Err(u64::MAX) if !self.damage.is_empty() => return Err(self.damage[0].clone()),
             Err(time) => return Ok(Outcome::BusyUntil(time)),
         };
@@ -181,10 +185,15 @@ impl Holder {
             return Ok(Outcome::Conflict);
         };
         // After a fail-over since the look at the workers, the block's holder may be forgotten.
-        if store.server(&self.namespace.name)?.map(|after| after.id) != server_id {
+        if identity_of(store.server(&self.namespace.name)?) != server {
             return Ok(Outcome::Conflict);
         }
-        self.held = Some(Held::new(block, record, now, server_id));
+        // Until that write, nothing kept others from lowering the recorded ttl.
+        if self.namespace.header(store)?.ttl() < self.ttl_millis {
+            return Ok(Outcome::Conflict);
+        }
+        self.held = Some(Held::new(block, record, now, server));
+        self.blocks.view_all();
         (self.has_ever_held, self.attempts) = (true, 0);
         Ok(Outcome::Extended)
     }
@@ -228,47 +237,21 @@ impl Holder {
         server: Option<&Server>,
         clock: Time<'_>,
     ) -> Result<bool> {
-        let Self { ref namespace, ref layout, has_ever_held, .. } = *self;
-        let header = namespace.header(store)?;
-        // Read only now, so that it is later than any loss that was seen.
-        let now = clock();
+        let Self { ref namespace, ref layout, has_ever_held, ttl_millis, .. } = *self;
+        self.is_server_unknown = server.is_some_and(Server::is_unknown);
+        let look = Look::take(namespace, store, server, clock)?;
         // Damage to the layout's record tells a running holder nothing new.
-        let stored = namespace
-            .layout(&header)
-            .or_else(|error| if has_ever_held { Ok(None) } else { Err(error) })?;
+        let stored = namespace.layout(&look.header);
+        let stored = stored.or_else(|error| if has_ever_held { Ok(None) } else { Err(error) })?;
         namespace.check_layout(stored, layout)?;
-        let old = header.server.as_deref();
-        old.map_or(Ok(()), record::check_format).map_err(|error| error.within(namespace))?;
-        let mut new = self.quarantine.revise(old, server, now);
-        // One run with a long ttl must not lengthen every quarantine for ever.
-        if new.ttl > self.ttl_millis && new.end() <= now && !has_ever_held {
-            new.ttl = new.ttl.min(self.longest_ttl_in_use(store, now)?);
-        }
-        new.ttl = new.ttl.max(self.ttl_millis);
-        if !namespace.set_server(store, &header, &new)? {
-            return Ok(false);
-        }
-        #[cfg(feature = "tracing")]
-        if new.end() > now && new.end() > self.quarantine.end() {
-            tracing::warn!(
-                namespace = namespace.name,
-                "the store may have lost writes; a quarantine begins"
-            );
-        }
-        self.quarantine.confirm(new);
-        Ok(header.layout.is_some() || namespace.add_layout(store, layout)?)
-    }
-
-    /// An upper bound: a holder renews before a quarter of its ttl is gone.
-    fn longest_ttl_in_use(&self, store: &mut dyn Backend, now: u64) -> Result<u64> {
-        let workers = self.namespace.workers(store, self.layout.workers())?;
-        let ceiling = workers.sound.values().map(|record| record.ceiling).max().unwrap_or(0);
-        let left = ceiling.saturating_sub(now).saturating_add(self.layout.tick_millis());
-        Ok(left.saturating_mul(4) / 3)
+        let has_layout = look.header.layout.is_some();
+        Ok(self.quarantine.update(namespace, store, server, look, ttl_millis)?
+            && (has_layout || namespace.add_layout(store, layout)?))
     }
 
     /// Looks for a fail-over that lost none of this holder's writes, so that its quarantine is
-    /// over by the time a newcomer comes. It also learns the longest ttl, in case of a wipe.
+    /// over by the time a newcomer comes. It also learns the longest ttl, in case of a wipe, and
+    /// lowers it once no holder has it.
     pub(crate) fn watch_server(&mut self, store: &mut dyn Backend, clock: Time<'_>) -> Result<()> {
         let server = store.server(&self.namespace.name)?;
         self.update_header(store, server.as_ref(), clock).map(drop)
@@ -352,9 +335,13 @@ impl Holder {
     /// Different from each rival's.
     fn dice(&self) -> u64 {
         let mut hasher = DefaultHasher::new();
-        (&self.name, self.attempts).hash(&mut hasher);
+        (&self.name, self.attempts, self.blocks.in_view()).hash(&mut hasher);
         hasher.finish()
     }
+}
+
+fn identity_of(server: Option<Server>) -> Identity {
+    server.map(|server| server.identity).unwrap_or_default()
 }
 
 /// A host that is far ahead would see every record as expired, and write ceilings that never are.

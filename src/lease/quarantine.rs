@@ -6,8 +6,13 @@
 
 use std::time::Duration;
 
-use super::records::ServerRecord;
-use crate::store::backend::Server;
+use super::choice::CLOCK_TOLERANCE_MILLIS;
+use super::protocol::Time;
+use super::records::{Header, Namespace, Record, ServerRecord};
+use crate::error::Result;
+use crate::store::backend::{Backend, Server};
+use crate::store::record::{self, HISTORY_SLOT};
+use crate::store::server::History;
 
 /// How far the holders' clocks may disagree, in milliseconds, for a quarantine to hold.
 pub(super) fn margin(ttl_millis: u64) -> u64 {
@@ -19,6 +24,54 @@ impl ServerRecord {
     pub(super) fn end(&self) -> u64 {
         let Self { ttl, quarantine, .. } = *self;
         if quarantine == 0 { 0 } else { quarantine.saturating_add(ttl).saturating_add(margin(ttl)) }
+    }
+}
+
+/// One look at a namespace's server, and what its record should say after that.
+pub(super) struct Look {
+    pub header: Header,
+    history: History,
+    pub record: ServerRecord,
+    now: u64,
+}
+
+impl Look {
+    /// `server` must have been asked for after anything that is to be judged by this look was read.
+    pub(super) fn take(
+        namespace: &Namespace,
+        store: &mut dyn Backend,
+        server: Option<&Server>,
+        clock: Time<'_>,
+    ) -> Result<Self> {
+        let header = namespace.header(store)?;
+        let history = History::compare(HISTORY_SLOT, header.history.clone(), server)?;
+        // Read only now, so that it is later than any loss that was seen.
+        let now = clock();
+        let stored = header.server.as_deref();
+        stored.map_or(Ok(()), record::check_format).map_err(|error| error.within(namespace))?;
+        let (old, id) =
+            (stored.map(ServerRecord::decode), server.and_then(|s| s.identity.id.clone()));
+        let ago = |time: Duration| now.saturating_sub(time.as_millis() as u64);
+        let lost_at = match (&old, server) {
+            _ if history.has_changed => now,
+            // Nobody can tell what a damaged record said.
+            (Some(Err(_)), _) => now,
+            (Some(Ok(old)), Some(server)) if old.id.is_some() && id.is_some() && old.id != id => {
+                server.restarted.map_or(now, ago)
+            }
+            (None, Some(Server { started_empty: Some(uptime), .. })) => ago(*uptime),
+            _ => 0,
+        };
+        let mut record = old.and_then(Result::ok).unwrap_or_default();
+        record.id = id.or(record.id);
+        record.quarantine = record.quarantine.max(lost_at);
+        Ok(Self { header, history, record, now })
+    }
+
+    /// False if someone else has written meanwhile.
+    pub(super) fn write(self, namespace: &Namespace, store: &mut dyn Backend) -> Result<bool> {
+        Ok(namespace.set_server(store, &self.header, &self.record)?
+            && self.history.write(store, &namespace.name)?)
     }
 }
 
@@ -37,39 +90,71 @@ impl Quarantine {
         self.seen.end()
     }
 
-    /// What the namespace's record should say at `now`, given what it says and where it was found.
-    pub(super) fn revise(
-        &self,
-        stored: Option<&[u8]>,
+    /// Records any loss, and the longest ttl in use. False after a conflict.
+    pub(super) fn update(
+        &mut self,
+        namespace: &Namespace,
+        store: &mut dyn Backend,
         server: Option<&Server>,
-        now: u64,
-    ) -> ServerRecord {
-        let old = stored.map(ServerRecord::decode);
-        let ago = |time: Duration| now.saturating_sub(time.as_millis() as u64);
-        let lost_at = match (&old, server) {
-            // Nobody can tell what a damaged record said.
-            (Some(Err(_)), _) => now,
-            (Some(Ok(ServerRecord { id: Some(id), .. })), Some(server)) if *id != server.id => {
-                server.restarted.map_or(now, ago)
-            }
-            (None, Some(Server { started_empty: Some(uptime), .. })) => ago(*uptime),
-            _ => 0,
-        };
-        let mut new = old.and_then(Result::ok).unwrap_or_default();
-        new.id = server.map(|server| server.id.clone()).or(new.id);
-        new.quarantine = new.quarantine.max(lost_at);
+        mut look: Look,
+        own_ttl: u64,
+    ) -> Result<bool> {
+        let (new, now) = (&mut look.record, look.now);
+        let was_recorded = look.header.server.as_ref() == Some(&new.encode());
         if let Some(written) = self.lost_write {
             // One that began after that write is for the same loss.
             if new.quarantine < written {
                 new.quarantine = now;
             }
             new.ttl = new.ttl.max(self.seen.ttl);
+        } else if was_recorded
+            && new.ttl < own_ttl
+            && new.end().saturating_add(margin(new.ttl)) <= now
+        {
+            // A longer ttl must not bring back a quarantine that is over on every clock.
+            new.quarantine = 0;
         }
-        new
+        if new.end() > now || (new.quarantine > 0 && !was_recorded) {
+            // The record may be from an earlier release, which lowers it by an estimate.
+            new.ttl = new.ttl.max(longest_ttl_in_use(namespace, store, new.ttl, now)?);
+        } else if new.ttl > own_ttl {
+            let longest = longest_ttl_in_use(namespace, store, new.ttl, now)?;
+            // After a fail-over since the look, a holder's record may be missing.
+            let identity = |server: Option<&Server>| server.map(|server| server.identity.clone());
+            if longest >= new.ttl
+                || identity(store.server(&namespace.name)?.as_ref()) == identity(server)
+            {
+                new.ttl = longest;
+            }
+        }
+        new.ttl = new.ttl.max(own_ttl);
+        let new = new.clone();
+        if !look.write(namespace, store)? {
+            return Ok(false);
+        }
+        #[cfg(feature = "tracing")]
+        if new.end() > now && new.end() > self.end() {
+            let namespace = &namespace.name;
+            tracing::warn!(namespace, "the store may have lost writes; a quarantine begins");
+        }
+        (self.seen, self.lost_write) = (new, None);
+        Ok(true)
     }
+}
 
-    /// The store has `record` now.
-    pub(super) fn confirm(&mut self, record: ServerRecord) {
-        (self.seen, self.lost_write) = (record, None);
-    }
+/// Among the holders that may be inside their ceilings, or only slow to renew. One that does not
+/// say its ttl may have the `recorded` one.
+fn longest_ttl_in_use(
+    namespace: &Namespace,
+    store: &mut dyn Backend,
+    recorded: u64,
+    now: u64,
+) -> Result<u64> {
+    let workers = namespace.workers(store, 0..i64::MAX as u64)?;
+    let is_in_use = |record: &&Record| {
+        record.holder.is_some() && now < record.ceiling.saturating_add(CLOCK_TOLERANCE_MILLIS)
+    };
+    let ttls = workers.sound.values().filter(is_in_use).map(Record::holder_ttl);
+    let ttls = ttls.chain(workers.unreadable.values().map(|_| None));
+    Ok(ttls.map(|ttl| ttl.unwrap_or(recorded)).max().unwrap_or(0))
 }

@@ -7,7 +7,7 @@ use std::ops::Range;
 use crate::error::{Error, ErrorKind, Quoted, Result};
 use crate::layout::Layout;
 use crate::store::backend::Backend;
-use crate::store::record::{self, LAYOUT_SLOT, SERVER_SLOT, number};
+use crate::store::record::{self, HISTORY_SLOT, LAYOUT_SLOT, SERVER_SLOT, number};
 
 const NOBODY: &str = "-";
 
@@ -20,7 +20,7 @@ pub(crate) struct Record {
     pub floor: u64,
     /// No ID of this worker, from any holder, is at or after this.
     pub ceiling: u64,
-    /// `TOKEN/PID/HOST`
+    /// `TOKEN+TTL/PID/HOST`
     pub holder: Option<String>,
 }
 
@@ -33,6 +33,11 @@ impl Record {
     /// range began, since nobody else has written since.
     pub(super) fn is_held_by(&self, holder: &str) -> bool {
         self.holder.as_deref() == Some(holder)
+    }
+
+    /// Earlier releases do not say theirs.
+    pub(super) fn holder_ttl(&self) -> Option<u64> {
+        self.holder.as_ref()?.split('/').next()?.split_once('+')?.1.parse().ok()
     }
 
     pub(crate) fn encode(&self) -> Vec<u8> {
@@ -104,6 +109,13 @@ impl Workers {
 pub(super) struct Header {
     pub layout: Option<Vec<u8>>,
     pub server: Option<Vec<u8>>,
+    pub history: Option<Vec<u8>>,
+}
+
+impl Header {
+    pub(super) fn ttl(&self) -> u64 {
+        self.server.as_ref().and_then(|bytes| ServerRecord::decode(bytes).ok()).map_or(0, |r| r.ttl)
+    }
 }
 
 /// Worker ids have at most 61 bits, so they convert to and from slots without loss.
@@ -148,8 +160,10 @@ impl Namespace {
 
     pub(super) fn header(&self, store: &mut dyn Backend) -> Result<Header> {
         let mut records: BTreeMap<_, _> =
-            store.read(&self.name, SERVER_SLOT..0)?.into_iter().collect();
-        Ok(Header { layout: records.remove(&LAYOUT_SLOT), server: records.remove(&SERVER_SLOT) })
+            store.read(&self.name, HISTORY_SLOT..0)?.into_iter().collect();
+        let [layout, server, history] =
+            [LAYOUT_SLOT, SERVER_SLOT, HISTORY_SLOT].map(|slot| records.remove(&slot));
+        Ok(Header { layout, server, history })
     }
 
     /// The layout that the namespace was first used with.
@@ -200,11 +214,11 @@ impl fmt::Display for Namespace {
     }
 }
 
-/// A name that no other holder has: a 128-bit token, and the pid and host for people.
-pub(super) fn new_holder_name() -> String {
+/// A name that no other holder has: a 128-bit token, its ttl, and the pid and host for people.
+pub(super) fn new_holder_name(ttl_millis: u64) -> String {
     let [high, low] = [(); 2].map(|()| crate::sys::backoff::random());
     let host: String = host_name().chars().filter(char::is_ascii_graphic).take(64).collect();
-    format!("{high:016x}{low:016x}/{}/{host}", std::process::id())
+    format!("{high:016x}{low:016x}+{ttl_millis}/{}/{host}", std::process::id())
 }
 
 #[cfg(unix)]

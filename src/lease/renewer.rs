@@ -162,6 +162,7 @@ impl Renewer {
                     .is_ok()
             {
                 watched = (Instant::now(), connections);
+                self.report_findings();
             }
         }
     }
@@ -177,7 +178,7 @@ impl Renewer {
                 self.holder.blocks.fixed = fixed::in_use(&layout, process);
             }
             let step = self.holder.extend(&mut self.store, &time_from(&self.served.clock, now));
-            self.report_damage();
+            self.report_findings();
             #[cfg(feature = "tracing")]
             tracing::debug!(namespace = self.holder.namespace.name, ?step, "lease step");
             match step? {
@@ -310,7 +311,7 @@ impl Renewer {
         }
     }
 
-    fn report_damage(&self) {
+    fn report_findings(&self) {
         let damage = &self.holder.damage;
         self.signals.update(|report| {
             #[cfg(feature = "tracing")]
@@ -320,6 +321,7 @@ impl Renewer {
                 tracing::warn!(%error, count = damage.len(), "damaged records count as taken");
             }
             report.damaged_records = damage.len() as u64;
+            report.is_server_unknown = self.holder.is_server_unknown;
         });
     }
 

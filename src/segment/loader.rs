@@ -5,8 +5,9 @@ use std::panic::AssertUnwindSafe;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Mutex, OnceLock, Weak};
-use std::time::Duration;
 
+use super::agenda::Agenda;
+use super::flags::Flags;
 use super::refill::Refill;
 use crate::error::Result;
 use crate::store::{Queue, Store};
@@ -20,19 +21,48 @@ pub(super) struct Loader {
     threads: AssertUnwindSafe<Arc<Threads>>,
 }
 
-// Relaxed: `unpark` orders the flags, and one that is seen late costs only another pass.
+/// How one counter calls its loader.
+pub(super) struct Bell {
+    loader: Arc<Loader>,
+    flags: Arc<[Flags; 2]>,
+    index: usize,
+}
+
+/// Each pair is for the thread of the healthy counters and that of the failing ones.
 #[derive(Default)]
 struct Threads {
-    counters: Mutex<Vec<Weak<Refill>>>,
-    for_healthy: Waker,
-    for_failing: Waker,
+    counters: Mutex<Counters>,
+    handles: [OnceLock<thread::Thread>; 2],
+    /// Relaxed: `unpark` orders it.
     stop: AtomicBool,
 }
 
+const HEALTHY: usize = 0;
+const FAILING: usize = 1;
+const QUEUES: [Queue; 2] = [Queue::General, Queue::FailingCounters];
+
 #[derive(Default)]
-struct Waker {
-    thread: OnceLock<thread::Thread>,
-    has_news: AtomicBool,
+struct Counters {
+    all: Vec<Weak<Refill>>,
+    flags: Vec<Arc<[Flags; 2]>>,
+    /// The places of counters that are gone, and how many more may come before they are sought anew.
+    free: Vec<usize>,
+    until_sweep: usize,
+}
+
+impl Counters {
+    fn add(&mut self, counter: &Arc<Refill>) -> usize {
+        if self.until_sweep == 0 {
+            self.free = (0..self.all.len()).filter(|&n| self.all[n].strong_count() == 0).collect();
+            self.until_sweep = self.free.len().max(self.all.len() / 2).max(1);
+        }
+        self.until_sweep -= 1;
+        let index = self.free.pop().unwrap_or(self.all.len());
+        self.all.resize(self.all.len().max(index + 1), Weak::new());
+        self.flags.resize_with(self.all.len().div_ceil(Flags::LEN), Arc::default);
+        self.all[index] = Arc::downgrade(counter);
+        index
+    }
 }
 
 impl Loader {
@@ -41,7 +71,7 @@ impl Loader {
         counter: &Arc<Refill>,
         store: &Store,
         process: Process,
-    ) -> Result<Arc<Self>> {
+    ) -> Result<Arc<Bell>> {
         static LOADERS: Mutex<Vec<Weak<Loader>>> = Mutex::new(Vec::new());
         let _no_fork = process.hold_off_forks();
         let mut loaders = lock(&LOADERS);
@@ -51,94 +81,83 @@ impl Loader {
                 Some(loader) => loader,
                 None => {
                     let threads = AssertUnwindSafe(Arc::<Threads>::default());
-                    threads.start(Queue::General)?;
+                    threads.start(HEALTHY)?;
                     let loader = Arc::new(Self { store: store.clone(), threads });
                     loaders.push(Arc::downgrade(&loader));
                     loader
                 }
             };
         let mut counters = lock(&loader.threads.counters);
-        counters.retain(|counter| counter.strong_count() > 0);
-        counters.push(Arc::downgrade(counter));
+        let index = counters.add(counter);
+        let flags = Arc::clone(&counters.flags[index / Flags::LEN]);
         drop(counters);
-        Ok(loader)
+        Ok(Arc::new(Bell { loader, flags, index }))
     }
+}
 
+impl Bell {
     /// Never blocks. A wake-up before a thread parks is kept, so none is lost.
     pub(super) fn wake(&self) {
-        self.threads.wake();
+        self.flags.iter().for_each(|flags| flags.raise(self.index));
+        self.loader.threads.unpark();
     }
 }
 
 impl Threads {
-    fn waker(&self, queue: Queue) -> &Waker {
-        if queue == Queue::FailingCounters { &self.for_failing } else { &self.for_healthy }
-    }
-
-    fn start(self: &Arc<Self>, queue: Queue) -> Result<()> {
+    fn start(self: &Arc<Self>, side: usize) -> Result<()> {
         let own = Arc::clone(self);
-        let thread = crate::sys::threads::spawn("flakegen-loader", move || own.serve(queue))?;
+        let thread = crate::sys::threads::spawn("flakegen-loader", move || own.serve(side))?;
         // It may have missed a wake-up before it could be found here.
-        self.waker(queue).thread.get_or_init(|| thread.thread().clone()).unpark();
+        self.handles[side].get_or_init(|| thread.thread().clone()).unpark();
         Ok(())
     }
 
-    fn wake(&self) {
-        for Waker { thread, has_news } in [&self.for_healthy, &self.for_failing] {
-            has_news.store(true, Relaxed);
-            if let Some(thread) = thread.get() {
-                thread.unpark();
-            }
-        }
+    fn unpark(&self) {
+        self.handles.iter().filter_map(OnceLock::get).for_each(thread::Thread::unpark);
     }
 
-    fn serve(self: &Arc<Self>, queue: Queue) {
+    /// A round costs what its own counters do, however many others there are.
+    fn serve(self: &Arc<Self>, side: usize) {
+        let (queue, mut agenda, mut lacks_thread) = (QUEUES[side], Agenda::default(), false);
+        let counter_at = |index: usize| lock(&self.counters).all[index].upgrade();
         while !self.stop.load(Relaxed) {
-            match self.pass(queue) {
+            for index in self.take_flags(side) {
+                agenda.set(index, counter_at(index).and_then(|counter| counter.due(queue)));
+            }
+            let due = agenda.take_due();
+            for &index in &due {
+                let Some(counter) = counter_at(index).filter(|c| c.due(queue).is_some()) else {
+                    continue;
+                };
+                let next_side = if counter.attempt(queue).is_ok() { HEALTHY } else { FAILING };
+                lock(&self.counters).flags[index / Flags::LEN][next_side].raise(index);
+                if next_side != side {
+                    lacks_thread = self.handles[next_side].get().is_none();
+                    self.unpark();
+                }
+            }
+            // If the system has no thread to spare, each further round asks again.
+            lacks_thread = lacks_thread && self.start(FAILING).is_err();
+            match agenda.time_to_next().or(lacks_thread.then_some(Backoff::LONGEST)) {
+                _ if !due.is_empty() => {}
                 None => std::thread::park(),
                 Some(delay) => std::thread::park_timeout(delay),
             }
         }
     }
 
-    /// Makes an attempt for each counter that is due. Returns the time until the next pass, if any.
-    fn pass(self: &Arc<Self>, queue: Queue) -> Option<Duration> {
-        let has_news = &self.waker(queue).has_news;
-        has_news.store(false, Relaxed);
-        let counters = lock(&self.counters).clone();
-        let due_in = |queue, counter: &Weak<Refill>| counter.upgrade()?.due(queue);
-        let is_failing = |counter| due_in(Queue::FailingCounters, counter).is_some();
-        // If the system has no thread to spare, each further pass asks again.
-        let lacks_thread = self.for_failing.thread.get().is_none()
-            && queue == Queue::General
-            && counters.iter().any(is_failing)
-            && self.start(Queue::FailingCounters).is_err();
-
-        let mut due: Vec<_> = counters
-            .iter()
-            .filter_map(|counter| Some((due_in(queue, counter)?, counter)))
-            .collect();
-        due.sort_by_key(|(due, _)| (due.delay, !due.is_urgent));
-        let delay = due.first().map(|first| first.0.delay);
-        for (due, counter) in due.into_iter().take_while(|due| due.0.delay.is_zero()) {
-            let has_failed =
-                counter.upgrade().is_some_and(|counter| counter.attempt(queue).is_err());
-            if has_failed != (queue == Queue::FailingCounters) {
-                // It has moved to the other thread's queue.
-                self.wake();
-            }
-            // A counter may have run empty meanwhile. The others still advance by one a pass.
-            if !due.is_urgent && has_news.load(Relaxed) {
-                break;
-            }
-        }
-        delay.or(lacks_thread.then_some(Backoff::LONGEST))
+    fn take_flags(&self, side: usize) -> Vec<usize> {
+        let counters = lock(&self.counters);
+        let groups = counters.flags.iter().enumerate();
+        groups
+            .flat_map(|(n, flags)| flags[side].take().map(move |bit| n * Flags::LEN + bit))
+            .collect()
     }
 }
 
 impl Drop for Loader {
     fn drop(&mut self) {
         self.threads.stop.store(true, Relaxed);
-        self.wake();
+        self.threads.unpark();
     }
 }

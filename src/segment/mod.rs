@@ -1,7 +1,9 @@
 //! Dense integers with no clock: ranges of a store's counter, handed out locally.
 
+mod agenda;
 pub(crate) mod buffer;
 mod builder;
+pub(crate) mod flags;
 mod loader;
 pub(crate) mod refill;
 mod source;
@@ -13,7 +15,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 pub use builder::SegmentsBuilder;
-use loader::Loader;
+use loader::Bell;
 use refill::Refill;
 use source::Series;
 pub use status::{CounterRecord, SegmentsStatus};
@@ -43,7 +45,7 @@ pub struct Segments {
     pub(crate) refill: Arc<Refill>,
     series: Series,
     process: Process,
-    loader: Arc<Loader>,
+    loader: Arc<Bell>,
     max_wait: Duration,
     /// Plain auto-increment, where a waiting call bypasses the buffer.
     is_ordered: bool,

@@ -47,6 +47,7 @@ pub(super) struct Counts {
     pub waits: u64,
     pub failed_loads: u64,
     pub server_changes: u64,
+    pub is_server_unknown: bool,
 }
 
 /// A request for numbers that are fetched after it was made, and for it alone.
@@ -82,7 +83,11 @@ impl Refill {
                 failure: None,
                 ended_at: Instant::now(),
                 backoff: Backoff::up_to(Backoff::LONGEST),
-                counts: Counts { step: step.size, ..Counts::default() },
+                counts: Counts {
+                    step: step.size,
+                    is_server_unknown: source.is_server_unknown,
+                    ..Counts::default()
+                },
             }),
             attempted: Condvar::new(),
             loading: Mutex::new(Loading { source, step, last_load: None }),
@@ -157,6 +162,7 @@ impl Refill {
         state.counts.failed_loads += u64::from(outcome.is_err());
         (state.counts.step, state.counts.server_changes) =
             (loading.step.size, loading.source.server_changes);
+        state.counts.is_server_unknown = loading.source.is_server_unknown;
         self.attempted.notify_all();
         outcome
     }

@@ -6,10 +6,11 @@ use std::time::{Duration, Instant};
 use crate::error::{Error, ErrorKind, Quoted, Result};
 use crate::id::Id;
 use crate::store::Client;
-use crate::store::backend::Backend;
+use crate::store::backend::{Backend, Server};
 use crate::store::connection::Connection;
 use crate::store::counter::{Advance, Counter, Key};
-use crate::store::record::{self, COUNTER_SERVER_SLOT};
+use crate::store::record::{self, COUNTER_HISTORY_SLOT, COUNTER_SERVER_SLOT};
+use crate::store::server::{History, Identity};
 
 /// The numbers that are `offset` more than a multiple of `stride`. The buffer counts positions in
 /// this series, while the store counts plain numbers.
@@ -44,7 +45,8 @@ pub(super) struct Source {
     /// No range may start below this: the end of the last one, or the user's start.
     floor: u64,
     skip_after_failover: Option<u64>,
-    server: Option<String>,
+    server: Option<Identity>,
+    pub is_server_unknown: bool,
     /// The record of the latest skip, as last seen.
     skip_record: Option<Vec<u8>>,
     /// When the server was last asked for, and how many connections the store had made by then.
@@ -77,6 +79,7 @@ impl Source {
             skip_record,
             server_checked,
             server_changes,
+            is_server_unknown: false,
         }
     }
 
@@ -161,15 +164,20 @@ impl Source {
         }
         let found = match self.call(|connection, key| connection.counter_server(key)) {
             Err(_) if self.skip_after_failover.is_none() => return Ok(false),
-            found => found?.map(|server| server.id),
+            found => found?,
         };
         self.server_checked = Some((Instant::now(), connections));
-        let Some(server) = found else { return Ok(false) };
+        self.is_server_unknown = found.as_ref().is_some_and(Server::is_unknown);
+        let Some(server) = found.filter(|_| !self.is_server_unknown) else { return Ok(false) };
         let has_skipped = match self.skip_after_failover {
             Some(skip) => self.skip_lost_numbers(&server, skip)?,
             None => false,
         };
-        if self.server.replace(server.clone()).is_some_and(|old| old != server) {
+        if self
+            .server
+            .replace(server.identity.clone())
+            .is_some_and(|old| server.identity.has_replaced(&old))
+        {
             self.server_changes += 1;
             #[cfg(feature = "tracing")]
             match (self.skip_after_failover, &self.key.name) {
@@ -190,22 +198,30 @@ impl Source {
     /// The record is written afterwards, so whoever reads it takes numbers above the gap. It counts the
     /// skips, so that a client which missed a fail-over and the way back still notices them. Clients
     /// that race each skip, which is harmless.
-    fn skip_lost_numbers(&mut self, server: &str, skip: u64) -> Result<bool> {
-        let slots = COUNTER_SERVER_SLOT..COUNTER_SERVER_SLOT + 1;
-        let old = self.store.read(&self.key.name, slots)?.pop().map(|found| found.1);
+    fn skip_lost_numbers(&mut self, server: &Server, skip: u64) -> Result<bool> {
+        let name = self.key.name.clone();
+        let records = self.store.read(&name, COUNTER_HISTORY_SLOT..COUNTER_SERVER_SLOT + 1)?;
+        let at = |slot| records.iter().find(|found| found.0 == slot).map(|found| found.1.clone());
+        let history =
+            History::compare(COUNTER_HISTORY_SLOT, at(COUNTER_HISTORY_SLOT), Some(server))?;
+        let old = at(COUNTER_SERVER_SLOT);
         old.as_deref().map(record::check_format).transpose()?;
         let fields = old.as_deref().and_then(|old| record::open(old, ["server", "skips"]).ok());
-        if fields.is_some_and(|[recorded, _]| recorded == server) {
+        let recorded = fields.map(|[recorded, _]| recorded);
+        let id = server.identity.id.as_deref().or(recorded).unwrap_or("-");
+        if recorded == Some(id) && !history.has_changed {
+            history.write(&mut self.store, &name)?;
             return Ok(std::mem::replace(&mut self.skip_record, old.clone()) != old);
         }
         let mut skips = fields.and_then(|[_, skips]| skips.parse().ok()).unwrap_or(0_u64);
-        if old.is_some() || self.server.is_some() {
+        if old.is_some() || self.server.is_some() || history.has_changed {
             let amount = skip.saturating_add(self.floor.saturating_sub(self.inspect()?.0)).min(END);
             self.advance(amount, 0..=END - amount)?.ok_or_else(|| self.ended())?;
             skips = skips.wrapping_add(1);
         }
-        let new = record::seal(&[("server", &server), ("skips", &skips)]);
-        self.store.compare_and_swap(&self.key.name, &[(COUNTER_SERVER_SLOT, old)], &new)?;
+        let new = record::seal(&[("server", &id), ("skips", &skips)]);
+        self.store.compare_and_swap(&name, &[(COUNTER_SERVER_SLOT, old)], &new)?;
+        history.write(&mut self.store, &name)?;
         self.skip_record = Some(new);
         Ok(true)
     }

@@ -63,6 +63,11 @@ impl SegmentsStatus {
         self.counts.server_changes
     }
 
+    /// Whether the store hides which server it is on, so that a fail-over is neither counted nor skipped.
+    pub fn is_server_unknown(&self) -> bool {
+        self.counts.is_server_unknown
+    }
+
     /// Why the latest attempt to load a range failed. `None` again once the fault has passed.
     pub fn last_store_error(&self) -> Option<&Error> {
         self.last_store_error.as_ref()

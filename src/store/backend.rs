@@ -3,10 +3,8 @@
 use std::ops::Range;
 use std::time::Duration;
 
-use super::record;
+pub use super::server::Server;
 use crate::error::Result;
-
-const MAX_ID: usize = 256;
 
 /// One connection to a store of your own, for [`Store::with_backend`](crate::Store::with_backend).
 ///
@@ -63,7 +61,8 @@ pub trait Backend {
     }
 
     /// The server that takes the writes to `key` just now, if a fail-over can lose some. When it
-    /// changes, leases wait out what may have been lost.
+    /// changes, leases wait out what may have been lost. Ask the server each time, since a proxy can
+    /// change it under an open connection, and give [`Server::unknown`] if it will not say.
     ///
     /// # Errors
     ///
@@ -88,44 +87,3 @@ pub trait Backend {
 
 /// What a slot must hold for a swap to apply to it; `None` if it must be empty.
 pub(crate) type Expected = (i64, Option<Vec<u8>>);
-
-/// Which server a store lives on, from [`Backend::server`].
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Server {
-    pub(crate) id: String,
-    /// How long it has been up, if it has a new id only because it restarted.
-    pub(crate) restarted: Option<Duration>,
-    /// How long it has been up, if it starts empty.
-    pub(crate) started_empty: Option<Duration>,
-}
-
-impl Server {
-    /// `id` must change in a fail-over, should outlast a restart, and must be the same for every
-    /// client.
-    pub fn new(id: &str) -> Self {
-        // In a record, a space ends a field, `-` stands for no server, and room is limited.
-        let mut id = if id == "-" {
-            r"\-".to_owned()
-        } else {
-            id.escape_default().to_string().replace(' ', r"\s")
-        };
-        if id.len() > MAX_ID {
-            id = format!("{}~{}", &id[..MAX_ID], record::checksum(&id));
-        }
-        Self { id, restarted: None, started_empty: None }
-    }
-
-    /// Says that its id, if that is new, is so only because it restarted `uptime` ago. Any loss is
-    /// that old then, which shortens the wait for it.
-    #[must_use]
-    pub fn restarted(self, uptime: Duration) -> Self {
-        Self { restarted: Some(uptime), ..self }
-    }
-
-    /// Says that it keeps nothing over a restart, and started `uptime` ago. Then even a namespace
-    /// that looks new may have holders from before that.
-    #[must_use]
-    pub fn started_empty(self, uptime: Duration) -> Self {
-        Self { started_empty: Some(uptime), ..self }
-    }
-}

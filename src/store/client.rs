@@ -10,7 +10,7 @@ use std::time::{Duration, Instant};
 
 use super::Store;
 use super::backend::{Backend, Expected, Server};
-use super::connection::{Connection, Target};
+use super::connection::{Connection, Target, list_in_parts};
 use super::session::{Hosts, Session};
 use crate::error::{Error, Result};
 use crate::sys::fork::Process;
@@ -114,7 +114,7 @@ impl Backend for Client {
     }
 
     fn list(&mut self) -> Result<Vec<String>> {
-        self.call(|connection| connection.list())
+        list_in_parts(|cursor| self.call(move |connection| connection.list_from(cursor)))
     }
 
     fn clock_millis(&mut self) -> Result<Option<u64>> {

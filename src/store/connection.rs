@@ -14,6 +14,11 @@ pub(crate) const COUNTER_LOCK_WAIT: Duration = Duration::from_millis(500);
 /// Its records' keys are the names of namespaces. A write returns `Ok` only once it is durable;
 /// after `Err` its outcome is unknown.
 pub(crate) trait Connection: Backend + Send {
+    /// A part of `list` that fits in one request, and where to go on.
+    fn list_from(&mut self, _: Cursor) -> Result<(Vec<String>, Option<Cursor>)> {
+        Ok((self.list()?, None))
+    }
+
     fn counter_names(&mut self) -> Result<Vec<String>>;
 
     fn counter(&mut self, key: &Key) -> Result<Option<Counter>>;
@@ -44,6 +49,21 @@ pub(crate) trait Connection: Backend + Send {
     fn touch_leaf_node(&mut self, _: &str, _: SocketAddrV4, _: u64) -> Result<(u64, Option<u64>)> {
         Err(Error::config(NO_LEAF_TREE))
     }
+}
+
+/// Which server of a cluster, and how far into its keys.
+pub(crate) type Cursor = (usize, u64);
+
+pub(crate) fn list_in_parts(
+    mut part: impl FnMut(Cursor) -> Result<(Vec<String>, Option<Cursor>)>,
+) -> Result<Vec<String>> {
+    let (mut keys, mut next) = part((0, 0))?;
+    while let Some(cursor) = next {
+        let found;
+        (found, next) = part(cursor)?;
+        keys.extend(found);
+    }
+    Ok(keys)
 }
 
 const NO_LEAF_TREE: &str = "Leaf's worker nodes need a zk:// store";

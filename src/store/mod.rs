@@ -10,6 +10,7 @@ pub(crate) mod connection;
 pub(crate) mod counter;
 mod plain;
 pub(crate) mod record;
+pub(crate) mod server;
 mod session;
 mod url;
 
@@ -84,9 +85,9 @@ impl Store {
         Ok(store)
     }
 
-    /// The settings by which this store can lose an acknowledged write, as far as its server
-    /// showed them at the latest login, and TLS options that its URL's mode overrides. Each is a
-    /// sentence for people. This does no I/O.
+    /// The settings by which this store can lose an acknowledged write or hide a fail-over, as far
+    /// as its server showed them at the latest login, and what may not be meant in its URL or the
+    /// environment. Each is a sentence for people. This does no I/O.
     pub fn warnings(&self) -> Vec<String> {
         // In a child, the lock may be held by a thread that is not there.
         let is_own = !self.0.process.is_inherited();

@@ -9,6 +9,9 @@ pub(crate) const LAYOUT_SLOT: i64 = -1;
 pub(crate) const SERVER_SLOT: i64 = -2;
 /// Under a counter's name: the server on which it last skipped what a fail-over may have lost.
 pub(crate) const COUNTER_SERVER_SLOT: i64 = -3;
+/// The history of the server in each of those two. The second release reads neither.
+pub(crate) const HISTORY_SLOT: i64 = -4;
+pub(crate) const COUNTER_HISTORY_SLOT: i64 = -5;
 
 /// No value may hold a space.
 pub(crate) fn seal(fields: &[(&str, &dyn std::fmt::Display)]) -> Vec<u8> {

@@ -190,20 +190,74 @@ fn after_a_wipe_the_quarantine_covers_a_holder_that_has_not_renewed_yet() {
 
 #[test]
 fn a_quarantine_lasts_the_longest_ttl_that_is_still_in_use() {
-    for (passed, long_one_has_left, end) in
-        [(0, false, 9_000), (0, true, 125), (7_401, false, 1_000)]
-    {
-        let (store, (time, mut short)) = (Stopped::default(), rig("short", 1));
-        let mut long = Rig::new("long", Layout::DEFAULT, 0..4, 1, 8_000, &time);
-        long.extend(&store);
-        if long_one_has_left {
-            long.release(&store);
+    // A holder of an earlier release has no ttl in its name.
+    for name in ["long+8000", "long"] {
+        for (passed, has_left, end) in
+            [(0, false, 9_000), (0, true, 125), (7_401, false, 9_000), (59_000, false, 9_000)]
+        {
+            let (store, (time, mut short)) = (Stopped::default(), rig("short+100", 1));
+            let mut long = Rig::new(name, Layout::DEFAULT, 0..4, 1, 8_000, &time);
+            long.extend(&store);
+            short.extend(&store);
+            if has_left {
+                long.release(&store);
+            }
+            short.holder.watch_server(&mut &store, &|| START + passed).unwrap();
+            store.server.set(1);
+            let step = rig("late", 1).1.holder.extend(&mut &store, &|| START + passed).unwrap();
+            assert_eq!(step, Outcome::QuarantineUntil(START + passed + end), "{name} {passed}");
         }
-        time.advance(Duration::from_millis(passed));
-        short.extend(&store);
-        store.server.set(1);
-        assert_eq!(rig("late", 1).1.extend(&store), Some(Outcome::QuarantineUntil(START + end)));
     }
+}
+
+#[test]
+fn the_ttl_of_a_holder_that_has_crashed_counts_for_a_minute_after_its_ceiling() {
+    let (store, (time, mut short)) = (Stopped::default(), rig("short+100", 1));
+    Rig::new("long+8000", Layout::DEFAULT, 0..4, 1, 8_000, &time).extend(&store);
+    for (passed, ttl) in [(67_999, " ttl=8000 "), (68_000, " ttl=100 ")] {
+        short.holder.watch_server(&mut &store, &|| START + passed).unwrap();
+        assert!(
+            str::from_utf8(&store.store.0.lock().unwrap()[&SERVER_SLOT]).unwrap().contains(ttl)
+        );
+    }
+}
+
+#[test]
+fn a_ttl_that_an_earlier_release_has_lowered_is_put_right_by_the_holders_records() {
+    let (store, (time, mut short)) = (Stopped::default(), rig("short+100", 1));
+    short.extend(&store);
+    let lowered = store.store.0.lock().unwrap()[&SERVER_SLOT].clone();
+    Rig::new("long+8000", Layout::DEFAULT, 0..4, 1, 8_000, &time).extend(&store);
+    store.store.0.lock().unwrap().insert(SERVER_SLOT, lowered);
+    store.server.set(1);
+    assert_eq!(rig("late", 1).1.extend(&store), Some(Outcome::QuarantineUntil(START + 9_000)));
+}
+
+#[test]
+fn a_longer_ttl_does_not_bring_back_a_quarantine_that_is_over() {
+    let (store, (time, mut short)) = (Stopped::default(), rig("short+100", 1));
+    short.extend(&store);
+    store.server.set(1);
+    short.holder.watch_server(&mut &store, &|| START).unwrap();
+    time.advance(Duration::from_millis(150));
+    let mut long = Rig::new("long+8000", Layout::DEFAULT, 0..4, 1, 8_000, &time);
+    assert_eq!(long.extend(&store), Some(Outcome::Extended));
+}
+
+#[test]
+fn a_crowd_that_scatters_fills_the_pool_and_seldom_reads_all_of_it() {
+    let (store, time) = (Stopped::default(), ManualClock::at_millis(START));
+    let start = |number: u64| {
+        let mut rig = Rig::new(&number.to_string(), Layout::DEFAULT, 5..506, 2, 100, &time);
+        rig.holder.blocks.scatter(fastrand::Rng::with_seed(number).u64(..));
+        std::iter::repeat_with(|| rig.extend(&store)).find(|step| *step != Some(Outcome::Conflict));
+        worker_of_next_id(&rig).ok()
+    };
+    let mut workers: Vec<_> = (0..250).map(|number| start(number).unwrap()).collect();
+    assert!(store.reads.take().iter().filter(|read| read.end - read.start > 32).count() < 15);
+    assert!(workers[..10].iter().filter(|&&worker| worker > 100).count() > 4, "{workers:?}");
+    workers.sort_unstable();
+    assert!(workers.into_iter().eq((5..505).step_by(2)) && start(250).is_none());
 }
 
 #[test]

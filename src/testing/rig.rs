@@ -44,8 +44,7 @@ impl Rig {
         ttl_millis: u64,
         time: &ManualClock,
     ) -> Self {
-        let (namespace, blocks) =
-            (Namespace::new("n").unwrap(), Blocks { pool, count, fixed: Vec::new() });
+        let (namespace, blocks) = (Namespace::new("n").unwrap(), Blocks::new(pool, count));
         let holder = Holder::new(namespace, name.to_owned(), layout, blocks, ttl_millis);
         let process = Process::current().unwrap();
         let clock = Clock::manual(time).start(process, true).unwrap();

@@ -1,7 +1,7 @@
 //! The real protocol under seeded chaos: skewed and stepping clocks, pauses, crashes, and writes
 //! that are dropped, unacknowledged or applied late. In a second world the clocks agree within the
-//! margin, and the store also fails over to a replica that lags. No (worker, tick) cell may have two
-//! owners.
+//! margin, and the store also fails over to a replica that lags, and back. Holders have different ttls.
+//! No (worker, tick) cell may have two owners.
 
 use std::cell::{Cell, RefCell};
 use std::collections::HashMap;
@@ -11,7 +11,7 @@ use std::time::Duration;
 use super::rig::{PlainStore, Rig, Slots};
 use crate::error::{Error, Result};
 use crate::store::backend::{Backend, Expected, Server};
-use crate::store::record::SERVER_SLOT;
+use crate::store::record::{self, HISTORY_SLOT, SERVER_SLOT};
 use crate::{Generator, Id, Layout, ManualClock};
 
 const START: u64 = 1_800_000_000_000;
@@ -38,6 +38,9 @@ struct World {
     /// The store as it was a while ago, and how many fail-overs there have been.
     replica: RefCell<Slots>,
     failovers: Cell<u64>,
+    hides_id: bool,
+    /// The replica lacks a write that raised the recorded ttl.
+    lacks_a_raise: Cell<bool>,
     writes_in_flight: RefCell<Vec<Write>>,
     holders: [RefCell<Option<Rig>>; HOSTS],
     processes: RefCell<[Option<Process>; HOSTS]>,
@@ -57,6 +60,8 @@ impl World {
             forgets,
             replica: RefCell::default(),
             failovers: Cell::new(0),
+            hides_id: seed.is_multiple_of(5),
+            lacks_a_raise: Cell::new(false),
             writes_in_flight: RefCell::default(),
             holders: Default::default(),
             processes: RefCell::default(),
@@ -103,13 +108,14 @@ impl World {
 
     fn replicate_or_fail_over(&self) {
         let (mut primary, mut replica) = (self.store.0.lock().unwrap(), self.replica.borrow_mut());
-        // A first use that is lost whole leaves nothing to go by.
-        if self.roll(2) == 0 && replica.contains_key(&SERVER_SLOT) {
+        // A first use that is lost whole leaves nothing to go by, be it of the namespace or of a ttl.
+        if self.roll(2) == 0 && replica.contains_key(&HISTORY_SLOT) && !self.lacks_a_raise.get() {
             primary.clone_from(&replica);
-            self.failovers.update(|count| count + 1);
+            self.failovers.update(|count| count + 1 + self.roll(2));
             self.writes_in_flight.take();
         } else {
             replica.clone_from(&primary);
+            self.lacks_a_raise.set(false);
         }
     }
 
@@ -120,8 +126,9 @@ impl World {
             (None, _) => {
                 let number = self.started.replace(self.started.get() + 1);
                 let time = ManualClock::at_millis(self.skewed_millis());
-                let rig =
-                    Rig::new(&number.to_string(), self.layout, POOL, 1 + self.roll(3), TTL, &time);
+                let ttl = if self.roll(4) == 0 { 3 * TTL } else { TTL };
+                let name = format!("{number}+{ttl}");
+                let rig = Rig::new(&name, self.layout, POOL, 1 + self.roll(3), ttl, &time);
                 self.processes.borrow_mut()[host] =
                     Some(Process { number, time, ids: rig.ids.clone(), last: Id::MIN });
                 *holder = Some(rig);
@@ -130,6 +137,10 @@ impl World {
             (Some(rig), 67..70) => {
                 rig.release(self);
                 *holder = None;
+            }
+            (Some(rig), 70..73) => {
+                let clock = &rig.ids.shared.clock;
+                rig.holder.watch_server(&mut &*self, &|| clock.now().millis()).ok();
             }
             (Some(rig), _) => _ = rig.extend(self),
         }
@@ -154,7 +165,19 @@ impl World {
     }
 
     fn apply(&self, (expected, new): &Write) -> bool {
-        (&self.store).compare_and_swap("n", expected, new).unwrap()
+        let ttl = |bytes: &[u8]| {
+            record::open(bytes, ["server", "ttl", "quarantine"])
+                .map(|f| f[1].parse::<u64>().ok())
+                .ok()
+        };
+        let is_applied = (&self.store).compare_and_swap("n", expected, new).unwrap();
+        if let [(SERVER_SLOT, Some(old))] = &expected[..]
+            && is_applied
+            && ttl(new) > ttl(old)
+        {
+            self.lacks_a_raise.set(true);
+        }
+        is_applied
     }
 }
 
@@ -164,7 +187,8 @@ impl Backend for &World {
     }
 
     fn server(&mut self, _: &str) -> Result<Option<Server>> {
-        Ok(self.forgets.then(|| Server::new(&self.failovers.get().to_string())))
+        let [id, history] = [self.failovers.get() % 2, self.failovers.get()].map(|n| n.to_string());
+        Ok(self.forgets.then(|| Server::of(Some(&*id).filter(|_| !self.hides_id), Some(&history))))
     }
 
     fn read(&mut self, key: &str, slots: Range<i64>) -> Result<Vec<(i64, Vec<u8>)>> {

@@ -56,3 +56,12 @@ fn layouts_lists_every_preset_in_a_form_that_parses() {
     let row = |line: &str| line.split_whitespace().last().unwrap().parse::<Layout>().unwrap();
     assert!(output.lines().skip(1).map(row).eq(Layout::presets().map(|preset| preset.1)));
 }
+
+#[test]
+fn a_wait_for_a_long_tick_is_announced() {
+    let epoch = std::time::UNIX_EPOCH.elapsed().unwrap().as_millis() - 100;
+    let layout = format!("time=30,worker=1,sequence=1,epoch={epoch},tick=2500ms");
+    let run = crate::run(&format!("generate --layout {layout} --worker 0 -n 3"));
+    assert_eq!((run.code, run.out.lines().count()), (0, 3));
+    assert!(run.err.lines().last().unwrap().contains("for the layout's next tick"), "{}", run.err);
+}

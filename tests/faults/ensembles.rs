@@ -41,3 +41,11 @@ fn etcd_serves_through_a_frozen_member_and_the_death_of_its_leader() {
 fn zookeeper_serves_through_a_frozen_member_and_the_death_of_its_leader() {
     every_start_succeeds_and_no_call_fails(Ensemble::zookeeper());
 }
+
+#[test]
+#[ignore = "needs scripts/with-stores"]
+fn a_wrong_etcd_password_is_named_as_the_cause() {
+    let url = std::env::var("FLAKEGEN_TEST_ETCD").unwrap().replace("s3cr", "wrong");
+    let error = flakegen::Store::open(&format!("{url}?connect_wait=1h")).unwrap_err();
+    assert!(error.to_string().contains("invalid user ID or password"), "{error}");
+}

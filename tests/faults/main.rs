@@ -12,8 +12,10 @@ mod support;
 
 mod ensembles;
 mod failover;
+mod identity;
 mod mysql;
 mod postgres;
+mod psql;
 mod redis;
 mod tls;
 
@@ -67,6 +69,14 @@ fn without_a_stop<T>(next: impl Fn() -> Result<Id, Error> + Sync, work: impl FnO
         is_done.store(true, Relaxed);
         outcome.unwrap_or_else(|panic| std::panic::resume_unwind(panic))
     })
+}
+
+/// What the command prints and says, with `line` split at spaces.
+fn command(url: &str, line: &str, variables: &[(&str, &str)]) -> [String; 2] {
+    let mut command = std::process::Command::new(env!("CARGO_BIN_EXE_flakegen"));
+    command.args(line.split(' ')).env("FLAKEGEN_STORE", url).env("PGPASSFILE", "/none");
+    let output = command.envs(variables.iter().copied()).output().unwrap();
+    [output.stdout, output.stderr].map(|bytes| String::from_utf8(bytes).unwrap())
 }
 
 fn wait_for_renewals(ids: &Generator, count: u64) {

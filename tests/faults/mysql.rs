@@ -82,3 +82,30 @@ fn writes_that_wait_for_an_absent_replica_do_not_pile_up() {
     ask("SET GLOBAL rpl_semi_sync_master_enabled = 0");
     eventually(|| ids.status().is_ready().then_some(()));
 }
+
+#[test]
+#[ignore = "needs scripts/with-stores"]
+fn replication_that_is_or_can_become_asynchronous_is_warned_of() {
+    let pair = crate::daemons::Pair::start(MySql);
+    pair.catch_up();
+    let warnings_after = |sql| {
+        MySql.ask(pair.primary.port, sql);
+        Store::open(&pair.front.url).unwrap().warnings().concat()
+    };
+    assert!(warnings_after("DO 1").contains("has replicas"));
+    let warning = warnings_after("SET GLOBAL rpl_semi_sync_master_enabled = 1");
+    assert!(warning.starts_with("rpl_semi_sync_master_timeout is 10000 ms"), "{warning}");
+    assert_eq!(warnings_after("SET GLOBAL rpl_semi_sync_master_timeout = 4294967295"), "");
+    assert!(
+        warnings_after("SET GLOBAL rpl_semi_sync_master_wait_no_slave = 0")
+            .contains("wait_no_slave")
+    );
+}
+
+#[test]
+#[ignore = "needs scripts/with-stores"]
+fn a_reader_that_has_only_innodb_read_only_is_passed_over() {
+    let [reader, writer] = ["--innodb-read-only", ""].map(|options| MySql.start(options));
+    generate(&MySql.url(&[reader.port, writer.port])).unwrap();
+    assert_eq!(MySql.ask(writer.port, "SHOW TABLES IN ids"), "flakegen_workers");
+}

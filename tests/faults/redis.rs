@@ -198,3 +198,62 @@ fn a_user_with_rights_to_its_own_keys_only_can_lease() {
     Redis.ask(server.port, "ACL SETUSER narrow on >pw ~flakegen:workers:* +@all");
     generate(&format!("redis://narrow:pw@127.0.0.1:{}", server.port)).unwrap();
 }
+
+#[test]
+#[ignore = "needs scripts/with-stores"]
+fn a_user_with_nopass_logs_in_and_an_unknown_one_stays_the_default_user() {
+    let server = Redis.start("");
+    generate(&format!("redis://nobody@127.0.0.1:{}", server.port)).unwrap();
+    Redis.ask(server.port, "ACL SETUSER ids on nopass ~* +@all");
+    Redis.ask(server.port, "ACL SETUSER default off");
+    generate(&format!("redis://ids@127.0.0.1:{}", server.port)).unwrap();
+}
+
+#[test]
+#[ignore = "needs scripts/with-stores"]
+fn namespaces_are_listed_among_more_keys_than_one_request_can_scan() {
+    let server = Redis.start("--enable-debug-command yes");
+    let url = Redis.url(&[server.port]);
+    generate(&url).unwrap();
+    Redis.ask(server.port, "DEBUG POPULATE 2000000");
+    assert_eq!(
+        Store::open(&format!("{url}?timeout=250ms")).unwrap().namespaces().unwrap(),
+        ["orders"]
+    );
+}
+
+#[test]
+#[ignore = "needs scripts/with-stores"]
+fn with_two_replicas_and_one_awaited_a_counter_outlasts_the_primary_and_repeats_nothing() {
+    let mut primary = Redis.start("");
+    let replicas =
+        [(); 2].map(|()| Redis.start(&format!("--replicaof 127.0.0.1 {}", primary.port)));
+    let (folder, port) = (folder(), free_port());
+    let settings = format!(
+        "bind 127.0.0.1\nport {port}\nsentinel monitor ids 127.0.0.1 {} 1\nsentinel down-after-milliseconds ids 1000\n",
+        primary.port
+    );
+    wait_until(|| Redis.ask(primary.port, "INFO replication").matches("state=online").count() == 2);
+    std::fs::write(folder.path().join("settings"), settings).unwrap();
+    let _sentinel = Daemon::start(folder, port, "redis-server settings --sentinel".to_owned());
+    wait_until(|| {
+        Redis.ask(port, "SENTINEL REPLICAS ids").matches("master-link-status\nok").count() == 2
+    });
+
+    let url = format!("redis+sentinel://127.0.0.1:{port}/ids?wait_replicas=1");
+    let build = || counter(&url).step(1).prefetch(false).max_wait(millis(60_000)).build().unwrap();
+    let numbers = build();
+    // This one is cut off, and so lacks the numbers.
+    Redis.ask(replicas[0].port, "CONFIG SET masterauth wrong masteruser nobody");
+    Redis.ask(replicas[0].port, "CLIENT KILL TYPE master");
+    let mut issued = take(20, || numbers.next_id());
+    primary.kill();
+    run(
+        &format!("redis-cli -p {} CONFIG SET", replicas[0].port),
+        &["masterauth", "", "masteruser", ""],
+    );
+    issued.extend(take(5, || numbers.next_id()));
+    let newcomer = build();
+    issued.extend(take(20, || newcomer.next_id()));
+    assert_distinct(issued);
+}

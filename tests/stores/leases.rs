@@ -10,6 +10,7 @@ use crate::support::{assert_fails, assert_rising, eventually, millis, race, take
 
 crate::conformance!([memory file postgres mysql redis zookeeper etcd]:
     holders_that_start_together_get_disjoint_blocks,
+    holders_that_scatter_fill_a_pool_exactly,
     a_live_holder_keeps_its_worker_and_one_too_many_gets_a_clear_error,
     a_clean_restart_does_not_wait_out_the_ttl,
     the_largest_block_is_acquired_renewed_and_released,
@@ -126,4 +127,13 @@ fn a_namespace_is_not_created_when_that_is_turned_off(site: &Site) {
     assert!(site.open().namespaces().unwrap().is_empty());
     leased(site.lease()).unwrap();
     assert!(leased(site.lease().create(false)).is_ok());
+}
+
+fn holders_that_scatter_fill_a_pool_exactly(site: &Site) {
+    let lease = site.lease().pool(70..170).worker_count(5).ttl(millis(60_000)).scatter(true);
+    let holders: Vec<_> = (0..20).map(|_| leased(lease.clone()).unwrap()).collect();
+    let mut firsts: Vec<_> = holders.iter().map(|ids| ids.status().workers().start).collect();
+    assert!(!firsts.is_sorted());
+    firsts.sort_unstable();
+    assert!(firsts.into_iter().eq((70..170).step_by(5)));
 }

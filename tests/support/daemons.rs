@@ -311,10 +311,39 @@ impl Pair {
         self.front.faults().upstream_port = self.primary.port;
     }
 
+    /// Fails over and then back, to a primary with the first one's id, with no client there to see it.
+    pub fn fail_over_and_back(&mut self) {
+        let (kind, [first, second]) = (self.kind, [self.primary.port, self.replica.port]);
+        self.front.faults().is_down = true;
+        if kind == Kind::Redis {
+            // As Sentinel does it, with no restart.
+            self.replication.faults().is_down = true;
+            kind.ask(second, "REPLICAOF NO ONE");
+            kind.ask(first, &format!("REPLICAOF 127.0.0.1 {second}"));
+            wait_until(|| kind.ask(first, "INFO replication").contains("master_link_status:up"));
+            kind.ask(first, "REPLICAOF NO ONE");
+        } else {
+            let id = kind.try_ask(first, "SELECT @@server_id");
+            self.fail_over();
+            self.replace_replica();
+            self.catch_up();
+            self.fail_over();
+            id.ok().map(|id| kind.ask(self.primary.port, &format!("SET GLOBAL server_id = {id}")));
+        }
+        self.front.faults().is_down = false;
+    }
+
     /// After a fail-over, for the next one.
     pub fn replace_replica(&mut self) {
         (self.replica, self.replication) = Self::follow(self.kind, &self.primary);
     }
+}
+
+/// Makes a role `hidden` that may not see PostgreSQL's timeline, as on Aurora.
+pub fn hide_timeline(port: u16) {
+    let rights = "CREATE ROLE hidden LOGIN; GRANT ALL ON SCHEMA public TO hidden;
+        REVOKE EXECUTE ON FUNCTION pg_current_wal_lsn FROM PUBLIC";
+    Kind::Postgres.ask(port, rights);
 }
 
 /// In transaction mode, with so few server connections that clients share them. Its waits are cut

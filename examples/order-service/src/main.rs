@@ -41,7 +41,7 @@ async fn main() -> anyhow::Result<()> {
     let url = env::var("DATABASE_URL").context("DATABASE_URL")?;
     let public = Opaque::from_hex(&env::var("ORDERS_KEY").context("ORDERS_KEY")?)?.scope("orders");
     let lease = Lease::new(&Store::open_async(&url).await?, "orders").ttl(Duration::from_secs(120));
-    let ids = Generator::builder().lease(lease).build_async().await?;
+    let ids = Generator::builder().lease(lease.scatter(true)).build_async().await?;
 
     let db = PgPool::connect(&url).await?;
     // The lock keeps replicas that start together from racing to create the table.

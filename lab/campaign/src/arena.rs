@@ -7,8 +7,10 @@ use std::sync::Mutex;
 use std::thread::Scope;
 use std::time::{Duration, Instant};
 
+use flakegen::{Generator, Lease, Store};
+
 use crate::checker::Checker;
-use crate::generating::{GLITCH, Kind, TTL};
+use crate::generating::{GLITCH, Kind, LONG_TTL, TTL};
 use crate::server::SetUp;
 
 const HOUR: i64 = 3_600_000;
@@ -73,6 +75,11 @@ impl Arena<'_, '_> {
         };
         std::thread::scope(|scope| {
             let (url, name) = (set_up.url(), (!splits).then(fresh_name));
+            // The first use of a longer ttl is beyond help too, if it is lost whole. This keeps it in use.
+            let _keeper = name.as_ref().filter(|_| matches!(set_up, SetUp::Pair(..))).map(|name| {
+                let lease = Lease::new(&Store::open(&url).unwrap(), name).worker(4).ttl(LONG_TTL);
+                Generator::builder().lease(lease.max_wait(RECOVERY)).build().unwrap()
+            });
             let mut arena = Arena { scope, tally, url, name, processes: Vec::new(), offsets };
             arena.processes = [false, false, false, false, true, true]
                 .map(|is_segment| arena.start(is_segment, 0))

@@ -12,6 +12,7 @@ use flakegen::{Clock, Error, Generator, Id, Lease, Segments, Store};
 use crate::wall_clock;
 
 pub const TTL: Duration = Duration::from_millis(400);
+pub const LONG_TTL: Duration = Duration::from_millis(700);
 pub const GLITCH: Duration = Duration::from_millis(300);
 const BATCH: usize = 2_500;
 
@@ -52,8 +53,9 @@ impl Settings {
     fn generate(&self) -> Result<(), Error> {
         let store = Store::open(&std::env::var("FLAKEGEN_STORE").unwrap())?;
         // Fewer worker ids than the processes would like, so that they change hands all the time.
+        let lease = Lease::new(&store, &self.name).pool(0..4).scatter(fastrand::bool());
         let builder =
-            Generator::builder().lease(Lease::new(&store, &self.name).pool(0..4).ttl(TTL));
+            Generator::builder().lease(lease.ttl(fastrand::choice([TTL, TTL, LONG_TTL]).unwrap()));
         match self.kind {
             Kind::Precise => builder.build().map(|ids| report(|| ids.next_id())),
             Kind::Coarse => {

@@ -9,7 +9,7 @@ use flakegen::Store;
 use crate::daemons::{self, Daemon, Ensemble, Kind, Pair};
 use crate::proxy::Proxy;
 
-pub const SET_UPS: [&str; 9] = [
+pub const SET_UPS: [&str; 10] = [
     "file",
     "postgres",
     "postgres pair behind PgBouncer",
@@ -19,6 +19,7 @@ pub const SET_UPS: [&str; 9] = [
     "redis",
     "etcd, 3 members",
     "mysql pair",
+    "postgres pair, timeline hidden",
 ];
 
 pub enum SetUp {
@@ -37,6 +38,12 @@ impl SetUp {
                 let pair = pair(Kind::Postgres);
                 let pooler = daemons::pgbouncer(pair.front.address.port());
                 Self::Pair(pair, Some(pooler))
+            }
+            "postgres pair, timeline hidden" => {
+                let mut pair = pair(Kind::Postgres);
+                daemons::hide_timeline(pair.primary.port);
+                pair.front.url = pair.front.url.replace("ids@", "hidden@");
+                Self::Pair(pair, None)
             }
             "mysql pair" => Self::Pair(pair(Kind::MySql), None),
             "redis pair" => Self::Pair(pair(Kind::Redis), None),
@@ -93,9 +100,14 @@ impl SetUp {
             Self::Pair(pair, _) => {
                 pair.cut_replication();
                 meanwhile();
-                pair.fail_over();
+                let goes_back = fastrand::bool();
+                if goes_back {
+                    pair.fail_over_and_back()
+                } else {
+                    pair.fail_over()
+                }
                 pair.replace_replica();
-                Some("lossy fail-overs")
+                Some(if goes_back { "lossy fail-overs and back" } else { "lossy fail-overs" })
             }
             Self::Etcd(ensemble) => {
                 let leader = ensemble.leader();

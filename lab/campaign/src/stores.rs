@@ -41,7 +41,7 @@ impl Goals {
         };
         let started = Instant::now();
         for first in (0..SET_UPS.len()).step_by(AT_ONCE) {
-            let share = (first + AT_ONCE) as f64 / SET_UPS.len() as f64;
+            let share = (first + AT_ONCE).min(SET_UPS.len()) as f64 / SET_UPS.len() as f64;
             let is_over = || has_reached(share) || started.elapsed().as_secs() > self.max_seconds;
             std::thread::scope(|scope| {
                 for (store, tally) in SET_UPS.into_iter().zip(&tallies).skip(first).take(AT_ONCE) {

@@ -118,16 +118,18 @@ pub fn report() {
     println!(
         "\n| store | 100 start: s | requests a second | 1,000 start: s | requests a second |\n| --- | --: | --: | --: | --: |"
     );
-    for url in &urls {
+    for (url, scatters) in urls.iter().flat_map(|url| [(url, false), (url, true)]) {
         // One file cannot take the 400 renewals a second of a thousand holders.
         let most = if url.starts_with("file") { 500 } else { 1_000 };
-        println!("| {} | {} | {} |", name(url), crowd(url, 100), crowd(url, most));
+        let [few, many] = [100, most].map(|holders| crowd(url, holders, scatters));
+        println!("| {}{} | {few} | {many} |", name(url), if scatters { ", `scatter`" } else { "" });
     }
     steady_demand();
+    [1_000, 10_000].into_iter().for_each(many_counters);
 }
 
 /// Holders with the default settings that start at the same moment, on 50 stores.
-fn crowd(url: &str, holders: usize) -> String {
+fn crowd(url: &str, holders: usize, scatters: bool) -> String {
     let (name, proxy) = (fresh_name(), (!url.starts_with("file")).then(|| Proxy::before(url)));
     let stores: Vec<_> = (0..50)
         .map(|_| Store::open(proxy.as_ref().map_or(url, |proxy| &proxy.url)).unwrap())
@@ -135,18 +137,18 @@ fn crowd(url: &str, holders: usize) -> String {
     let (turn, started) = (AtomicU64::new(0), Instant::now());
     let all = on_threads(holders, || {
         let store = &stores[turn.fetch_add(1, Relaxed) as usize % stores.len()];
-        Generator::builder().lease(Lease::new(store, &name)).build()
+        Generator::builder().lease(Lease::new(store, &name).scatter(scatters)).build()
     });
     let (seconds, failed) =
         (started.elapsed().as_secs_f64(), all.iter().filter(|ids| ids.is_err()).count());
     let failed = if failed > 0 { format!(", {failed} failed") } else { String::new() };
     let load = proxy.as_ref().map_or(String::new(), |proxy| {
         proxy.faults().round_trips = 0;
-        std::thread::sleep(Duration::from_secs(5));
-        (proxy.faults().round_trips / 5).to_string()
+        std::thread::sleep(Duration::from_millis(2_500));
+        (proxy.faults().round_trips * 2 / 5).to_string()
     });
     std::thread::scope(|scope| all.into_iter().for_each(|ids| _ = scope.spawn(|| drop(ids))));
-    format!("{seconds:.1}{failed} | {load}")
+    format!("{seconds:.2}{failed} | {load}")
 }
 
 fn acquire(url: &str, taken: u64) -> String {
@@ -196,4 +198,17 @@ fn steady_demand() {
         trips - trips_before,
         numbers.status().step()
     );
+}
+
+/// Each runs empty ten times, and so wakes the loader that they share.
+fn many_counters(count: usize) {
+    let (store, started) = (Store::open("memory:").unwrap(), Instant::now());
+    let build = |name: usize| {
+        Segments::builder(&store, name.to_string()).create(true).step(10).max_step(10).build()
+    };
+    let counters: Vec<_> = (0..count).map(|name| build(name).unwrap()).collect();
+    for _ in 0..100 {
+        counters.iter().for_each(|counter| _ = black_box(counter.next_id().unwrap()));
+    }
+    println!("{count} counters in memory, 100 numbers from each: {:.2?}", started.elapsed());
 }

@@ -33,11 +33,13 @@ impl<'de> Deserialize<'de> for Format {
 }
 
 /// A map of its accessors' names. Those of times end in `_millis`, `workers` has a `start` and an
-/// exclusive `end`, and an error is its message. Later releases may add keys.
+/// exclusive `end`, and an error is its message. `is_server_unknown` is there only if it is true.
+/// Later releases may add keys.
 impl Serialize for Status {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         let millis = |time: std::time::Duration| time.as_millis() as u64;
-        let mut fields = serializer.serialize_struct("Status", 10)?;
+        let mut fields =
+            serializer.serialize_struct("Status", 10 + usize::from(self.is_server_unknown()))?;
         fields.serialize_field("is_ready", &self.is_ready())?;
         fields.serialize_field("workers", &self.workers())?;
         fields.serialize_field("lease_remaining_millis", &self.lease_remaining().map(millis))?;
@@ -51,14 +53,19 @@ impl Serialize for Status {
         fields.serialize_field("waits", &self.waits())?;
         fields.serialize_field("worker_changes", &self.worker_changes())?;
         fields.serialize_field("damaged_records", &self.damaged_records())?;
+        if self.is_server_unknown() {
+            fields.serialize_field("is_server_unknown", &true)?;
+        }
         fields.end()
     }
 }
 
-/// A map of its accessors' names. An error is its message. Later releases may add keys.
+/// A map of its accessors' names. An error is its message. `is_server_unknown` is there only if it is true.
+/// Later releases may add keys.
 impl Serialize for SegmentsStatus {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        let mut fields = serializer.serialize_struct("SegmentsStatus", 7)?;
+        let mut fields = serializer
+            .serialize_struct("SegmentsStatus", 7 + usize::from(self.is_server_unknown()))?;
         fields.serialize_field("is_ready", &self.is_ready())?;
         fields.serialize_field("buffered", &self.buffered())?;
         fields.serialize_field("step", &self.step())?;
@@ -69,6 +76,9 @@ impl Serialize for SegmentsStatus {
         fields.serialize_field("waits", &self.waits())?;
         fields.serialize_field("failed_loads", &self.failed_loads())?;
         fields.serialize_field("server_changes", &self.server_changes())?;
+        if self.is_server_unknown() {
+            fields.serialize_field("is_server_unknown", &true)?;
+        }
         fields.end()
     }
 }

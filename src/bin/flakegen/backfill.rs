@@ -9,14 +9,14 @@ use crate::failure::{Failure, Outcome};
 use crate::form::FormatArgs;
 use crate::lines::{self, MAX_LINE};
 use crate::when::{Zone, system_time};
-use crate::{LayoutArg, generate};
+use crate::{LayoutArg, source};
 
 #[derive(Args)]
 pub struct Backfill {
     #[command(flatten)]
     layout: LayoutArg,
     /// Worker ids that no generator and no other backfill has used or will, B exclusive
-    #[arg(long, value_name = "A..B", value_parser = generate::parse_run)]
+    #[arg(long, value_name = "A..B", value_parser = source::parse_run)]
     workers: Range<u64>,
     #[command(flatten)]
     zone: Zone,

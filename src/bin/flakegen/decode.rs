@@ -1,7 +1,6 @@
 //! `flakegen decode`
 
 use std::io::{self, Write};
-use std::time::UNIX_EPOCH;
 
 use clap::Args;
 use flakegen::ulid::Ulid;
@@ -14,7 +13,7 @@ use crate::find::{self, Finder};
 use crate::form::{Form, FormatArgs};
 use crate::input::IdArgs;
 use crate::lines::{self, Out};
-use crate::when::Zone;
+use crate::when::{Zone, now_millis};
 
 /// The IDs of a layout with fewer bits land this close to the epoch.
 const MONTH_MILLIS: u64 = 30 * 86_400_000;
@@ -231,8 +230,4 @@ fn is_early(layout: &Layout, id: Id) -> bool {
     let since_epoch = layout.decode(id).unix_millis() - layout.epoch_millis();
     since_epoch < MONTH_MILLIS
         && since_epoch < now_millis().saturating_sub(layout.epoch_millis()) / 100
-}
-
-fn now_millis() -> u64 {
-    UNIX_EPOCH.elapsed().unwrap_or_default().as_millis() as u64
 }

@@ -17,6 +17,7 @@ mod lines;
 mod output;
 mod range;
 mod segment;
+mod source;
 mod sql;
 mod store;
 mod uuid;
@@ -59,7 +60,7 @@ enum Command {
         #[arg(long)]
         all: bool,
     },
-    /// List the leased worker ids in a store, or reset one
+    /// List the leased worker ids in a store, reset one, or end a quarantine
     Workers(workers::Workers),
     /// Create, list and draw from counters of dense numbers
     Segment(segment::Segment),

@@ -146,3 +146,7 @@ pub fn system_time(time: Timestamp) -> SystemTime {
     Duration::try_from(time.as_duration())
         .map_or(UNIX_EPOCH - Duration::from_secs(1), |since| UNIX_EPOCH + since)
 }
+
+pub fn now_millis() -> u64 {
+    UNIX_EPOCH.elapsed().unwrap_or_default().as_millis() as u64
+}

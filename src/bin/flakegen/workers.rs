@@ -1,20 +1,19 @@
 //! `flakegen workers`
 
-use std::time::UNIX_EPOCH;
-
 use clap::{Args, Subcommand};
 use flakegen::{Store, WorkerRecord};
 
-use crate::failure::{Failure, Outcome};
+use crate::failure::{Failure, Outcome, warn};
 use crate::human::date::Date;
 use crate::output;
 use crate::store::StoreArg;
+use crate::when::now_millis;
 
 #[derive(Args)]
 pub struct Workers {
     #[command(flatten)]
     store: StoreArg,
-    /// The namespace [default: all for list, FLAKEGEN_NAMESPACE or "default" for reset]
+    /// The namespace [default: all for list, FLAKEGEN_NAMESPACE or "default" otherwise]
     #[arg(long, global = true)]
     namespace: Option<String>,
     /// List one JSON object a line instead of a table
@@ -36,36 +35,53 @@ enum Action {
         #[arg(long)]
         force: bool,
     },
+    /// End the wait after a fail-over; IDs repeat if the store has forgotten a holder that still runs
+    EndQuarantine,
 }
 
 impl Workers {
     pub fn run(self) -> Outcome {
         let store = self.store.open()?;
+        let namespace = crate::store::namespace(self.namespace.clone());
         match self.action {
             None | Some(Action::List) => list(&store, self.namespace, self.json),
-            Some(Action::Reset { .. }) if self.json => {
-                Err(Failure::WrongCall("--json goes with list; reset prints nothing".to_owned()))
-            }
-            Some(Action::Reset { worker, force }) => {
-                reset(&store, &crate::store::namespace(self.namespace), worker, force)
+            Some(_) if self.json => Err(Failure::WrongCall("--json goes with list".to_owned())),
+            Some(Action::Reset { worker, force }) => reset(&store, &namespace, worker, force),
+            Some(Action::EndQuarantine) => {
+                warn(match store.end_quarantine(&namespace)? {
+                    true => format!(
+                        "ended the quarantine of {namespace:?}; IDs repeat if a newcomer takes the \
+                         worker id of a holder that the store has forgotten"
+                    ),
+                    false => format!("namespace {namespace:?} is not in quarantine"),
+                });
+                Ok(())
             }
         }
     }
 }
 
 fn list(store: &Store, namespace: Option<String>, json: bool) -> Outcome {
-    let mut all = Vec::new();
+    let (mut rows, mut objects) = (Vec::new(), Vec::new());
     for namespace in namespace.map_or_else(|| store.namespaces(), |name| Ok(vec![name]))? {
-        all.extend(
-            store.workers(&namespace)?.into_iter().map(|record| (namespace.clone(), record)),
-        );
+        let records = store.workers(&namespace)?;
+        // A header that cannot be read must not hide the records.
+        let quarantine =
+            store.quarantine_end_millis(&namespace).ok().flatten().map(|end| Date(end).to_string());
+        if let Some(end) = &quarantine {
+            warn(format!(
+                "namespace {namespace:?} is in quarantine until {end}, since its store may have lost \
+                 writes; no worker id is taken anew before then, unless by `workers end-quarantine`"
+            ));
+        }
+        rows.extend(records.iter().map(|record| row(&namespace, record)));
+        objects.extend(records.iter().map(|record| object(&namespace, record, &quarantine)));
     }
     match json {
-        true => output::json_lines(all.iter().map(object)),
-        false => output::table(
-            ["namespace", "worker", "state", "ceiling", "holder"],
-            all.iter().map(row),
-        ),
+        true => output::json_lines(objects.into_iter()),
+        false => {
+            output::table(["namespace", "worker", "state", "ceiling", "holder"], rows.into_iter())
+        }
     }
 }
 
@@ -73,17 +89,21 @@ fn ceiling(record: &WorkerRecord) -> Option<u64> {
     record.ceiling_millis().filter(|_| !record.never_issued())
 }
 
-fn row((namespace, record): &(String, WorkerRecord)) -> [String; 5] {
+fn row(namespace: &str, record: &WorkerRecord) -> [String; 5] {
     let holder = match (record.holder_host().zip(record.holder_pid()), record.error()) {
         (Some((host, pid)), _) => format!("pid {pid} on {host}"),
         (_, Some(error)) => error.to_string(),
         _ => "-".to_owned(),
     };
     let ceiling = ceiling(record).map_or("-".to_owned(), |time| Date(time).to_string());
-    [namespace.clone(), record.worker().to_string(), state(record).to_owned(), ceiling, holder]
+    [namespace.to_owned(), record.worker().to_string(), state(record).to_owned(), ceiling, holder]
 }
 
-fn object((namespace, record): &(String, WorkerRecord)) -> serde_json::Value {
+fn object(
+    namespace: &str,
+    record: &WorkerRecord,
+    quarantine: &Option<String>,
+) -> serde_json::Value {
     serde_json::json!({
         "namespace": namespace,
         "worker": record.worker(),
@@ -92,6 +112,7 @@ fn object((namespace, record): &(String, WorkerRecord)) -> serde_json::Value {
         "ceiling": ceiling(record).map(|time| Date(time).to_string()),
         "host": record.holder_host(),
         "pid": record.holder_pid(),
+        "quarantine_until": quarantine,
         "error": record.error().map(ToString::to_string),
     })
 }
@@ -112,8 +133,7 @@ fn reset(store: &Store, namespace: &str, worker: u64, force: bool) -> Outcome {
 }
 
 fn has_passed(record: &WorkerRecord) -> bool {
-    let now = UNIX_EPOCH.elapsed().unwrap_or_default().as_millis();
-    record.ceiling_millis().is_some_and(|ceiling| u128::from(ceiling) <= now)
+    record.ceiling_millis().is_some_and(|ceiling| ceiling <= now_millis())
 }
 
 fn state(record: &WorkerRecord) -> &'static str {

@@ -14,7 +14,7 @@ use tonic::transport::{ClientTlsConfig, Endpoint, Identity};
 use super::network::address::{Address, decode, malformed};
 use super::network::reactor::Reactor;
 use super::network::tls::{self, Tls};
-use crate::error::{Error, Result};
+use crate::error::{Error, Fault, Result};
 use crate::store::backend::{Backend, Expected};
 use crate::store::connection::Target;
 use crate::store::plain::Plain;
@@ -51,6 +51,7 @@ pub(crate) fn target(rest: &str) -> Result<Target> {
 struct Etcd {
     client: Client,
     reactor: Reactor,
+    has_login: bool,
     root: String,
 }
 
@@ -73,7 +74,12 @@ impl Etcd {
         }
         let reactor = Reactor::new(&mut tokio::runtime::Builder::new_current_thread(), timeout)?;
         let client = reactor.run(async { builder.build() })?.map_err(Error::store)?;
-        let etcd = Self { client, reactor, root: settings.root.clone() };
+        let etcd = Self {
+            client,
+            reactor,
+            has_login: settings.login.is_some(),
+            root: settings.root.clone(),
+        };
         // Only a member that is in touch with a leader answers a read.
         etcd.run(etcd.client.get(etcd.root.as_str()).into_future())?;
         Ok(etcd)
@@ -84,30 +90,57 @@ impl Etcd {
         request: impl Future<Output = std::result::Result<T, E>>,
     ) -> Result<T> {
         self.reactor.run(request)?.map_err(|error| {
-            let Some(status) = error.grpc_status() else { return Error::store(error) };
-            match status.code() {
-                Code::InvalidArgument
-                | Code::PermissionDenied
-                | Code::Unauthenticated
-                | Code::ResourceExhausted => Error::store_refused(status.message()),
-                _ => tls::explain(Error::store(error), "tls_ca"),
+            let lacks_token = error.grpc_status().is_some_and(|status| {
+                status.code() == Code::Unauthenticated
+                    || status.message().contains("user name is empty")
+            });
+            if !(lacks_token && self.has_login) {
+                return explain(error);
+            }
+            // The driver logs in when it is refused, and keeps to itself why that failed.
+            match self.reactor.run(self.client.authenticate().into_future()) {
+                Ok(Ok(_)) => Error::store("the login failed for a moment"),
+                Ok(Err(cause)) => explain(cause),
+                Err(late) => late,
             }
         })
+    }
+}
+
+fn explain(error: impl OperationError + Send + Sync + 'static) -> Error {
+    let Some(status) = error.grpc_status() else { return Error::store(error) };
+    match fault(status.code(), status.message()) {
+        Fault::Unreachable => tls::explain(Error::store(error), "tls_ca"),
+        fault => Error::store(status.message()).with_fault(fault),
+    }
+}
+
+fn fault(code: Code, message: &str) -> Fault {
+    match code {
+        // It shares its code with a database that is full.
+        Code::ResourceExhausted if message.contains("too many requests") => Fault::Busy,
+        Code::InvalidArgument if message.contains("revision of auth store is old") => Fault::Busy,
+        Code::InvalidArgument
+        | Code::PermissionDenied
+        | Code::Unauthenticated
+        | Code::ResourceExhausted => Fault::Refused,
+        _ => Fault::Unreachable,
     }
 }
 
 impl Backend for Etcd {
     fn read(&mut self, key: &str, slots: Range<i64>) -> Result<Vec<(i64, Vec<u8>)>> {
         let folder = format!("{}{key}/", self.root);
-        // Slots sort as text, so this asks for a prefix that covers them.
-        let prefix = match slots.end {
-            end if end - 1 == slots.start => format!("{folder}{}", slots.start),
-            ..=0 => format!("{folder}-"),
-            _ => folder.clone(),
+        // Slots sort as text, so this asks for keys that cover them.
+        let [low, high] = [slots.start, slots.end.saturating_sub(1)].map(|slot| slot.to_string());
+        let [low, high] = match slots.start {
+            _ if low == high || (slots.start >= 0 && low.len() == high.len()) => [low, high + "!"],
+            _ if slots.end <= 0 => ["-", "."].map(str::to_owned),
+            _ => ["-", ":"].map(str::to_owned),
         };
-        let records: Vec<_> = self.run(async {
-            self.client.list_prefix(prefix.as_str()).await?.into_stream().try_collect().await
-        })?;
+        let keys = format!("{folder}{low}")..format!("{folder}{high}");
+        let records: Vec<_> =
+            self.run(async { self.client.list(keys).await?.into_stream().try_collect().await })?;
         let entry = |record: &etcdrs::Record| {
             let slot = str::from_utf8(record.key().get(folder.len()..)?).ok()?.parse().ok()?;
             slots.contains(&slot).then(|| (slot, record.value().to_vec()))
@@ -149,4 +182,13 @@ impl Backend for Etcd {
     fn set_timeout(&mut self, timeout: Duration) {
         self.reactor.timeout = timeout;
     }
+}
+
+#[test]
+fn a_busy_etcd_is_tried_again_and_a_full_one_is_not() {
+    let messages = ["etcdserver: too many requests", "etcdserver: mvcc: database space exceeded"];
+    assert_eq!(
+        messages.map(|text| fault(Code::ResourceExhausted, text)),
+        [Fault::Busy, Fault::Refused]
+    );
 }

@@ -265,8 +265,13 @@ impl Backend for ZooKeeper {
 
     fn read(&mut self, namespace: &str, slots: Range<i64>) -> Result<Vec<(i64, Vec<u8>)>> {
         let folder = self.path("workers", namespace)?;
-        let present = self.children(&folder)?.into_iter().filter_map(|name| name.parse().ok());
-        let present: Vec<i64> = present.filter(|slot| slots.contains(slot)).collect();
+        let present: Vec<i64> = if slots.end.saturating_sub(slots.start) <= 64 {
+            self.fresh(|| std::future::ready(Ok(())))?;
+            slots.collect()
+        } else {
+            let all = self.children(&folder)?.into_iter().filter_map(|name| name.parse().ok());
+            all.filter(|slot| slots.contains(slot)).collect()
+        };
         let nodes = self.nodes(&folder, &present)?;
         Ok(present
             .into_iter()

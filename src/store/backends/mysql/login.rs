@@ -150,7 +150,10 @@ pub(super) fn explain(error: mysql::Error) -> Error {
                         "the table's character set cannot hold this name: {error}"
                     ));
                 }
-                1205 => Fault::Busy,
+                // A lock is held, or a replication group has undone the write in favour of a rival.
+                1205 | 3101 => Fault::Busy,
+                // A read-only engine, or ProxySQL has no server just now.
+                1036 | 1874 | 9001 | 9002 => Fault::Unreachable,
                 // Too many connections, shutdown, read-only, killed, or a node that is not ready.
                 1040 | 1203 | 1226 | 1053 | 1290 | 1836 | 1317 | 1927 | 1047 | 1158..=1161 => {
                     Fault::Unreachable
@@ -170,4 +173,13 @@ pub(super) fn explain(error: mysql::Error) -> Error {
         other => Error::store(other),
     };
     tls::explain(error, "ssl-ca")
+}
+
+#[test]
+fn a_groups_conflict_and_a_proxys_wait_for_a_server_may_pass() {
+    let is_passing = |code| {
+        let error = mysql::MySqlError { state: String::new(), message: String::new(), code };
+        explain(error.into()).is_transient()
+    };
+    assert_eq!([3101, 9001, 1045].map(is_passing), [true, true, false]);
 }

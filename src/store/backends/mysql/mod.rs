@@ -2,9 +2,9 @@
 //! paused client.
 
 mod login;
+mod survey;
 mod tables;
 
-use std::collections::HashMap;
 use std::ops::Range;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
@@ -12,6 +12,7 @@ use std::time::Duration;
 use login::{Login, explain};
 use mysql::prelude::{FromRow, Queryable};
 use mysql::{Conn, Value};
+use survey::Survey;
 
 use super::network::address::Address;
 use super::network::if_allowed;
@@ -25,10 +26,6 @@ use crate::sys::sync::lock;
 const DUPLICATE_KEY: u16 = 1062;
 const NO_SUCH_TABLE: u16 = 1146;
 const DEADLOCK: u16 = 1213;
-
-const VARIABLES: &str =
-    "SHOW GLOBAL VARIABLES WHERE Variable_name IN ('server_id', 'read_only', 'wsrep_on',
-    'group_replication_group_name', 'log_bin', 'sync_binlog', 'innodb_flush_log_at_trx_commit')";
 
 pub(crate) fn target(rest: &str) -> Result<Target> {
     let mut address = Address::parse(rest)?;
@@ -60,36 +57,24 @@ impl MySql {
         host: usize,
         timeout: Duration,
     ) -> Result<Self> {
-        let (connection, writes) = (login.connect(host, timeout)?, Arc::clone(writes));
-        let mut mysql =
-            Self { connection, writes, checked: CheckedTables::default(), warnings: Vec::new() };
-        let variables = mysql.variables()?;
-        let is = |name: &str, value: &str| variables.get(name).is_some_and(|found| found == value);
-        let is_not = |name: &str, value: &str| variables.contains_key(name) && !is(name, value);
-        if login.options.len() > 1 && is_not("read_only", "OFF") {
+        let mut connection = login.connect(host, timeout)?;
+        let mut survey = Survey(Default::default());
+        for sql in [survey::VARIABLES, survey::STATUS, survey::REPLICAS] {
+            survey.0.extend(show::<(String, String)>(&mut connection, sql)?);
+        }
+        if login.options.len() > 1 && survey.is_read_only() {
             return Err(Error::store("the server is read-only"));
         }
-        if is_not("innodb_flush_log_at_trx_commit", "1") {
-            mysql
-                .warnings
-                .push("innodb_flush_log_at_trx_commit is not 1, so a crash can lose writes".into());
+        let mut warnings = survey.warnings();
+        for table in show::<String>(&mut connection, tables::NOT_DURABLE)? {
+            warnings.push(format!("{table} is not an InnoDB table, so a crash can lose writes"));
         }
-        if is("log_bin", "ON") && is_not("sync_binlog", "1") {
-            mysql.warnings.push(
-                "the binary log is on and sync_binlog is not 1, so a power cut can lose writes"
-                    .into(),
-            );
-        }
-        for table in show::<String>(&mut mysql.connection, tables::NOT_DURABLE)? {
-            mysql
-                .warnings
-                .push(format!("{table} is not an InnoDB table, so a crash can lose writes"));
-        }
-        Ok(mysql)
-    }
-
-    fn variables(&mut self) -> Result<HashMap<String, String>> {
-        Ok(show(&mut self.connection, VARIABLES)?.into_iter().collect())
+        Ok(Self {
+            connection,
+            writes: Arc::clone(writes),
+            checked: CheckedTables::default(),
+            warnings,
+        })
     }
 
     /// No rows if the table does not exist.
@@ -230,13 +215,13 @@ impl Backend for MySql {
         Ok(show(&mut self.connection, "SELECT UNIX_TIMESTAMP() * 1000")?.pop())
     }
 
-    /// A replica must have a `server_id` of its own. The members of a Galera cluster or a
-    /// replication group agree on each write, and a client may meet any of them.
     fn server(&mut self, _: &str) -> Result<Option<Server>> {
-        let variables = self.variables()?;
-        let get = |name: &str| variables.get(name).map_or("", String::as_str);
-        let is_cluster = get("wsrep_on") == "ON" || !get("group_replication_group_name").is_empty();
-        Ok((!is_cluster && !get("server_id").is_empty()).then(|| Server::new(get("server_id"))))
+        let mut survey =
+            Survey(show(&mut self.connection, survey::VARIABLES)?.into_iter().collect());
+        if survey.needs_status() {
+            survey.0.extend(show::<(String, String)>(&mut self.connection, survey::STATUS)?);
+        }
+        Ok(Some(survey.server()))
     }
 
     fn warnings(&self) -> Vec<String> {

@@ -14,3 +14,6 @@ pub(super) fn if_allowed<T: Default>(outcome: Result<T>) -> Result<T> {
         outcome => outcome,
     }
 }
+
+pub(super) const UNKNOWN_SERVER: &str = "the server's identity is unknown, so neither the quarantine \
+    nor skip_after_failover can see a fail-over";

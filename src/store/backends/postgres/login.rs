@@ -7,23 +7,20 @@ use tokio_postgres::error::SqlState;
 use tokio_postgres::{Client, Config, NoTls};
 use tokio_postgres_rustls::MakeRustlsConnect;
 
+use super::hosts::{DEFAULT_PORT, Hosts};
+use super::password;
 use super::variables::{PlaceVariables, variable};
 use crate::error::{Error, Fault, Result};
-use crate::store::backends::network::address::{Address, Host, decode, malformed, parse_port};
+use crate::store::backends::network::address::{Address, Host, malformed};
 use crate::store::backends::network::reactor::Reactor;
 use crate::store::backends::network::tls::{self, Tls};
-use crate::store::backends::paths;
-
-const DEFAULT_PORT: u16 = 5432;
-/// Where psql goes without a host.
-const DEFAULT_HOST: &str = if cfg!(unix) { "/var/run/postgresql" } else { "localhost" };
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Mode {
     Disable,
     Allow,
     Prefer,
-    /// `PGSSLMODE=require`, which is shared with psql and so means what it does there.
+    /// Asked for by a variable that is shared with psql, and so means what it does there.
     Encrypt,
     Require,
 }
@@ -31,6 +28,7 @@ enum Mode {
 pub(super) struct Login {
     /// One for each host.
     configs: Vec<Config>,
+    pub hosts: Hosts,
     mode: Mode,
     tls: Tls,
     password_file: Option<PathBuf>,
@@ -71,7 +69,7 @@ impl Login {
         // The driver always speaks UTF-8 and prepares nothing, so these change no result.
         address.take(&["client_encoding", "statement-cache-capacity", "statement_cache_capacity"]);
 
-        let ip_addresses = take_hosts(address, &mut variables)?;
+        let hosts = Hosts::take(address, &mut variables)?;
         let mut config = base_config(address, &mut variables)?;
         address.warnings.extend(variables.warnings);
         if must_be_writable == Some(false) {
@@ -80,7 +78,7 @@ impl Login {
         let for_host = |(index, host): (usize, &Host)| {
             let mut config = config.clone();
             config.host(&host.name).port(host.port.unwrap_or(DEFAULT_PORT));
-            if let Some(ip_address) = ip_addresses.get(index) {
+            if let Some(ip_address) = hosts.ip_addresses.get(index) {
                 config.hostaddr(
                     ip_address.parse().map_err(|_| malformed("IP addresses as hostaddr"))?,
                 );
@@ -89,13 +87,14 @@ impl Login {
         };
         let configs = address.hosts.iter().enumerate().map(for_host).collect::<Result<Vec<_>>>()?;
         let must_be_writable = must_be_writable.unwrap_or(configs.len() > 1);
-        Ok(Self { configs, mode, tls, password_file, must_be_writable })
+        Ok(Self { configs, hosts, mode, tls, password_file, must_be_writable })
     }
 
     pub(super) fn connect(&self, host: usize, reactor: &Reactor) -> Result<Client> {
         let mut config = self.configs[host].clone();
-        if config.get_password().is_none()
-            && let Some(password) = self.password_from_file(&config)
+        if config.get_password().is_none_or(<[u8]>::is_empty)
+            && let Some(password) =
+                self.password_file.as_ref().and_then(|file| password::find(file, &config))
         {
             config.password(password);
         }
@@ -134,28 +133,6 @@ impl Login {
         }
         .map_err(explain)
     }
-
-    /// The first line of `host:port:database:user:password` that matches, where `*` matches anything.
-    fn password_from_file(&self, config: &Config) -> Option<String> {
-        let text =
-            String::from_utf8(paths::read_up_to(self.password_file.as_ref()?, 1).ok()?).ok()?;
-        let host = match config.get_hosts().first()? {
-            tokio_postgres::config::Host::Tcp(host) => host,
-            #[cfg(unix)]
-            _ => "localhost",
-        };
-        let (port, user) = (config.get_ports().first()?.to_string(), config.get_user()?);
-        let wanted = [host, &port, config.get_dbname().unwrap_or(user), user];
-        text.trim_start_matches('\u{feff}').lines().find_map(|line| {
-            // A line cannot hold these two, so they stand in for what is escaped.
-            let line = line.replace(r"\\", "\n").replace(r"\:", "\0");
-            let mut fields =
-                line.splitn(5, ':').map(|field| field.replace('\n', r"\").replace('\0', ":"));
-            let matches =
-                |wanted: &&str| fields.next().is_some_and(|field| field == "*" || field == *wanted);
-            wanted.iter().all(matches).then(|| fields.next())?
-        })
-    }
 }
 
 fn take_tls(address: &mut Address<'_>) -> Result<(Mode, Tls)> {
@@ -174,6 +151,16 @@ fn take_tls(address: &mut Address<'_>) -> Result<(Mode, Tls)> {
             return Err(Error::config(format!("PGSSLMODE must be {MODES}")));
         }
         Some(_) => return Err(malformed(&format!("sslmode={MODES}"))),
+    };
+    // The system's roots are of no use but to verify, so libpq takes them to demand that.
+    let trusts_system = tls.ca.is_none() && variable("PGSSLROOTCERT").as_deref() == Some("system");
+    let mode = match mode {
+        Mode::Disable if trusts_system && in_url.is_some() => {
+            address.warnings.push("sslmode=disable overrides PGSSLROOTCERT=system".to_owned());
+            mode
+        }
+        Mode::Disable | Mode::Allow | Mode::Prefer if trusts_system => Mode::Encrypt,
+        _ => mode,
     };
     address.warnings.extend(match mode {
         Mode::Disable if url_asks_for_tls => {
@@ -198,34 +185,6 @@ fn take_tls(address: &mut Address<'_>) -> Result<(Mode, Tls)> {
     Ok((mode, tls))
 }
 
-/// Completes the hosts and ports from the options and the environment, and returns `hostaddr`.
-fn take_hosts(address: &mut Address<'_>, variables: &mut PlaceVariables) -> Result<Vec<String>> {
-    let split = |list: &str| list.split(',').map(str::to_owned).collect::<Vec<_>>();
-    // An option can be given once for each host, and `take` would keep only the last.
-    let [mut names, mut ip_addresses, mut ports] = ["host=", "hostaddr=", "port="].map(|start| {
-        let options = address.options.extract_if(.., |option| option.starts_with(start));
-        options.flat_map(|option| split(&decode(&option[start.len()..]))).collect::<Vec<_>>()
-    });
-    if address.hosts.is_empty() && names.is_empty() {
-        if ip_addresses.is_empty() {
-            [names, ip_addresses] = ["PGHOST", "PGHOSTADDR"]
-                .map(|name| variable(name).as_deref().map_or(Vec::new(), split));
-        }
-        if names.is_empty() {
-            names =
-                if ip_addresses.is_empty() { split(DEFAULT_HOST) } else { ip_addresses.clone() };
-        }
-    }
-    address.hosts.extend(names.into_iter().map(|name| Host { name, port: None }));
-    if ports.is_empty() && address.hosts.iter().any(|host| host.port.is_none()) {
-        ports = variables.get("PGPORT", &DEFAULT_PORT.to_string()).as_deref().map_or(ports, split);
-    }
-    for (index, host) in address.hosts.iter_mut().enumerate().filter(|host| host.1.port.is_none()) {
-        host.port = ports.get(index).or(ports.first()).map(|port| parse_port(port)).transpose()?;
-    }
-    Ok(ip_addresses)
-}
-
 /// All but the host.
 fn base_config(address: &Address<'_>, variables: &mut PlaceVariables) -> Result<Config> {
     address.check_options(|option| format!("postgres://?{option}").parse::<Config>().is_ok())?;
@@ -239,7 +198,9 @@ fn base_config(address: &Address<'_>, variables: &mut PlaceVariables) -> Result<
     {
         config.user(user);
     }
-    if let Some(password) = variable("PGPASSWORD").filter(|_| config.get_password().is_none()) {
+    if let Some(password) =
+        variable("PGPASSWORD").filter(|_| config.get_password().is_none_or(<[u8]>::is_empty))
+    {
         config.password(password);
     }
     if config.get_dbname().is_none()

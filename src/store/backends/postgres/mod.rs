@@ -2,7 +2,9 @@
 //! the session. So it works behind a pooler, and no lock outlasts a paused client.
 
 mod abandoned;
+mod hosts;
 mod login;
+mod password;
 mod tables;
 mod variables;
 
@@ -17,8 +19,8 @@ use tokio_postgres::types::{FromSqlOwned, ToSql, Type};
 use tokio_postgres::{Client, Row};
 
 use super::network::address::{Address, malformed};
-use super::network::if_allowed;
 use super::network::reactor::Reactor;
+use super::network::{UNKNOWN_SERVER, if_allowed};
 use super::sql::{CheckedTables, Table, new_mark};
 use crate::error::{Error, Fault, Quoted, Result};
 use crate::store::backend::{Backend, Expected, Server};
@@ -48,6 +50,10 @@ const IS_WRITABLE: &str = "SELECT current_setting('transaction_read_only') = 'of
 const SERVER: &str =
     "SELECT system_identifier || '/' || left(pg_walfile_name(pg_current_wal_lsn()), 8)
     FROM pg_control_system() WHERE NOT pg_is_in_recovery()";
+
+/// For a role that may not see that. Another server has another, but so has this one after a restart.
+const STARTED: &str =
+    "SELECT (extract(epoch FROM pg_postmaster_start_time()) * 1000000)::bigint::text";
 
 pub(crate) fn target(rest: &str) -> Result<Target> {
     let mut address = Address::parse(rest)?;
@@ -107,6 +113,11 @@ impl Postgres {
         if let Some(row) = if_allowed(postgres.query(SURVEY, &[]))?.first() {
             postgres.warnings = (0..row.len()).filter_map(|column| get(row, column).ok()).collect();
         }
+        postgres.warnings.extend(login.hosts.warning(host));
+        if postgres.server("").is_ok_and(|server| server.is_some_and(|s| s.is_unknown())) {
+            postgres.warnings.push(UNKNOWN_SERVER.to_owned());
+        }
+        login.hosts.keep_to(host)?;
         // Only from here on, so that a run of failed logins pushes no write off the list.
         postgres.abandoned = Arc::clone(abandoned);
         Ok(postgres)
@@ -259,7 +270,10 @@ impl Backend for Postgres {
     /// Asked each time, since a pooler can change the server under an open connection.
     fn server(&mut self, _: &str) -> Result<Option<Server>> {
         let rows = match self.query(SERVER, &[]) {
-            Err(error) if error.fault() == Some(Fault::Refused) => return Ok(None),
+            Err(error) if error.fault() == Some(Fault::Refused) => {
+                let started: Option<String> = first(&if_allowed(self.query(STARTED, &[]))?)?;
+                return Ok(Some(Server::of(None, started.as_deref())));
+            }
             rows => rows?,
         };
         let id: String = first(&rows)?.ok_or_else(|| Error::store("the server is a standby"))?;

@@ -14,6 +14,7 @@ pub(super) fn variable(name: &str) -> Option<String> {
 /// The variables that choose a server, a database, a role or a schema.
 pub(super) struct PlaceVariables {
     apply: bool,
+    has_host: bool,
     pub warnings: Vec<String>,
 }
 
@@ -25,7 +26,10 @@ impl PlaceVariables {
         let has_password = address.login.contains(':') || has("password=");
         let is_offered =
             variable("PGPASSWORD").is_some() || password_file.is_some_and(|file| file.exists());
-        Self { apply: !has_host || (!has_password && is_offered), warnings: Vec::new() }
+        let service = variable("PGSERVICE")
+            .map(|_| "PGSERVICE is ignored; write the service's settings into the URL".to_owned());
+        let warnings = service.into_iter().collect();
+        Self { apply: !has_host || (!has_password && is_offered), has_host, warnings }
     }
 
     /// For a part that the URL lacks. `default` is what holds without the variable.
@@ -34,6 +38,11 @@ impl PlaceVariables {
         if !self.apply && value != default {
             self.warnings.push(format!(
                 "{name} is not used, since the URL works by itself; write it into the URL if it is meant"
+            ));
+        } else if self.has_host && value != default {
+            self.warnings.push(format!(
+                "{name} has a say in which tables are used, since the URL leaves its password to the \
+                 environment; write it into the URL, so that every replica goes to the same"
             ));
         }
         self.apply.then_some(value)

@@ -3,6 +3,7 @@
 mod node;
 mod routing;
 
+use std::collections::HashMap;
 use std::ops::Range;
 use std::sync::Arc;
 use std::time::Duration;
@@ -11,9 +12,10 @@ use redis::cmd;
 use routing::{Router, Settings};
 
 use super::network::address::Address;
+use super::network::if_allowed;
 use crate::error::{Error, ErrorKind, Quoted, Result};
 use crate::store::backend::{Backend, Expected, Server};
-use crate::store::connection::{Connection, Target};
+use crate::store::connection::{Connection, Cursor, Target, list_in_parts};
 use crate::store::counter::{Advance, Counter, Key};
 
 const WORKERS: &str = "flakegen:workers:";
@@ -42,6 +44,12 @@ const SWAP: &str = "
     for i = 2, #ARGV, 2 do redis.call('HSET', KEYS[1], ARGV[i], ARGV[1]) end
     return 1";
 
+/// ARGV holds the slots. The documented permissions have no `HMGET`.
+const READ: &str = "
+    local records = {}
+    for i, slot in ipairs(ARGV) do records[i] = redis.call('HGET', KEYS[1], slot) end
+    return records";
+
 /// Redis has no id that outlasts a restart, so this keeps one. ARGV holds the run id, the server's
 /// home, whether it was never promoted, and whether it is durable. It returns the id, and `1` if the
 /// previous run was this same server's.
@@ -66,44 +74,53 @@ struct Redis(Router);
 impl Redis {
     /// The server that has `key`, which `probe` reads.
     fn server_of(&mut self, key: &str, probe: &redis::Cmd) -> Result<Option<Server>> {
-        let is_cluster = self.0.first().1.is_cluster;
-        let survey = if is_cluster { self.0.survey_of(key, probe)? } else { &self.0.first().1 };
-        let (uptime, persists) = (survey.uptime(), survey.persists);
-        let is_durable = persists && survey.syncs == Some(true);
-        let (id, is_restart) = if is_cluster {
+        if self.0.first().1.is_cluster {
             // A node cannot keep a key of its own, so in a cluster a restart counts as a change.
-            (survey.run_id.clone(), false)
-        } else {
-            let mut identify = cmd("EVAL");
-            identify.arg(IDENTIFY).arg(1).arg(SERVER).arg(&survey.run_id);
-            identify
-                .arg(survey.home.as_deref().unwrap_or(""))
-                .arg(!survey.was_promoted)
-                .arg(is_durable);
-            match self.0.read::<(String, bool)>(SERVER, &identify) {
-                // A user with rights to its own keys only.
-                Err(error) if error.to_string().to_ascii_uppercase().contains("NOPERM") => {
-                    return Ok(None);
+            let (survey, _) = self.0.survey::<redis::Value>(key, probe)?;
+            return Ok(Some(survey.server(Some(&survey.run_id), false)));
+        }
+        let (survey, kept) =
+            self.0.survey::<HashMap<String, String>>(SERVER, cmd("HGETALL").arg(SERVER))?;
+        let survey = survey.clone();
+        let identified =
+            kept.and_then(|kept| match ["run", "id", "restarted"].map(|field| kept.get(field)) {
+                [Some(run), Some(id), restarted] if *run == survey.run_id => {
+                    Ok((id.clone(), restarted.is_some_and(|flag| flag == "1")))
                 }
-                outcome => outcome?,
+                _ => {
+                    let mut identify = cmd("EVAL");
+                    identify.arg(IDENTIFY).arg(1).arg(SERVER).arg(&survey.run_id);
+                    identify
+                        .arg(survey.home.as_deref().unwrap_or(""))
+                        .arg(survey.promotion.is_empty());
+                    self.0.read(SERVER, identify.arg(survey.persists && survey.syncs == Some(true)))
+                }
+            });
+        match identified {
+            Ok((id, is_restart)) => Ok(Some(survey.server(Some(&id), is_restart))),
+            // A user with rights to its own keys only.
+            Err(error) if error.to_string().to_ascii_uppercase().contains("NOPERM") => {
+                Ok(Some(survey.server(None, false)))
             }
-        };
-        let (restarted, started_empty) =
-            (is_restart.then_some(uptime), (!persists).then_some(uptime));
-        Ok(Some(Server { restarted, started_empty, ..Server::new(&id) }))
+            Err(error) => Err(error),
+        }
     }
 }
 
 impl Backend for Redis {
     fn read(&mut self, namespace: &str, slots: Range<i64>) -> Result<Vec<(i64, Vec<u8>)>> {
         let key = format!("{WORKERS}{namespace}");
-        if slots.end.saturating_sub(slots.start) <= 3 {
-            let mut records = Vec::new();
-            for slot in slots {
-                let record: Option<Vec<u8>> = self.0.read(&key, cmd("HGET").arg(&key).arg(slot))?;
-                records.extend(record.map(|record| (slot, record)));
+        if slots.end.saturating_sub(slots.start) <= 64 {
+            let mut command = cmd("EVAL");
+            command.arg(READ).arg(1).arg(&key).arg(slots.clone().collect::<Vec<_>>());
+            // A user who only lists may lack the right to scripts.
+            let found: Vec<Option<Vec<u8>>> = if_allowed(self.0.read(&key, &command))?;
+            if !found.is_empty() {
+                return Ok(slots
+                    .zip(found)
+                    .filter_map(|(slot, found)| Some((slot, found?)))
+                    .collect());
             }
-            return Ok(records);
         }
         let all: Vec<(String, Vec<u8>)> = self.0.read(&key, cmd("HGETALL").arg(&key))?;
         let all = all.into_iter().filter_map(|(slot, record)| Some((slot.parse().ok()?, record)));
@@ -125,7 +142,7 @@ impl Backend for Redis {
     }
 
     fn list(&mut self) -> Result<Vec<String>> {
-        Ok(self.0.scan(WORKERS)?.iter().map(|key| key.replacen(WORKERS, "", 1)).collect())
+        list_in_parts(|cursor| self.list_from(cursor))
     }
 
     fn clock_millis(&mut self) -> Result<Option<u64>> {
@@ -154,6 +171,11 @@ fn place(Key { name, foreign }: &Key) -> String {
 }
 
 impl Connection for Redis {
+    fn list_from(&mut self, cursor: Cursor) -> Result<(Vec<String>, Option<Cursor>)> {
+        let (keys, next) = self.0.scan(WORKERS, cursor)?;
+        Ok((keys.iter().map(|key| key.replacen(WORKERS, "", 1)).collect(), next))
+    }
+
     fn counter_names(&mut self) -> Result<Vec<String>> {
         self.0.read(STEPS, cmd("HKEYS").arg(STEPS))
     }

@@ -7,7 +7,7 @@
 use std::io::{self, Read, Write};
 use std::net::{TcpStream, ToSocketAddrs};
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use redis::{Cmd, FromRedisValue, InfoDict, Parser, RedisError, RedisResult, Value, cmd};
 
@@ -16,6 +16,7 @@ use crate::store::backends::network::address::{Host, malformed};
 use crate::store::backends::network::if_allowed;
 use crate::store::backends::network::tls::{self, Tls};
 use crate::store::record;
+use crate::store::server::Server;
 
 /// The user, which may be empty, and the password.
 pub(super) type Login = (String, Option<String>);
@@ -58,7 +59,13 @@ impl Node {
 
     pub(super) fn log_in(&mut self, (user, password): &Login) -> Result<()> {
         let Some(password) = password.as_ref().filter(|password| !password.is_empty()) else {
-            return Ok(());
+            // A user with `nopass` takes any password. Any other name leaves the default user.
+            let is_named = !user.is_empty() && user != "default";
+            return if is_named {
+                if_allowed(self.run(cmd("AUTH").arg(user).arg("")))
+            } else {
+                Ok(())
+            };
         };
         match self.run(cmd("AUTH").arg(Some(user).filter(|user| !user.is_empty())).arg(password)) {
             // Redis 5 has no users, and URLs for it often name one all the same.
@@ -75,8 +82,16 @@ impl Node {
     }
 
     pub(super) fn send(&mut self, command: &Cmd) -> RedisResult<Value> {
-        self.stream.write_all(&command.get_packed_command())?;
-        self.stream.flush()?;
+        self.write(&command.get_packed_command())?;
+        self.reply()
+    }
+
+    fn write(&mut self, packed: &[u8]) -> io::Result<()> {
+        self.stream.write_all(packed)?;
+        self.stream.flush()
+    }
+
+    fn reply(&mut self) -> RedisResult<Value> {
         self.parser.parse_value(&mut self.stream)?.extract_error()
     }
 
@@ -84,40 +99,61 @@ impl Node {
         read(self.send(command))
     }
 
-    pub(super) fn survey(&mut self) -> Result<Survey> {
-        let info: InfoDict = self.run(&cmd("INFO"))?;
+    /// Surveys the server anew, and runs `command` in the same round trip.
+    pub(super) fn survey_with(
+        &mut self,
+        survey: &mut Survey,
+        command: &Cmd,
+    ) -> Result<RedisResult<Value>> {
+        let both = [&cmd("INFO"), command].map(Cmd::get_packed_command).concat();
+        self.write(&both).map_err(Error::store)?;
+        let (info, reply) = (read(self.reply())?, self.reply());
+        *survey = self.survey(&info, Some(survey))?;
+        Ok(reply)
+    }
+
+    /// Only a new process is asked for its settings, which are otherwise taken from `earlier`.
+    pub(super) fn survey(&mut self, info: &InfoDict, earlier: Option<&Survey>) -> Result<Survey> {
         let text = |name: &str| info.get::<String>(name).unwrap_or_default();
-        let mut setting = |name: &str| -> Result<Option<String>> {
-            let pair: Option<Vec<String>> =
-                if_allowed(self.run(cmd("CONFIG").arg("GET").arg(name)))?;
-            Ok(pair.and_then(|mut pair| pair.pop()))
+        let (home, syncs) = match earlier.filter(|earlier| earlier.run_id == text("run_id")) {
+            Some(earlier) => (earlier.home.clone(), earlier.syncs),
+            None => (self.home()?, self.syncs()?),
         };
-        let (fsync, pauses_fsync) =
-            (setting("appendfsync")?, setting("no-appendfsync-on-rewrite")?);
-        let is_cluster = text("cluster_enabled") == "1";
-        let client: Option<String> = if_allowed(self.run(cmd("CLIENT").arg("INFO")))?;
-        let home = client
-            .and_then(|client| Some(client.split_once(" laddr=")?.1.split(' ').next()?.to_owned()));
+        let was_promoted = text("master_replid2").contains(|digit| digit != '0');
         Ok(Survey {
             run_id: text("run_id"),
             home,
-            is_cluster,
+            is_cluster: text("cluster_enabled") == "1",
             is_primary: text("role") != "slave",
-            was_promoted: text("master_replid2").contains(|digit| digit != '0'),
+            promotion: if was_promoted { text("master_replid") } else { String::new() },
             has_replicas: info.get::<u64>("connected_slaves").is_some_and(|count| count > 0),
             persists: text("aof_enabled") == "1",
             evicts: text("maxmemory") != "0" && text("maxmemory_policy").starts_with("allkeys"),
-            syncs: fsync.map(|fsync| fsync == "always" && pauses_fsync.as_deref() != Some("yes")),
+            syncs,
             // Redis subtracts two whole seconds, which can be one too many.
             uptime: Duration::from_secs(
                 info.get("uptime_in_seconds").unwrap_or(0_u64).saturating_sub(1),
             ),
-            taken: Instant::now(),
         })
+    }
+
+    fn home(&mut self) -> Result<Option<String>> {
+        let client: Option<String> = if_allowed(self.run(cmd("CLIENT").arg("INFO")))?;
+        Ok(client
+            .and_then(|text| Some(text.split_once(" laddr=")?.1.split(' ').next()?.to_owned())))
+    }
+
+    fn syncs(&mut self) -> Result<Option<bool>> {
+        let mut setting = |name: &str| -> Result<Option<String>> {
+            Ok(if_allowed(self.run::<Vec<String>>(cmd("CONFIG").arg("GET").arg(name)))?.pop())
+        };
+        let (fsync, pauses) = (setting("appendfsync")?, setting("no-appendfsync-on-rewrite")?);
+        Ok(fsync.map(|fsync| fsync == "always" && pauses.as_deref() != Some("yes")))
     }
 }
 
-/// What a server showed at the login.
+/// What a server showed of itself.
+#[derive(Clone)]
 pub(super) struct Survey {
     /// New at each start.
     pub run_id: String,
@@ -125,19 +161,27 @@ pub(super) struct Survey {
     pub home: Option<String>,
     pub is_cluster: bool,
     pub is_primary: bool,
-    pub was_promoted: bool,
+    /// The replication id that its promotion gave it, or nothing if it recalls none. That id also
+    /// changes when a first replica comes or the last has long gone, which leaves this empty.
+    pub promotion: String,
     pub has_replicas: bool,
     pub persists: bool,
     pub evicts: bool,
     /// Whether each write is on disk before its reply. `None` if the server does not say.
     pub syncs: Option<bool>,
     uptime: Duration,
-    taken: Instant,
 }
 
 impl Survey {
-    pub(super) fn uptime(&self) -> Duration {
-        self.uptime + self.taken.elapsed()
+    pub(super) fn server(&self, id: Option<&str>, is_restart: bool) -> Server {
+        let server = if self.run_id.is_empty() {
+            Server::unknown()
+        } else {
+            Server::of(id, Some(&self.promotion))
+        };
+        let (restarted, started_empty) =
+            (is_restart.then_some(self.uptime), (!self.persists).then_some(self.uptime));
+        Server { restarted, started_empty, ..server }
     }
 }
 

@@ -5,14 +5,16 @@
 
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use redis::{Cmd, FromRedisValue, cmd};
 
 use super::node::{self, Login, Node, Survey};
 use crate::error::{Error, Fault, Quoted, Result};
+use crate::store::backends::network::UNKNOWN_SERVER;
 use crate::store::backends::network::address::{Address, Host, decode, malformed};
 use crate::store::backends::network::tls::Tls;
+use crate::store::connection::Cursor;
 use crate::sys::sync::lock;
 
 const PORT: u16 = 6379;
@@ -72,7 +74,8 @@ impl Settings {
         if self.database != 0 {
             node.run::<()>(cmd("SELECT").arg(self.database))?;
         }
-        let survey = node.survey()?;
+        let info = node.run(&cmd("INFO"))?;
+        let survey = node.survey(&info, None)?;
         if !survey.is_cluster
             && !survey.is_primary
             && (self.hosts.len() > 1 || self.sentinel.is_some())
@@ -199,15 +202,27 @@ impl Router {
         Ok(reply)
     }
 
-    /// The node that has `key`, which `probe` reads.
-    pub(super) fn survey_of(&mut self, key: &str, probe: &Cmd) -> Result<&Survey> {
-        let index = self.route::<redis::Value>(key, probe)?.1;
-        Ok(&self.nodes[index].1.1)
+    /// Runs `probe` on `key`, and surveys the node that has it anew, since a proxy can change the
+    /// server under an open connection.
+    pub(super) fn survey<T: FromRedisValue>(
+        &mut self,
+        key: &str,
+        probe: &Cmd,
+    ) -> Result<(&Survey, Result<T>)> {
+        let index =
+            if self.first().1.is_cluster { self.route::<redis::Value>(key, probe)?.1 } else { 0 };
+        let (node, survey) = &mut self.nodes[index].1;
+        let reply = node.survey_with(survey, probe)?;
+        Ok((survey, node::read(reply)))
     }
 
-    /// The keys that start with `prefix`, on every primary.
-    pub(super) fn scan(&mut self, prefix: &str) -> Result<Vec<String>> {
-        let primaries = match self.first().1.is_cluster {
+    /// The keys that start with `prefix`, on every primary: those found in a part of the timeout.
+    pub(super) fn scan(
+        &mut self,
+        prefix: &str,
+        from: Cursor,
+    ) -> Result<(Vec<String>, Option<Cursor>)> {
+        let mut primaries: Vec<_> = match self.first().1.is_cluster {
             true => self
                 .members()?
                 .into_iter()
@@ -216,24 +231,27 @@ impl Router {
                 .collect(),
             false => vec![self.nodes[0].0.clone()],
         };
-        let (mut keys, pattern) = (Vec::new(), format!("{prefix}*"));
-        for host in primaries {
-            let (index, mut cursor) = (self.index_of(&host)?, Some(0_u64));
-            while let Some(start) = cursor {
-                let mut scan = cmd("SCAN");
-                scan.arg(start).arg("MATCH").arg(&pattern).arg("COUNT").arg(1000);
-                let (next, found): (u64, Vec<String>) = self.nodes[index].1.0.run(&scan)?;
-                keys.extend(found);
-                cursor = (next != 0).then_some(next);
+        primaries.sort_by_key(|host| host.with_port(PORT));
+        let (mut keys, started, (mut server, mut cursor)) = (Vec::new(), Instant::now(), from);
+        while let Some(host) = primaries.get(server) {
+            if started.elapsed() > self.timeout / 8 && (server, cursor) != from {
+                return Ok((keys, Some((server, cursor))));
             }
+            let (index, mut scan) = (self.index_of(host)?, cmd("SCAN"));
+            scan.arg(cursor).arg("MATCH").arg(format!("{prefix}*")).arg("COUNT").arg(1000);
+            let found: Vec<String>;
+            (cursor, found) = self.nodes[index].1.0.run(&scan)?;
+            keys.extend(found);
+            server += usize::from(cursor == 0);
         }
-        Ok(keys)
+        Ok((keys, None))
     }
 
     pub(super) fn warnings(&self) -> Vec<String> {
         let survey = &self.nodes[0].1.1;
         let flaws = [
             (!survey.persists, "appendonly is off, so a restart loses writes"),
+            (survey.run_id.is_empty(), UNKNOWN_SERVER),
             (survey.evicts, "maxmemory-policy can evict records"),
             (
                 survey.persists && survey.syncs == Some(false),
