@@ -48,6 +48,7 @@
 //! | `uuid`, `ulid` | the modules of those names |
 //! | `tracing` | events about leases, counters and stores |
 //! | `cli` | the `flakegen` command |
+//! | `serve` | the same with `flakegen serve`, which gives IDs over HTTP |
 
 mod adapters;
 mod builder;

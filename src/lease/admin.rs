@@ -3,6 +3,7 @@
 use super::quarantine::Look;
 use super::records::{Namespace, Record};
 use crate::error::{Error, ErrorKind, Result};
+use crate::layout::Layout;
 use crate::store::backend::Backend;
 use crate::store::record::{self, COUNTER_SERVER_SLOT};
 use crate::store::{Queue, Store};
@@ -43,8 +44,15 @@ impl WorkerRecord {
         self.holder_field(1)?.parse().ok()
     }
 
+    /// The note of its [reservation](Store::reserve_workers), if it has one. Its ceiling is then in
+    /// the year 9999, and it has no holder.
+    pub fn reservation(&self) -> Option<String> {
+        self.record.as_ref().ok()?.reservation()
+    }
+
     fn holder_field(&self, index: usize) -> Option<&str> {
-        self.record.as_ref().ok()?.holder.as_deref()?.splitn(3, '/').nth(index)
+        let record = self.record.as_ref().ok().filter(|record| record.reservation().is_none())?;
+        record.holder.as_deref()?.splitn(3, '/').nth(index)
     }
 
     /// Why the record is unreadable, if it is.
@@ -74,7 +82,17 @@ impl Store {
         Ok(names)
     }
 
-    /// The record of each worker id that was ever leased in `namespace`, in order.
+    /// The layout with which `namespace` was first leased, if it has been.
+    ///
+    /// # Errors
+    ///
+    /// [`ErrorKind::Store`] if the store fails, and [`ErrorKind::StoreData`] if that record is damaged.
+    pub fn layout(&self, namespace: &str) -> Result<Option<Layout>> {
+        let namespace = Namespace::new(namespace)?;
+        namespace.layout(&namespace.header(&mut self.client(Queue::General))?)
+    }
+
+    /// The record of each worker id that was ever leased or reserved in `namespace`, in order.
     ///
     /// # Errors
     ///
@@ -147,7 +165,7 @@ impl Store {
     pub fn reset_worker(&self, namespace: &str, worker: u64) -> Result<()> {
         let (namespace, mut store) = (Namespace::new(namespace)?, self.client(Queue::General));
         let missing = || Error::config(format!("{namespace} has no record of worker {worker}"));
-        let layout = namespace.layout(&namespace.header(&mut store)?)?.ok_or_else(missing)?;
+        let layout = self.layout(&namespace.name)?.ok_or_else(missing)?;
         layout.count_workers(&crate::layout::only(worker))?;
         let (slot, old) = store
             .read(&namespace.name, worker as i64..worker as i64 + 1)?
@@ -169,6 +187,6 @@ impl Store {
     }
 }
 
-fn now_millis() -> u64 {
+pub(super) fn now_millis() -> u64 {
     crate::clock::wall_micros() / 1000
 }

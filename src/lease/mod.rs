@@ -11,6 +11,7 @@ pub(crate) mod protocol;
 mod quarantine;
 pub(crate) mod records;
 mod renewer;
+mod reservation;
 
 use std::net::SocketAddrV4;
 use std::ops::Range;

@@ -10,9 +10,13 @@ use crate::store::backend::Backend;
 use crate::store::record::{self, HISTORY_SLOT, LAYOUT_SLOT, SERVER_SLOT, number};
 
 const NOBODY: &str = "-";
+/// A reservation is a holder with no ttl, no pid and a note for a host, which never expires.
+const RESERVED: &str = "reserved+0/0/";
+/// The start of the year 9999, which every release can show as a date.
+pub(super) const NEVER: u64 = 253_370_764_800_000;
 
 /// One worker id. Times are Unix milliseconds on tick boundaries.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) struct Record {
     /// Rises with each write, so that a swap on the whole record cannot match an older state.
     pub version: u64,
@@ -27,6 +31,16 @@ pub(crate) struct Record {
 impl Record {
     pub(crate) fn free(version: u64, ceiling: u64) -> Self {
         Self { version, floor: ceiling, ceiling, holder: None }
+    }
+
+    pub(super) fn reserved(version: u64, floor: u64, note: &str) -> Self {
+        let note = note.replace('%', "%25").replace(' ', "%20");
+        Self { version, floor, ceiling: NEVER, holder: Some(format!("{RESERVED}{note}")) }
+    }
+
+    /// The note, if this is a reservation.
+    pub(super) fn reservation(&self) -> Option<String> {
+        Some(self.holder.as_ref()?.strip_prefix(RESERVED)?.replace("%20", " ").replace("%25", "%"))
     }
 
     /// It may come from a write whose reply was lost. Its floor still marks where the holder's

@@ -4,10 +4,11 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use super::choice::CLOCK_TOLERANCE_MILLIS;
+use super::choice::{Blocks, CLOCK_TOLERANCE_MILLIS};
 use super::handle::Signals;
 use super::java::LeafNode;
 use super::protocol::{Holder, Outcome, check_clock};
+use super::records::NEVER;
 use crate::clock::{Reading, RunningClock};
 use crate::error::{Error, ErrorKind, Result};
 use crate::generator::fixed;
@@ -327,6 +328,18 @@ impl Renewer {
 
     fn busy(&self, until: u64) -> Wait {
         let blocks = &self.holder.blocks;
+        if until == NEVER {
+            let Blocks { count, pool, .. } = blocks;
+            let namespace = &self.holder.namespace;
+            let message = format!(
+                "each block of {count} among the worker ids {pool:?} of {namespace} has one that is reserved"
+            );
+            return Wait {
+                until,
+                cause: Error::new(ErrorKind::WorkerInUse, message),
+                is_quarantine: false,
+            };
+        }
         let message = format!(
             "no block of {} among the worker ids {:?} of {} is free before {}, and the clock here reads {}: \
              they have live holders, or were used at a later time than this clock shows",

@@ -104,6 +104,18 @@ impl CounterRecord {
 }
 
 impl Store {
+    /// The names of the store's counters, in order. Unlike [`counters`](Self::counters), this is one request.
+    ///
+    /// # Errors
+    ///
+    /// [`ErrorKind::Store`](crate::ErrorKind::Store) if the store fails.
+    pub fn counter_names(&self) -> Result<Vec<String>> {
+        let mut names =
+            self.client(Queue::General).call(|connection| connection.counter_names())?;
+        names.sort();
+        Ok(names)
+    }
+
     /// The store's counters, by name. Redis keys of other programs are not among them.
     ///
     /// # Errors
@@ -112,10 +124,8 @@ impl Store {
     /// listed, not an error.
     pub fn counters(&self) -> Result<Vec<CounterRecord>> {
         let store = self.client(Queue::General);
-        let mut names = store.call(|connection| connection.counter_names())?;
-        names.sort();
         let mut records = Vec::new();
-        for name in names {
+        for name in self.counter_names()? {
             let key = Key { name: name.clone(), foreign: None };
             match store.call(move |connection| connection.counter(&key)).transpose() {
                 Some(Err(error)) if error.kind() == crate::ErrorKind::Store => return Err(error),

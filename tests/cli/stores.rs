@@ -125,3 +125,22 @@ fn workers_and_counters_are_listed_as_json_and_an_unused_worker_has_no_ceiling()
         [serde_json::json!({"name": "a\"b", "next": "7", "step": 1000, "error": null})]
     );
 }
+
+#[test]
+fn workers_are_reserved_with_a_note_and_freed() {
+    let store = TempDir::new().unwrap();
+    on(&store, "workers reserve 0..2 --note backfill").ok();
+    assert_eq!(
+        cells(&on(&store, "workers").ok(), 2),
+        ["default", "1", "reserved", "-", "backfill"]
+    );
+    assert!(on(&store, "workers --json").ok().contains(r#""note":"backfill""#));
+    on(&store, "generate --pool 0..2").fails(1, "reserved");
+    on(&store, "workers reset 1 --force").fails(1, "unreserve");
+    on(&store, "workers reserve 1000..1025").fails(2, "does not fit");
+    on(&store, "workers reserve 0..99999999 --namespace new").fails(2, "65536");
+    on(&store, "sql postgres --worker 1").fails(1, "backfill");
+    on(&store, "sql postgres --worker 5 --layout discord").fails(1, "has the layout");
+    on(&store, "workers unreserve 0..2").ok();
+    assert_eq!(cells(&on(&store, "workers").ok(), 2)[2], "released");
+}

@@ -6,6 +6,9 @@
 mod daemons;
 #[path = "../support/proxy.rs"]
 mod proxy;
+#[path = "../support/served.rs"]
+#[expect(dead_code, reason = "shared with the server's tests")]
+mod served;
 #[path = "../support/checks.rs"]
 #[expect(dead_code, reason = "shared with the main suite")]
 mod support;
@@ -14,6 +17,7 @@ mod ensembles;
 mod failover;
 mod identity;
 mod mysql;
+mod next_id;
 mod postgres;
 mod psql;
 mod redis;

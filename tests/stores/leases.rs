@@ -11,6 +11,7 @@ use crate::support::{assert_fails, assert_rising, eventually, millis, race, take
 crate::conformance!([memory file postgres mysql redis zookeeper etcd]:
     holders_that_start_together_get_disjoint_blocks,
     holders_that_scatter_fill_a_pool_exactly,
+    no_lease_takes_a_reserved_worker_and_one_starts_above_its_last_use,
     a_live_holder_keeps_its_worker_and_one_too_many_gets_a_clear_error,
     a_clean_restart_does_not_wait_out_the_ttl,
     the_largest_block_is_acquired_renewed_and_released,
@@ -136,4 +137,25 @@ fn holders_that_scatter_fill_a_pool_exactly(site: &Site) {
     assert!(!firsts.is_sorted());
     firsts.sort_unstable();
     assert!(firsts.into_iter().eq((70..170).step_by(5)));
+}
+
+fn no_lease_takes_a_reserved_worker_and_one_starts_above_its_last_use(site: &Site) {
+    let (store, note) = (site.open(), "old fleet: 100% 'Java' 订单");
+    assert_eq!(store.reserve_workers("orders", 0..3, note).unwrap(), 0);
+    let holder = leased(site.lease()).unwrap();
+    assert_eq!(holder.status().workers(), 3..4);
+    assert_fails(leased(site.lease().worker(1)), WorkerInUse, &["reserved"]);
+    assert_fails(store.reserve_workers("orders", 3..9, ""), WorkerInUse, &["worker 3 is held"]);
+    assert_fails(store.reserve_workers("orders", 2..3, ""), WorkerInUse, &["old fleet"]);
+    let notes =
+        || store.workers("orders").unwrap().iter().map(|r| r.reservation()).collect::<Vec<_>>();
+    assert!(notes().iter().map(Option::as_deref).eq([Some(note), Some(note), Some(note), None]));
+
+    let last = holder.layout().decode(holder.next_id().unwrap()).unix_millis();
+    holder.close().unwrap();
+    assert!(store.reserve_workers("orders", 0..1024, note).unwrap() > last);
+    let in_use_until = std::time::UNIX_EPOCH.elapsed().unwrap().as_millis() as u64;
+    assert_eq!(store.unreserve_workers("orders", 1..2).unwrap(), 1);
+    let next = holder.layout().decode(leased(site.lease()).unwrap().next_id().unwrap());
+    assert!(next.worker() == 1 && next.unix_millis() > in_use_until + 900);
 }

@@ -69,7 +69,7 @@ pub fn as_postgres() -> &'static str {
 pub struct Daemon {
     pub port: u16,
     pub folder: TempDir,
-    line: String,
+    pub line: String,
     child: Option<Child>,
 }
 

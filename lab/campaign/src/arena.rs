@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::io::{BufRead, BufReader, Write};
+use std::os::unix::process::CommandExt;
 use std::process::{Child, Stdio};
 use std::sync::Mutex;
 use std::thread::Scope;
@@ -36,6 +37,11 @@ struct Process {
 }
 
 impl Process {
+    fn signal(&self, signal: i32) {
+        // SAFETY: a plain system call, on the group of a child that has not been waited for.
+        unsafe { libc::killpg(self.child.id() as i32, signal) };
+    }
+
     fn tell(&mut self, line: impl std::fmt::Display) -> Option<()> {
         writeln!(self.child.stdin.as_mut()?, "{line}").ok()
     }
@@ -128,7 +134,7 @@ impl Arena<'_, '_> {
         let kind = if is_segment {
             Kind::Segment
         } else {
-            fastrand::choice([Kind::Precise, Kind::Coarse, Kind::Sharded]).unwrap()
+            fastrand::choice([Kind::Precise, Kind::Coarse, Kind::Sharded, Kind::Served]).unwrap()
         };
         let name = self.name.clone().unwrap_or_else(fresh_name);
         let mut command = crate::itself("generate");
@@ -136,6 +142,8 @@ impl Arena<'_, '_> {
             .args([format!("{kind:?}").to_lowercase(), name, offset_millis.to_string()])
             .env("FLAKEGEN_STORE", &self.url);
         let mut child = command
+            // So that a pause reaches its server too.
+            .process_group(0)
             .stdin(Stdio::piped())
             .stdout(Stdio::piped())
             .stderr(Stdio::piped())
@@ -165,7 +173,7 @@ impl Arena<'_, '_> {
         for index in 0..self.processes.len() {
             let process = &mut self.processes[index];
             if process.resume_at.take_if(is_due).is_some() {
-                crate::signal(process.child.id(), libc::SIGCONT);
+                process.signal(libc::SIGCONT);
             }
             if process.correct_at.take_if(is_due).is_some() {
                 process.tell(0);
@@ -198,7 +206,7 @@ impl Arena<'_, '_> {
                 Some("kills")
             }
             1 if is_calm => {
-                crate::signal(process.child.id(), libc::SIGSTOP);
+                process.signal(libc::SIGSTOP);
                 process.resume_at = Some(Instant::now() + TTL.mul_f64(3.0 * fastrand::f64()));
                 Some("pauses")
             }

@@ -14,7 +14,7 @@ use crate::wall_clock;
 pub const TTL: Duration = Duration::from_millis(400);
 pub const LONG_TTL: Duration = Duration::from_millis(700);
 pub const GLITCH: Duration = Duration::from_millis(300);
-const BATCH: usize = 2_500;
+pub const BATCH: usize = 2_500;
 
 #[derive(Args)]
 pub struct Settings {
@@ -31,6 +31,8 @@ pub enum Kind {
     Coarse,
     Sharded,
     Segment,
+    /// Through `flakegen serve`, which keeps the true time.
+    Served,
 }
 
 impl Settings {
@@ -66,6 +68,10 @@ impl Settings {
                     (0..2).for_each(|_| _ = scope.spawn(|| report(|| ids.next_id())))
                 });
             }),
+            Kind::Served => {
+                crate::served::relay(&self.name).ok();
+                Ok(())
+            }
             Kind::Segment => {
                 let builder = Segments::builder(&store, &self.name).create(true).max_step(100_000);
                 let numbers = builder.skip_after_failover(10_000_000_000).build()?;
@@ -77,7 +83,7 @@ impl Settings {
 }
 
 /// Each batch is long enough to overlap that of any other holder of the same cell.
-fn report(next: impl Fn() -> Result<Id, Error>) {
+pub fn report<E>(mut next: impl FnMut() -> Result<Id, E>) {
     let (mut batch, mut text) = (Vec::new(), String::new());
     loop {
         batch.extend((0..BATCH).map_while(|_| next().ok()).map(u64::from));

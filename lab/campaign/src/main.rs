@@ -10,6 +10,7 @@ mod generating;
 mod peers;
 #[path = "../../../tests/support/proxy.rs"]
 mod proxy;
+mod served;
 mod server;
 mod soak;
 mod stores;

@@ -11,6 +11,7 @@ mod latency;
 mod peers;
 #[path = "../../../tests/support/proxy.rs"]
 mod proxy;
+mod served;
 mod stored;
 mod table;
 
@@ -48,6 +49,12 @@ enum Command {
     Latency,
     /// The time to acquire a lease on each store, and segments behind a slow one
     Stores,
+    /// `flakegen serve` under wrk, and `flakegen_next_id()`. The command must be built beside this program
+    Served {
+        /// How long to watch the server's memory
+        #[arg(long, default_value_t = 600)]
+        soak_seconds: u64,
+    },
 }
 
 fn main() {
@@ -77,5 +84,6 @@ fn main() {
         Command::Footprint => footprint::report(),
         Command::Latency => latency::report(),
         Command::Stores => stored::report(),
+        Command::Served { soak_seconds } => served::report(soak_seconds),
     }
 }

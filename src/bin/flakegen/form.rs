@@ -2,7 +2,7 @@
 
 use std::fs::File;
 use std::io::Read;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use clap::{Args, ValueEnum};
 use encoding_rs_io::DecodeReaderBytes;
@@ -11,7 +11,7 @@ use flakegen::{Error, Format, Id, IdText, Opaque};
 use crate::failure::Failure;
 
 const KEY_VARIABLE: &str = "FLAKEGEN_KEY";
-const MAX_KEY_FILE: u64 = 1024;
+const MAX_SECRET_FILE: u64 = 1024;
 
 #[derive(Clone, Copy, Default, ValueEnum)]
 pub enum FormName {
@@ -81,17 +81,20 @@ impl KeyArgs {
     fn mapping(&self) -> Result<Opaque, Failure> {
         let key = match &self.key_file {
             // The path is not shown, in case it is the key itself.
-            Some(path) => File::open(path)
-                .and_then(|file| {
-                    std::io::read_to_string(DecodeReaderBytes::new(file.take(MAX_KEY_FILE)))
-                })
-                .map_err(|error| format!("cannot read the key file: {error}")),
+            Some(path) => {
+                read_secret(path).map_err(|error| format!("cannot read the key file: {error}"))
+            }
             None => std::env::var(KEY_VARIABLE)
                 .map_err(|_| format!("no key: set {KEY_VARIABLE} or give --key-file")),
         };
         Ok(Opaque::from_hex(&key.map_err(Failure::WrongCall)?)?
             .scope(self.scope.clone().unwrap_or_default()))
     }
+}
+
+/// The start of a file, as any editor saves it.
+pub fn read_secret(path: &Path) -> std::io::Result<String> {
+    std::io::read_to_string(DecodeReaderBytes::new(File::open(path)?.take(MAX_SECRET_FILE)))
 }
 
 impl Form {

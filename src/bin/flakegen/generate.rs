@@ -26,7 +26,7 @@ pub struct Generate {
 impl Generate {
     pub fn run(self) -> Outcome {
         let form = self.format.form()?;
-        let generator = self.source.build()?;
+        let (generator, _) = self.source.build()?;
         let explain = |error: flakegen::Error| match generator.status().last_store_error() {
             Some(cause) => Failure::Failed(format!("the lease has run out: {cause}")),
             None => error.into(),

@@ -17,6 +17,8 @@ mod lines;
 mod output;
 mod range;
 mod segment;
+#[cfg(feature = "serve")]
+mod serve;
 mod source;
 mod sql;
 mod store;
@@ -52,7 +54,7 @@ enum Command {
     Range(range::Range),
     /// Give old rows IDs with their own times: one time a line in, one ID a line out
     Backfill(backfill::Backfill),
-    /// Print SQL functions for an ID's time, worker and bucket, and the first ID at a time
+    /// Print SQL functions for an ID's time, worker and bucket, the first ID at a time, and new IDs
     Sql(sql::Sql),
     /// List the preset layouts and when each ends
     Layouts {
@@ -60,10 +62,13 @@ enum Command {
         #[arg(long)]
         all: bool,
     },
-    /// List the leased worker ids in a store, reset one, or end a quarantine
+    /// List the worker ids in a store, reserve or reset some, or end a quarantine
     Workers(workers::Workers),
     /// Create, list and draw from counters of dense numbers
     Segment(segment::Segment),
+    /// Give IDs and counters' numbers to any program, over HTTP
+    #[cfg(feature = "serve")]
+    Serve(serve::Serve),
     /// Print UUIDs
     Uuid(uuid::Uuids),
     /// Print a completion script for a shell
@@ -89,6 +94,8 @@ fn main() -> ExitCode {
         Command::Layouts { all } => layouts::run(all),
         Command::Workers(workers) => workers.run(),
         Command::Segment(segment) => segment.run(),
+        #[cfg(feature = "serve")]
+        Command::Serve(serve) => serve.run(),
         Command::Convert(convert) => convert.run(),
         Command::Range(range) => range.run(),
         Command::Uuid(uuids) => uuids.run(),

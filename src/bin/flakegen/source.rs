@@ -24,7 +24,7 @@ pub struct SourceArgs {
     #[arg(long, value_name = "A..B", value_parser = parse_run)]
     workers: Option<Range<u64>>,
     #[command(flatten)]
-    store: StoreArg,
+    pub store: StoreArg,
     /// The namespace to lease a worker id in [default: FLAKEGEN_NAMESPACE, or "default"]
     #[arg(long, conflicts_with_all = ["worker", "workers"])]
     namespace: Option<String>,
@@ -38,12 +38,13 @@ pub struct SourceArgs {
     #[arg(long, conflicts_with_all = ["worker", "workers"])]
     scatter: bool,
     /// How far ahead the lease reserves [default: 10s]
-    #[arg(long, value_parser = parse_ttl, conflicts_with_all = ["worker", "workers"])]
+    #[arg(long, value_parser = parse_duration, conflicts_with_all = ["worker", "workers"])]
     ttl: Option<Duration>,
 }
 
 impl SourceArgs {
-    pub fn build(&self) -> Result<Generator, Failure> {
+    /// Also gives the store, if the worker ids are leased.
+    pub fn build(&self) -> Result<(Generator, Option<Store>), Failure> {
         let layout = self.layout.layout;
         let builder = Generator::builder().layout(layout);
         let fixed = self.worker.map(|worker| worker..worker.saturating_add(1));
@@ -57,9 +58,12 @@ impl SourceArgs {
                 let left = tick - now_millis().saturating_sub(layout.epoch_millis()) % tick;
                 let what = "the next tick, since an earlier run may have used this one";
                 announce_wait(what, Duration::from_millis(left));
-                Ok(builder.workers(workers).build()?)
+                Ok((builder.workers(workers).build()?, None))
             }
-            None if self.store.is_given() => self.lease(builder, &self.store.open()?),
+            None if self.store.is_given() => {
+                let store = self.store.open()?;
+                Ok((self.lease(builder, &store)?, Some(store)))
+            }
             None => wrong("no worker id: give --worker, --workers or --store"),
         }
     }
@@ -124,7 +128,7 @@ pub fn parse_run(text: &str) -> Result<Range<u64>, &'static str> {
     run.ok_or("expected A..B with B exclusive, as in 0..256")
 }
 
-fn parse_ttl(text: &str) -> Result<Duration, &'static str> {
+pub fn parse_duration(text: &str) -> Result<Duration, &'static str> {
     crate::human::date::parse_duration(text)
         .ok_or("expected a length with its unit, as in 500ms or 10s")
 }

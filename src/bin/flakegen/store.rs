@@ -18,7 +18,7 @@ pub struct StoreArg {
 }
 
 impl StoreArg {
-    fn resolve(&self) -> Option<String> {
+    pub fn resolve(&self) -> Option<String> {
         self.url.clone().or_else(|| std::env::var(VARIABLE).ok().filter(|url| !url.is_empty()))
     }
 

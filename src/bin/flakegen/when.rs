@@ -41,7 +41,7 @@ impl Zone {
             return Ok(time);
         }
         let time = date::parse(&to_iso(text), |date| match date.to_time_zone() {
-            Ok(named) => Ok(named.or_else(|| self.tz.clone()).unwrap_or(TimeZone::UTC)),
+            Ok(named) => Ok(named.unwrap_or_else(|| self.get())),
             Err(_) => Err("not a known time zone; write it as Europe/Berlin"),
         });
         Ok(time.ok_or_else(|| unreadable(text))??)
@@ -57,6 +57,10 @@ impl Zone {
             }
             None => write!(f, "{}", Date(unix_millis)),
         })
+    }
+
+    pub fn get(&self) -> TimeZone {
+        self.tz.clone().unwrap_or(TimeZone::UTC)
     }
 
     /// Of a time that is shown.

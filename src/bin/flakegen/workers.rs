@@ -1,11 +1,14 @@
 //! `flakegen workers`
 
+use std::ops::Range;
+
 use clap::{Args, Subcommand};
 use flakegen::{Store, WorkerRecord};
 
 use crate::failure::{Failure, Outcome, warn};
 use crate::human::date::Date;
 use crate::output;
+use crate::source::parse_run;
 use crate::store::StoreArg;
 use crate::when::now_millis;
 
@@ -35,6 +38,21 @@ enum Action {
         #[arg(long)]
         force: bool,
     },
+    /// Keep every lease off some worker ids, for a backfill, fixed ids or an old fleet
+    Reserve {
+        /// The worker ids, B exclusive
+        #[arg(value_name = "A..B", value_parser = parse_run)]
+        workers: Range<u64>,
+        /// What they are for, which the list shows
+        #[arg(long, value_name = "TEXT", default_value = "")]
+        note: String,
+    },
+    /// Free reserved worker ids; stop whatever uses them first
+    Unreserve {
+        /// The worker ids, B exclusive
+        #[arg(value_name = "A..B", value_parser = parse_run)]
+        workers: Range<u64>,
+    },
     /// End the wait after a fail-over; IDs repeat if the store has forgotten a holder that still runs
     EndQuarantine,
 }
@@ -47,6 +65,15 @@ impl Workers {
             None | Some(Action::List) => list(&store, self.namespace, self.json),
             Some(_) if self.json => Err(Failure::WrongCall("--json goes with list".to_owned())),
             Some(Action::Reset { worker, force }) => reset(&store, &namespace, worker, force),
+            Some(Action::Reserve { workers, note }) => {
+                Ok(store.reserve_workers(&namespace, workers, &note).map(drop)?)
+            }
+            Some(Action::Unreserve { workers }) => {
+                if store.unreserve_workers(&namespace, workers.clone())? == 0 {
+                    warn(format!("none of the workers {workers:?} of {namespace:?} was reserved"));
+                }
+                Ok(())
+            }
             Some(Action::EndQuarantine) => {
                 warn(match store.end_quarantine(&namespace)? {
                     true => format!(
@@ -86,14 +113,14 @@ fn list(store: &Store, namespace: Option<String>, json: bool) -> Outcome {
 }
 
 fn ceiling(record: &WorkerRecord) -> Option<u64> {
-    record.ceiling_millis().filter(|_| !record.never_issued())
+    record.ceiling_millis().filter(|_| !record.never_issued() && record.reservation().is_none())
 }
 
 fn row(namespace: &str, record: &WorkerRecord) -> [String; 5] {
     let holder = match (record.holder_host().zip(record.holder_pid()), record.error()) {
         (Some((host, pid)), _) => format!("pid {pid} on {host}"),
         (_, Some(error)) => error.to_string(),
-        _ => "-".to_owned(),
+        _ => record.reservation().filter(|note| !note.is_empty()).unwrap_or("-".to_owned()),
     };
     let ceiling = ceiling(record).map_or("-".to_owned(), |time| Date(time).to_string());
     [namespace.to_owned(), record.worker().to_string(), state(record).to_owned(), ceiling, holder]
@@ -112,6 +139,7 @@ fn object(
         "ceiling": ceiling(record).map(|time| Date(time).to_string()),
         "host": record.holder_host(),
         "pid": record.holder_pid(),
+        "note": record.reservation(),
         "quarantine_until": quarantine,
         "error": record.error().map(ToString::to_string),
     })
@@ -124,6 +152,9 @@ fn reset(store: &Store, namespace: &str, worker: u64, force: bool) -> Outcome {
         ))),
         // It is free as it stands, and a write could hit a holder that has only just taken it.
         Some(record) if has_passed(record) => Ok(()),
+        Some(record) if record.reservation().is_some() => Err(Failure::Failed(format!(
+            "worker {worker} is reserved; `workers unreserve` frees it"
+        ))),
         Some(_) if force => Ok(store.reset_worker(namespace, worker)?),
         Some(_) => Err(Failure::Failed(format!(
             "worker {worker} may be in use, and a reset would then repeat IDs; make sure that its \
@@ -139,6 +170,7 @@ fn has_passed(record: &WorkerRecord) -> bool {
 fn state(record: &WorkerRecord) -> &'static str {
     match (record.error(), record.holder_pid(), has_passed(record)) {
         (Some(_), ..) => "unreadable",
+        _ if record.reservation().is_some() => "reserved",
         (_, None, _) => "released",
         (_, _, true) => "expired",
         (_, _, false) => "held",

@@ -1,0 +1,62 @@
+
+-- New IDs on worker {worker}: id BIGINT PRIMARY KEY DEFAULT flakegen_next_id()
+--
+-- The sequence holds a tick above a count. Calls only count up, and a count from {capacity} on is no ID.
+-- Only the holder of a lock moves the sequence, and only to a later tick. A count would have to pass
+-- {count_mask} to get there first, but each call that finds no ID waits for that lock or the clock.
+DO $install$
+DECLARE
+    word CONSTANT text := format('%I.flakegen_word', current_schema());
+    layout CONSTANT text := '{layout_bits}';
+    earlier text;
+BEGIN
+    PERFORM pg_advisory_xact_lock(hashtext('flakegen'));
+    IF to_regclass(word) IS NULL THEN
+        -- With a cache, a connection would have counts from before a move.
+        EXECUTE format('CREATE SEQUENCE %s MINVALUE -9223372036854775808 CACHE 1', word);
+        EXECUTE format('COMMENT ON SEQUENCE %s IS %L', word, layout);
+    END IF;
+    earlier := obj_description(word::regclass, 'pg_class');
+    IF earlier <> layout THEN
+        RAISE 'flakegen_next_id() has the layout %, and IDs of another could repeat its own', earlier;
+    END IF;
+
+    EXECUTE replace($function$
+CREATE OR REPLACE FUNCTION flakegen_next_id() RETURNS bigint
+LANGUAGE plpgsql VOLATILE SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $body$
+DECLARE
+    -- The tick is counted from the middle of the layout, since the sequence is signed.
+    tick bigint := (floor(date_part('epoch', clock_timestamp()) * 1000)::bigint - {epoch}) / {tick} - {half};
+    taken bigint := nextval(WORD);
+BEGIN
+    WHILE taken >> {count_bits} < tick OR taken & {count_mask} >= {capacity} OR taken >> {count_bits} < {first_tick} LOOP
+        IF tick >= {half} THEN
+            RAISE 'the layout of flakegen_next_id() has ended';
+        ELSIF tick < -{half} THEN
+            RAISE 'the clock is before the epoch of flakegen_next_id()';
+        ELSIF tick <= taken >> {count_bits} OR tick < {first_tick} THEN
+            -- The tick is full. A later one is never borrowed.
+            PERFORM pg_sleep(0.001);
+        ELSE
+            -- Undoing this block frees the lock at once, also on a cancel. It does not undo setval.
+            BEGIN
+                PERFORM pg_advisory_xact_lock(hashtext('flakegen'), WORD::oid::int);
+                taken := nextval(WORD);
+                IF taken >> {count_bits} < tick THEN
+                    -- A varying start keeps id % n even at low traffic.
+                    taken := setval(WORD, (tick << {count_bits}) + (hashint8(tick) & {start_mask}));
+                END IF;
+                RAISE SQLSTATE 'FG002';
+            EXCEPTION WHEN SQLSTATE 'FG002' THEN
+                CONTINUE;
+            END;
+        END IF;
+        tick := (floor(date_part('epoch', clock_timestamp()) * 1000)::bigint - {epoch}) / {tick} - {half};
+    END LOOP;
+    RETURN (((taken >> {count_bits}) + {half}) << {time_shift}) + {worker_bits}
+        + ((taken & {count_mask}) << {sequence_shift});
+END
+$body$
+    $function$, 'WORD', quote_literal(word) || '::regclass');
+END
+$install$;
