@@ -42,15 +42,15 @@ pub enum ErrorKind {
     LeaseExpired,
     /// The store could not be reached, did not answer in time or refused the request.
     Store,
-    /// The store holds a damaged record, a newer format or another layout.
+    /// The store holds a damaged record, a newer format or another layout, or the namespace is retired.
     StoreData,
     /// The store has no counter of that name.
     UnknownCounter,
-    /// The counter has no numbers left below 2^63.
+    /// The counter was retired, or has no numbers left below 2^63.
     CounterEnded,
     /// The store's counter is below numbers that were already handed out.
     CounterMovedBack,
-    /// The operating system refused a thread, a fork hook or random bytes.
+    /// The operating system refused a thread, memory, a fork hook or random bytes.
     System,
 }
 

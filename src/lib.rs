@@ -44,7 +44,8 @@
 //! | `diesel`, `sea-orm`, `rusqlite` | IDs as BIGINT there |
 //! | `postgres-types` | the same in `postgres` and `tokio-postgres`; part of `postgres` |
 //! | `tokio` | `_async` forms of the calls that can wait |
-//! | `opaque` | `Opaque` and `OpaqueKeys`, for public IDs that show no order, time or volume |
+//! | `opaque` | `Public`, `Opaque` and `OpaqueKeys`, for IDs that show no order, time or volume |
+//! | `dated` | `DatedSegments`, for numbers that start again each day, month or year |
 //! | `uuid`, `ulid` | the modules of those names |
 //! | `tracing` | events about leases, counters and stores |
 //! | `cli` | the `flakegen` command |
@@ -79,10 +80,13 @@ pub use generator::worker::{worker_from_env, worker_from_pod_name};
 pub use generator::{Generator, Status};
 pub use id::Id;
 pub use id::text::{Format, IdText};
+pub use id::typed::TypedId;
 #[cfg(feature = "opaque")]
-pub use id::{opaque::Opaque, opaque_keys::OpaqueKeys};
+pub use id::{opaque::Opaque, opaque_keys::OpaqueKeys, public::Public};
 pub use layout::{Layout, LayoutBuilder, Parts};
 pub use lease::{Lease, WorkerRecord};
+#[cfg(feature = "dated")]
+pub use segment::dated::{DatedNumber, DatedSegments, DatedSegmentsBuilder, Period};
 pub use segment::{CounterRecord, Segments, SegmentsBuilder, SegmentsStatus};
 pub use store::Store;
 pub use sys::threads::on_thread_start;
@@ -124,6 +128,9 @@ mod manual {
     mod migrating {}
     #[doc = include_str!("../docs/other-languages.md")]
     mod other_languages {}
+    #[cfg(feature = "dated")]
     #[doc = include_str!("../docs/segments.md")]
     mod segments {}
+    #[doc = include_str!("../docs/walk-through.md")]
+    mod walk_through {}
 }

@@ -82,8 +82,7 @@ fn no_anchor_outlasts_a_revoked_permit() {
     check(|| {
         let (store, time) = (PlainStore::default(), ManualClock::at_millis(START));
         let mut rig = holder("a", &store, &time);
-        store
-            .set(0, &Record { version: 1, floor: 0, ceiling: START + 9, holder: Some("b".into()) });
+        store.set(0, &Record { floor: 0, holder: Some("b".into()), ..Record::free(1, START + 9) });
         assert_eq!(rig.extend(&store), Some(Outcome::Conflict));
 
         let ids = rig.ids.clone();

@@ -4,7 +4,10 @@ use crate::id::Id;
 
 /// The schema of a plain ID, or of one with this prefix.
 pub fn json_schema(prefix: Option<&str>) -> schemars::Schema {
-    let [pattern, description, example] = crate::id::typed::describe(prefix);
+    string(crate::id::typed::describe(prefix))
+}
+
+fn string([pattern, description, example]: [String; 3]) -> schemars::Schema {
     schemars::json_schema!({"type": "string", "pattern": pattern, "description": description, "examples": [example]})
 }
 
@@ -35,3 +38,18 @@ macro_rules! __with_schemars {
 }
 
 __with_schemars!(Id, None);
+
+#[cfg(feature = "opaque")]
+impl<T: crate::TypedId> schemars::JsonSchema for crate::Public<T> {
+    fn inline_schema() -> bool {
+        true
+    }
+
+    fn schema_name() -> std::borrow::Cow<'static, str> {
+        format!("Public_{}", T::PREFIX).into()
+    }
+
+    fn json_schema(_: &mut schemars::SchemaGenerator) -> schemars::Schema {
+        string(crate::id::public::describe(T::PREFIX))
+    }
+}

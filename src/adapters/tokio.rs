@@ -112,6 +112,32 @@ impl SegmentsBuilder {
     }
 }
 
+#[cfg(feature = "dated")]
+impl crate::DatedSegmentsBuilder {
+    /// [`build`](Self::build) without blocking the runtime. Needs the `tokio` feature.
+    ///
+    /// # Errors
+    ///
+    /// As for `build`.
+    pub async fn build_async(self) -> Result<crate::DatedSegments> {
+        in_background(|_| self.build()).await
+    }
+}
+
+#[cfg(feature = "dated")]
+impl crate::DatedSegments {
+    /// [`next_number`](Self::next_number) without blocking the runtime. If it is cancelled, a number may be
+    /// skipped. Needs the `tokio` feature.
+    ///
+    /// # Errors
+    ///
+    /// As for `next_number`.
+    pub async fn next_number_async(&self) -> Result<crate::DatedNumber> {
+        let numbers = self.clone();
+        in_background(move |_| numbers.next_number()).await
+    }
+}
+
 /// Keeps the fast path as it is, and turns to `fill` only to wait.
 async fn next(ready: Result<Id>, fill: impl AsyncFnOnce(&mut [Id]) -> Result<()>) -> Result<Id> {
     let mut ids = [Id::MIN];

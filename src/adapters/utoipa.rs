@@ -6,7 +6,10 @@ use crate::id::Id;
 
 /// The schema of a plain ID, or of one with this prefix.
 pub fn openapi_schema(prefix: Option<&str>) -> RefOr<Schema> {
-    let [pattern, description, example] = crate::id::typed::describe(prefix);
+    string(crate::id::typed::describe(prefix))
+}
+
+fn string([pattern, description, example]: [String; 3]) -> RefOr<Schema> {
     let string = ObjectBuilder::new().schema_type(Type::String).pattern(Some(pattern));
     string.description(Some(description)).examples([example]).into()
 }
@@ -30,3 +33,14 @@ macro_rules! __with_utoipa {
 }
 
 __with_utoipa!(Id, None);
+
+/// It is this trait, and not `PartialSchema`, that utoipa's derive asks of a generic field.
+#[cfg(feature = "opaque")]
+impl<T: crate::TypedId> utoipa::__dev::ComposeSchema for crate::Public<T> {
+    fn compose(_: Vec<RefOr<Schema>>) -> RefOr<Schema> {
+        string(crate::id::public::describe(T::PREFIX))
+    }
+}
+
+#[cfg(feature = "opaque")]
+impl<T: crate::TypedId> utoipa::ToSchema for crate::Public<T> {}

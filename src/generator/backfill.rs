@@ -5,7 +5,7 @@ use std::fmt;
 use std::ops::Range;
 use std::time::{SystemTime, UNIX_EPOCH};
 
-use crate::error::{Error, Result};
+use crate::error::{Error, ErrorKind, Result};
 use crate::generator::grid::Grid;
 use crate::human::date::Date;
 use crate::id::Id;
@@ -49,7 +49,7 @@ impl Backfill {
     ///
     /// # Errors
     ///
-    /// [`ErrorKind::InvalidConfig`](crate::ErrorKind::InvalidConfig) if `workers` is empty or does
+    /// [`ErrorKind::InvalidConfig`] if `workers` is empty or does
     /// not fit the layout.
     pub fn new(layout: Layout, workers: Range<u64>) -> Result<Self> {
         crate::sys::require_os()?;
@@ -61,8 +61,9 @@ impl Backfill {
     ///
     /// # Errors
     ///
-    /// [`ErrorKind::InvalidId`](crate::ErrorKind::InvalidId) if `time`, or that later tick, is in
-    /// the future or outside the layout. No ID is used up then.
+    /// [`ErrorKind::InvalidId`] if `time`, or that later tick, is in
+    /// the future or outside the layout. No ID is used up then, nor after [`ErrorKind::System`], which says
+    /// that there is no memory for another tick.
     pub fn id_at(&mut self, time: SystemTime) -> Result<Id> {
         let Ok(since_1970) = time.duration_since(UNIX_EPOCH) else {
             let epoch = Date(self.layout.epoch_millis());
@@ -72,6 +73,14 @@ impl Backfill {
         };
         let millis = since_1970.as_millis().try_into().unwrap_or(u64::MAX);
         self.check(millis)?;
+        self.ticks.try_reserve(1).map_err(|_| {
+            let message = format!(
+                "memory has run out at the limit of {} distinct times, which take up to 60 bytes each; \
+                 split the rows, and give each part other worker ids",
+                self.ticks.len()
+            );
+            Error::new(ErrorKind::System, message)
+        })?;
         let own = self.layout.tick_at(millis);
         let tick = self.first_with_room(own);
         if tick != own {

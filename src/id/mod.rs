@@ -6,6 +6,8 @@ pub(crate) mod fill;
 pub(crate) mod opaque;
 #[cfg(feature = "opaque")]
 pub(crate) mod opaque_keys;
+#[cfg(feature = "opaque")]
+pub(crate) mod public;
 pub(crate) mod text;
 pub(crate) mod typed;
 

@@ -13,6 +13,8 @@ use crate::id::text::{IdText, check_digits};
 
 pub(super) const WIDTH: usize = 11;
 pub(super) const CODE_WIDTH: usize = 8;
+/// Four digits more than an ID needs, so that one string in 83 million is one.
+pub(super) const CHECKED_WIDTH: usize = 15;
 const CODE_COUNT: u64 = 62_u64.pow(CODE_WIDTH as u32);
 
 /// A keyed, reversible mapping of IDs to short strings that show neither order, time nor volume.
@@ -45,7 +47,7 @@ pub struct Opaque {
 
 // FF1 refuses only a radix, a length or a digit that is out of range, and here all are constants
 // or come from the alphabet.
-const IN_RANGE: &str = "8 and 11 digits of base 62 are within FF1's domain";
+const IN_RANGE: &str = "8 to 15 digits of base 62 are within FF1's domain";
 
 impl Opaque {
     /// A mapping under a secret key of 32 random bytes.
@@ -77,7 +79,7 @@ impl Opaque {
 
     /// Any ID as 11 characters of `0-9`, `A-Z` and `a-z`.
     pub fn encode(&self, id: Id) -> IdText {
-        self.encrypt::<WIDTH>(id)
+        self.encrypt::<WIDTH>(id, "")
     }
 
     /// Reverses [`encode`](Self::encode).
@@ -86,7 +88,7 @@ impl Opaque {
     ///
     /// [`ErrorKind::InvalidId`](crate::ErrorKind::InvalidId) if no ID maps to `text`.
     pub fn decode(&self, text: &str) -> Result<Id> {
-        self.decrypt(text, "opaque ID", WIDTH)
+        self.decrypt(text, "opaque ID", WIDTH, "")
     }
 
     /// A number below 62^8 (about 2 × 10^14), such as a segment's, as 8 characters.
@@ -101,7 +103,7 @@ impl Opaque {
                 "{number} does not fit an 8-character code: expected 0..{CODE_COUNT}"
             )));
         }
-        Ok(self.encrypt::<CODE_WIDTH>(number))
+        Ok(self.encrypt::<CODE_WIDTH>(number, ""))
     }
 
     /// Reverses [`encode_code`](Self::encode_code).
@@ -110,27 +112,33 @@ impl Opaque {
     ///
     /// [`ErrorKind::InvalidId`](crate::ErrorKind::InvalidId) unless `text` is 8 letters or digits.
     pub fn decode_code(&self, text: &str) -> Result<Id> {
-        self.decrypt(text, "code", CODE_WIDTH)
+        self.decrypt(text, "code", CODE_WIDTH, "")
     }
 
-    fn encrypt<const N: usize>(&self, id: Id) -> IdText {
-        let plain = numerals(&to_base62(id.bits())[WIDTH - N..]);
-        let mut digits = [0; N];
-        write_digits(
-            self.cipher.encrypt(self.scope.as_bytes(), &plain).expect(IN_RANGE),
-            &mut digits,
-        );
+    /// The tweak is `context` and then the scope.
+    pub(super) fn encrypt<const N: usize>(&self, id: Id, context: &str) -> IdText {
+        let mut padded = [b'0'; CHECKED_WIDTH];
+        padded[CHECKED_WIDTH - WIDTH..].copy_from_slice(&to_base62(id.bits()));
+        let (tweak, mut digits) = ([context, &self.scope].concat(), [0; N]);
+        let plain = numerals(&padded[CHECKED_WIDTH - N..]);
+        write_digits(self.cipher.encrypt(tweak.as_bytes(), &plain).expect(IN_RANGE), &mut digits);
         IdText::new(digits)
     }
 
-    fn decrypt(&self, text: &str, form: &str, width: usize) -> Result<Id> {
+    pub(super) fn decrypt(
+        &self,
+        text: &str,
+        form: &str,
+        width: usize,
+        context: &str,
+    ) -> Result<Id> {
         check_digits(text, form, Some(width), |digit| BASE62.value(digit).is_some())?;
-        let plain =
-            self.cipher.decrypt(self.scope.as_bytes(), &numerals(text.as_bytes())).expect(IN_RANGE);
-        let mut digits = [b'0'; WIDTH];
-        write_digits(plain, &mut digits[WIDTH - width..]);
+        let (tweak, mut padded) = ([context, &self.scope].concat(), [b'0'; CHECKED_WIDTH]);
+        let plain = self.cipher.decrypt(tweak.as_bytes(), &numerals(text.as_bytes()));
+        write_digits(plain.expect(IN_RANGE), &mut padded[CHECKED_WIDTH - width..]);
+        let digits = padded.strip_prefix(&[b'0'; CHECKED_WIDTH - WIDTH]);
         // The message leaves the number out: it would be a known pair for whoever made the text up.
-        let id = from_base62(&digits).and_then(|number| Id::try_from(number).ok());
+        let id = digits.and_then(from_base62).and_then(|number| Id::try_from(number).ok());
         id.ok_or_else(|| {
             Error::invalid_id(format!("{} is no ID under this key and scope", Quoted(text)))
         })

@@ -1,7 +1,10 @@
 //! Opaque IDs whose strings name their key, so that the key can be replaced.
 
+use std::str::FromStr;
+
 use super::opaque::{CODE_WIDTH, Opaque, WIDTH};
 use crate::error::{Error, Quoted, Result};
+use crate::human::pasted;
 use crate::id::Id;
 use crate::id::text::IdText;
 
@@ -81,6 +84,14 @@ impl OpaqueKeys {
         }
     }
 
+    /// Gives every key of the set this [scope](Opaque::scope).
+    pub fn scope(mut self, scope: &str) -> Self {
+        for key in self.named.iter_mut().map(|named| &mut named.1).chain(&mut self.unnamed) {
+            *key = key.clone().scope(scope);
+        }
+        self
+    }
+
     /// Any ID as 12 characters of `0-9`, `A-Z` and `a-z`, or 11 if the key that writes is unnamed.
     pub fn encode(&self, id: Id) -> IdText {
         let (name, key) = self.writer();
@@ -116,7 +127,7 @@ impl OpaqueKeys {
         self.key_of(text, CODE_WIDTH).and_then(|(key, rest)| key.decode_code(rest))
     }
 
-    fn writer(&self) -> (Option<u8>, &Opaque) {
+    pub(super) fn writer(&self) -> (Option<u8>, &Opaque) {
         match &self.unnamed {
             Some(key) if !self.writes_names => (None, key),
             _ => (Some(self.named[0].0), &self.named[0].1),
@@ -127,10 +138,12 @@ impl OpaqueKeys {
         self.named.iter().find(|key| char::from(key.0) == name).map(|key| &key.1)
     }
 
-    fn key_of<'a>(&self, text: &'a str, width: usize) -> Result<(&Opaque, &'a str)> {
+    pub(super) fn key_of<'a>(&self, text: &'a str, width: usize) -> Result<(&Opaque, &'a str)> {
         let mut rest = text.chars();
         let problem = match (rest.next(), &self.unnamed) {
-            (_, Some(key)) if text.len() == width => return Ok((key, text)),
+            (_, Some(key)) if text.len() == width || self.named.is_empty() => {
+                return Ok((key, text));
+            }
             (Some(name), _) if text.len() == width + 1 => match self.find(name) {
                 Some(key) => return Ok((key, rest.as_str())),
                 None => format!("names the key {name:?}, which is not in this set"),
@@ -142,5 +155,32 @@ impl OpaqueKeys {
             ),
         };
         Err(Error::invalid_id(format!("{} {problem}", Quoted(text))))
+    }
+}
+
+/// Reads keys as a variable or a file holds them: each is `NAME=` and 64 hexadecimal digits, with commas or
+/// white space between them. The first one writes. One may have no name. No error shows a key.
+impl FromStr for OpaqueKeys {
+    type Err = Error;
+
+    fn from_str(text: &str) -> Result<Self> {
+        let text = text.split('=').map(str::trim).collect::<Vec<_>>().join("=");
+        let entries = text.split(|c: char| c == ',' || c.is_whitespace()).map(pasted::trim);
+        let mut keys: Option<Self> = None;
+        for entry in entries.filter(|entry| !entry.is_empty()) {
+            let (name, key) = entry.split_once('=').map_or((None, entry), |(n, k)| (Some(n), k));
+            let name = name
+                .map(|name| pasted::trim(name).parse())
+                .transpose()
+                .map_err(|_| Error::config("a key's name is one letter or digit, as in a=HEX"))?;
+            let key = Opaque::from_hex(key)?;
+            keys = Some(match (keys, name) {
+                (None, Some(name)) => Self::new(name, key)?,
+                (None, None) => Self::from_unnamed(key),
+                (Some(keys), Some(name)) => keys.also(name, key)?,
+                (Some(keys), None) => keys.unnamed(key)?,
+            });
+        }
+        keys.ok_or_else(|| Error::config("no key is given; `openssl rand -hex 32` makes one"))
     }
 }

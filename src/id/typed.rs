@@ -1,10 +1,32 @@
 //! IDs that say what they identify.
 
 use std::fmt;
+use std::hash::Hash;
+use std::str::FromStr;
 
 use crate::error::{Error, Quoted, Result};
 use crate::id::Id;
 use crate::id::text::Format;
+
+/// What every type from [`typed_id!`](crate::typed_id) has, for code that takes any of them.
+///
+/// Only that macro implements it. Later releases may add to it.
+pub trait TypedId:
+    Copy
+    + Ord
+    + Hash
+    + fmt::Debug
+    + fmt::Display
+    + FromStr<Err = Error>
+    + From<Id>
+    + Into<Id>
+    + Send
+    + Sync
+    + 'static
+{
+    /// What stands before the `_` in its text.
+    const PREFIX: &'static str;
+}
 
 /// Defines an 8-byte ID type that cannot be mixed up with another.
 ///
@@ -68,6 +90,10 @@ macro_rules! typed_id {
 
         const _: () = $crate::__private::check_prefix($prefix);
 
+        impl $crate::TypedId for $name {
+            const PREFIX: &'static str = $prefix;
+        }
+
         impl ::core::convert::From<$crate::Id> for $name {
             fn from(id: $crate::Id) -> Self {
                 Self(id)
@@ -121,13 +147,20 @@ macro_rules! __without {
 
 /// Stops the build if `prefix` cannot be one.
 pub const fn check_prefix(prefix: &str) {
+    assert!(is_prefix(prefix), "{}", PREFIX_RULE);
+}
+
+pub(super) const PREFIX_RULE: &str =
+    "a prefix has 1 to 32 of a-z, 0-9 and _, and starts with a letter";
+
+pub(super) const fn is_prefix(prefix: &str) -> bool {
     let (mut rest, mut is_valid) = (prefix.as_bytes(), prefix.len() <= 32);
     is_valid &= matches!(rest, [b'a'..=b'z', ..]);
     while let [first, others @ ..] = rest {
         is_valid &= matches!(first, b'a'..=b'z' | b'0'..=b'9' | b'_');
         rest = others;
     }
-    assert!(is_valid, "a prefix has 1 to 32 of a-z, 0-9 and _, and starts with a letter");
+    is_valid
 }
 
 /// Writes a typed ID, without allocating.
@@ -149,10 +182,12 @@ pub fn write(prefix: &str, id: Id, f: &mut fmt::Formatter<'_>) -> fmt::Result {
 ///
 /// If the prefix is another or is missing, or the rest is not base32.
 pub fn parse(prefix: &str, text: &str) -> Result<Id> {
+    Id::parse(after_prefix(prefix, text)?, Format::Base32)
+}
+
+pub(super) fn after_prefix<'a>(prefix: &str, text: &'a str) -> Result<&'a str> {
     let problem = match text.rsplit_once('_') {
-        Some((found, digits)) if found.eq_ignore_ascii_case(prefix) => {
-            return Id::parse(digits, Format::Base32);
-        }
+        Some((found, digits)) if found.eq_ignore_ascii_case(prefix) => return Ok(digits),
         Some((found, _)) => format!("has the prefix {}", Quoted(found)),
         None => "has no prefix".to_owned(),
     };

@@ -66,16 +66,26 @@ impl Layout {
     pub const TSID: Self =
         preset(41, &[("worker", 10)], 12, 1_577_836_800_000).build_const().unwrap();
 
-    /// Yitter's IdGenerator with its defaults: time 41, worker 6, sequence 6, which is 53 bits.
+    /// Apache ShardingSphere: time 41 from November 2016 in UTC, worker 10, sequence 12.
+    pub const SHARDINGSPHERE: Self =
+        preset(41, &[("worker", 10)], 12, 1_477_958_400_000).build_const().unwrap();
+
+    /// Yitter's IdGenerator with its defaults, except in C#: time 41, worker 6, sequence 6, which is 53 bits.
     pub const YITTER: Self =
         preset(41, &[("worker", 6)], 6, 1_582_136_402_000).build_const().unwrap();
+
+    /// Yitter's IdGenerator for C#, whose epoch is eight hours later.
+    pub const YITTER_DOTNET: Self =
+        preset(41, &[("worker", 6)], 6, 1_582_165_202_020).build_const().unwrap();
 
     /// Every preset, with the name that parses to it. Later releases may add more.
     pub fn all_presets() -> impl Iterator<Item = (&'static str, Self)> {
         Self::presets().chain([
             ("unix", Self::UNIX),
             ("tsid", Self::TSID),
+            ("shardingsphere", Self::SHARDINGSPHERE),
             ("yitter", Self::YITTER),
+            ("yitter-dotnet", Self::YITTER_DOTNET),
         ])
     }
 

@@ -1,11 +1,11 @@
 //! What operators can see and mend.
 
 use super::quarantine::Look;
-use super::records::{Namespace, Record};
+use super::records::{Namespace, RETIRED, Record};
 use crate::error::{Error, ErrorKind, Result};
 use crate::layout::Layout;
 use crate::store::backend::Backend;
-use crate::store::record::{self, COUNTER_SERVER_SLOT};
+use crate::store::record::{self, COUNTER_HISTORY_SLOT, COUNTER_SERVER_SLOT, RETIRED_SLOT};
 use crate::store::{Queue, Store};
 
 /// What a store holds for one worker id, from [`Store::workers`].
@@ -50,6 +50,11 @@ impl WorkerRecord {
         self.record.as_ref().ok()?.reservation()
     }
 
+    /// Whether its namespace was [retired](Store::retire_namespace).
+    pub fn is_retired(&self) -> bool {
+        self.record.as_ref().is_ok_and(|record| record.is_retired)
+    }
+
     fn holder_field(&self, index: usize) -> Option<&str> {
         let record = self.record.as_ref().ok().filter(|record| record.reservation().is_none())?;
         record.holder.as_deref()?.splitn(3, '/').nth(index)
@@ -71,10 +76,11 @@ impl Store {
         let mut store = self.client(Queue::General);
         let mut names = Vec::new();
         for name in store.list()? {
-            // A counter can have a record under its name, which makes it no namespace.
-            match store.read(&name, COUNTER_SERVER_SLOT..0).as_deref() {
-                Ok([(COUNTER_SERVER_SLOT, _)]) => {}
-                _ => names.push(name),
+            // A counter can have records under its name, which make it no namespace.
+            let is_of_counter = |slot| slot == COUNTER_SERVER_SLOT || slot <= COUNTER_HISTORY_SLOT;
+            let records = store.read(&name, RETIRED_SLOT..0).unwrap_or_default();
+            if records.is_empty() || !records.iter().all(|record| is_of_counter(record.0)) {
+                names.push(name);
             }
         }
         names.sort();
@@ -86,10 +92,12 @@ impl Store {
     ///
     /// # Errors
     ///
-    /// [`ErrorKind::Store`] if the store fails, and [`ErrorKind::StoreData`] if that record is damaged.
+    /// [`ErrorKind::Store`] if the store fails, and [`ErrorKind::StoreData`] if that record is damaged or
+    /// the namespace is retired.
     pub fn layout(&self, namespace: &str) -> Result<Option<Layout>> {
         let namespace = Namespace::new(namespace)?;
-        namespace.layout(&namespace.header(&mut self.client(Queue::General))?)
+        let layout = namespace.layout(&namespace.header(&mut self.client(Queue::General))?)?;
+        if layout == Some(RETIRED) { Err(namespace.retired()) } else { Ok(layout) }
     }
 
     /// The record of each worker id that was ever leased or reserved in `namespace`, in order.
@@ -101,6 +109,7 @@ impl Store {
         let (namespace, mut store) = (Namespace::new(namespace)?, self.client(Queue::General));
         let found = namespace.workers(&mut store, 0..i64::MAX as u64)?;
         let layout = namespace.layout(&namespace.header(&mut store)?).ok().flatten();
+        let layout = layout.filter(|layout| *layout != RETIRED);
         let listed = |(worker, record): (u64, Result<Record>)| {
             let is_unused = |record: &Record| {
                 record.holder.is_none()
@@ -150,6 +159,50 @@ impl Store {
             let changed = || Error::store(format!("the record of {namespace} keeps changing"));
             look.write(&namespace, &mut store)?.then_some(true).ok_or_else(changed)
         })
+    }
+
+    /// Closes `namespace` in this store for good, after a move to another. Returns the records of the
+    /// holders that are left.
+    ///
+    /// No replica, of any release, gets or renews a lease after this. One that still runs goes on until its
+    /// [ceiling](WorkerRecord::ceiling_millis), and then fails. Calling this again is safe.
+    ///
+    /// # Errors
+    ///
+    /// [`ErrorKind::InvalidConfig`] if there is no such namespace, and [`ErrorKind::Store`] if the store fails.
+    pub fn retire_namespace(&self, namespace: &str) -> Result<Vec<WorkerRecord>> {
+        let (namespace, mut store) = (Namespace::new(namespace)?, self.client(Queue::General));
+        let changed = || Error::store(format!("the records of {namespace} keep changing"));
+        crate::sys::backoff::retry(10 * self.target().timeout, || {
+            let missing = || Error::config(format!("{namespace} does not exist"));
+            let header = namespace.header(&mut store)?;
+            let is_marked =
+                matches!(namespace.layout(&header), Ok(Some(layout)) if layout == RETIRED);
+            let old = header.layout.ok_or_else(missing)?;
+            if !is_marked && !namespace.set_layout(&mut store, Some(old), &RETIRED)? {
+                return Err(changed());
+            }
+            // A renewal does not read the layout, so each record has to change too. Only a look that finds
+            // nothing to do shows that no holder has moved to another meanwhile.
+            let mut is_done = true;
+            for (worker, old) in namespace.workers(&mut store, 0..i64::MAX as u64)?.sound {
+                if !old.is_retired {
+                    let new = Record {
+                        version: old.version.wrapping_add(1),
+                        is_retired: true,
+                        ..old.clone()
+                    };
+                    namespace.swap(&mut store, &[(worker, Some(&old))], &new)?;
+                    is_done = false;
+                }
+            }
+            is_done.then_some(()).ok_or_else(changed)
+        })?;
+        let mut left = self.workers(&namespace.name)?;
+        left.retain(|record| {
+            record.holder_pid().is_some() && record.ceiling_millis() > Some(now_millis())
+        });
+        Ok(left)
     }
 
     /// Frees a worker id whose record is damaged, or whose ceiling a wrong clock left far ahead.

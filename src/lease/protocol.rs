@@ -22,7 +22,7 @@ use std::sync::Arc;
 use super::choice::{Blocks, CLOCK_TOLERANCE_MILLIS};
 use super::held::Held;
 use super::quarantine::{self, Look, Quarantine};
-use super::records::{Namespace, Record, Workers};
+use super::records::{Namespace, RETIRED, Record, Workers};
 use crate::error::{Error, ErrorKind, Result};
 use crate::generator::permit::Permit;
 use crate::human::date::Date;
@@ -188,8 +188,11 @@ impl Holder {
         if identity_of(store.server(&self.namespace.name)?) != server {
             return Ok(Outcome::Conflict);
         }
-        // Until that write, nothing kept others from lowering the recorded ttl.
-        if self.namespace.header(store)?.ttl() < self.ttl_millis {
+        // Until that write, nothing kept others from lowering the recorded ttl, or retiring the namespace.
+        let header = self.namespace.header(store)?;
+        if header.ttl() < self.ttl_millis
+            || matches!(self.namespace.layout(&header), Ok(Some(layout)) if layout == RETIRED)
+        {
             return Ok(Outcome::Conflict);
         }
         self.held = Some(Held::new(block, record, now, server));
@@ -214,7 +217,7 @@ impl Holder {
         let wanted =
             self.layout.tick_start(self.layout.tick_at(now.saturating_add(self.ttl_millis)));
         let mut new =
-            Record { version: 1, floor: 0, ceiling: wanted, holder: Some(self.name.clone()) };
+            Record { floor: 0, holder: Some(self.name.clone()), ..Record::free(1, wanted) };
         let found = expected.iter().filter_map(|expected| expected.1);
         let found = found.filter(|found| !renewed.is_some_and(|held| held.has_outlived(found)));
         for found in found.chain(renewed.map(|held| &held.record)) {
@@ -246,7 +249,7 @@ impl Holder {
         namespace.check_layout(stored, layout)?;
         let has_layout = look.header.layout.is_some();
         Ok(self.quarantine.update(namespace, store, server, look, ttl_millis)?
-            && (has_layout || namespace.add_layout(store, layout)?))
+            && (has_layout || namespace.set_layout(store, None, layout)?))
     }
 
     /// Looks for a fail-over that lost none of this holder's writes, so that its quarantine is
@@ -323,6 +326,7 @@ impl Holder {
             let ceiling = new.ceiling.max(found.floor).max(found.ceiling.min(used_until));
             new = Record::free(new.version.max(found.version.wrapping_add(1)), ceiling);
             expected.push((*worker, Some(found)));
+            new.is_retired = found.is_retired;
         }
         // After a conflict the records have a new holder, or are left to expire.
         if expected.is_empty() {

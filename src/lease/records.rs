@@ -15,6 +15,14 @@ const RESERVED: &str = "reserved+0/0/";
 /// The start of the year 9999, which every release can show as a date.
 pub(super) const NEVER: u64 = 253_370_764_800_000;
 
+/// Takes the place of a retired namespace's layout. Every release refuses a layout that is not its own, and
+/// no generator can have this one, whose epoch is in the year 9000.
+pub(super) const RETIRED: Layout = Layout::builder()
+    .worker_parts(&[("retired", 10)])
+    .epoch_millis(221_845_392_000_000)
+    .build_const()
+    .unwrap();
+
 /// One worker id. Times are Unix milliseconds on tick boundaries.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) struct Record {
@@ -26,16 +34,18 @@ pub(crate) struct Record {
     pub ceiling: u64,
     /// `TOKEN+TTL/PID/HOST`
     pub holder: Option<String>,
+    /// Earlier releases cannot read such a record, which is what stops the first one's holders.
+    pub is_retired: bool,
 }
 
 impl Record {
     pub(crate) fn free(version: u64, ceiling: u64) -> Self {
-        Self { version, floor: ceiling, ceiling, holder: None }
+        Self { version, floor: ceiling, ceiling, holder: None, is_retired: false }
     }
 
     pub(super) fn reserved(version: u64, floor: u64, note: &str) -> Self {
         let note = note.replace('%', "%25").replace(' ', "%20");
-        Self { version, floor, ceiling: NEVER, holder: Some(format!("{RESERVED}{note}")) }
+        Self { floor, holder: Some(format!("{RESERVED}{note}")), ..Self::free(version, NEVER) }
     }
 
     /// The note, if this is a reservation.
@@ -60,19 +70,22 @@ impl Record {
             ("version", &self.version),
             ("floor", &self.floor),
             ("ceiling", &self.ceiling),
-            ("holder", &holder),
+            (if self.is_retired { "retired" } else { "holder" }, &holder),
         ])
     }
 
     pub(crate) fn decode(bytes: &[u8]) -> Result<Self> {
-        let [version, floor, ceiling, holder] =
-            record::open(bytes, ["version", "floor", "ceiling", "holder"])?;
+        let open = |last| record::open(bytes, ["version", "floor", "ceiling", last]);
+        let live = open("holder");
+        let is_retired = live.is_err();
+        let [version, floor, ceiling, holder] = live.or_else(|_| open("retired"))?;
         let holder = (holder != NOBODY).then(|| holder.to_owned());
         let decoded = Self {
             version: number(version)?,
             floor: number(floor)?,
             ceiling: number(ceiling)?,
             holder,
+            is_retired,
         };
         // A swap compares the encoded form, so there must be only one.
         if decoded.encode() == bytes { Ok(decoded) } else { Err(record::damaged()) }
@@ -193,11 +206,19 @@ impl Namespace {
     pub(super) fn check_layout(&self, stored: Option<Layout>, layout: &Layout) -> Result<()> {
         match stored.filter(|stored| stored != layout) {
             None => Ok(()),
+            Some(stored) if stored == RETIRED => Err(self.retired()),
             Some(stored) => {
                 let message = format!("{self} has the layout {stored}, not {layout}");
                 Err(Error::new(ErrorKind::StoreData, message))
             }
         }
+    }
+
+    pub(super) fn retired(&self) -> Error {
+        Error::new(
+            ErrorKind::StoreData,
+            format!("{self} was retired in this store; use the store that replaced it"),
+        )
     }
 
     /// False if someone else has changed that record since `header` was read.
@@ -212,11 +233,16 @@ impl Namespace {
             || store.compare_and_swap(&self.name, &expected, &new)?)
     }
 
-    /// False if it has one already.
-    pub(super) fn add_layout(&self, store: &mut dyn Backend, layout: &Layout) -> Result<bool> {
+    /// False unless its record was `old`.
+    pub(super) fn set_layout(
+        &self,
+        store: &mut dyn Backend,
+        old: Option<Vec<u8>>,
+        layout: &Layout,
+    ) -> Result<bool> {
         store.compare_and_swap(
             &self.name,
-            &[(LAYOUT_SLOT, None)],
+            &[(LAYOUT_SLOT, old)],
             &record::seal(&[("layout", layout)]),
         )
     }

@@ -6,7 +6,8 @@ use std::time::Duration;
 use super::Segments;
 use super::loader::Loader;
 use super::refill::{Refill, Step};
-use super::source::{Series, Source};
+use super::series::Series;
+use super::source::Source;
 use crate::error::{Error, ErrorKind, Result};
 use crate::store::counter::Key;
 use crate::store::{self, Queue, Store};
@@ -23,15 +24,16 @@ const MAX_STEP: u64 = i32::MAX as u64;
 #[must_use]
 pub struct SegmentsBuilder {
     store: Store,
-    key: Key,
-    create: bool,
-    start: Option<u64>,
-    step: Option<u64>,
+    pub(super) key: Key,
+    pub(super) create: bool,
+    pub(super) start: Option<u64>,
+    pub(super) step: Option<u64>,
     max_step: Option<u64>,
-    prefetch: bool,
-    series: Series,
-    max_wait: Duration,
-    skip_after_failover: Option<u64>,
+    pub(super) prefetch: Option<bool>,
+    pub(super) series: Option<Series>,
+    fixes_stride: bool,
+    pub(super) max_wait: Duration,
+    pub(super) skip_after_failover: Option<u64>,
 }
 
 impl Segments {
@@ -44,8 +46,9 @@ impl Segments {
             start: None,
             step: None,
             max_step: None,
-            prefetch: true,
-            series: Series { stride: 1, offset: 0 },
+            prefetch: None,
+            series: None,
+            fixes_stride: false,
             max_wait: Duration::from_secs(5),
             skip_after_failover: None,
         }
@@ -90,20 +93,29 @@ impl SegmentsBuilder {
     /// to the store, so they are ordered across processes. The `try_` calls cannot be: they return
     /// the number that the previous one asked for.
     pub fn prefetch(mut self, prefetch: bool) -> Self {
-        self.prefetch = prefetch;
+        self.prefetch = Some(prefetch);
         self
     }
 
     /// Hands out only the numbers with `number % stride == offset`, so that `stride` independent
     /// stores, each with its own offset, serve one series.
+    ///
+    /// A counter that is created with these two keeps them, as the default for its other clients.
     pub fn stride(mut self, stride: u64) -> Self {
-        self.series.stride = stride;
+        self.series.get_or_insert(Series::ALL).stride = stride;
         self
     }
 
     /// See [`stride`](Self::stride). The default is 0.
     pub fn offset(mut self, offset: u64) -> Self {
-        self.series.offset = offset;
+        self.series.get_or_insert(Series::ALL).offset = offset;
+        self
+    }
+
+    /// Has the store keep the stride and offset even if the counter exists already, and refuse every client
+    /// that asks for others. Off by default.
+    pub fn fix_stride(mut self, fix: bool) -> Self {
+        self.fixes_stride = fix;
         self
     }
 
@@ -145,47 +157,62 @@ impl SegmentsBuilder {
         crate::sys::backoff::retry(self.max_wait, || self.build_once())
     }
 
-    fn build_once(&self) -> Result<Segments> {
-        let process = Process::current()?;
-        let cap = |step: u64| step.min(self.max_step.unwrap_or(MAX_STEP));
-        let store = self.store.client(Queue::General);
+    /// Finds or creates the counter. Also gives its step.
+    pub(super) fn open(&self) -> Result<(Source, Option<u64>)> {
+        let (store, name) = (self.store.client(Queue::General), &self.key.name);
         let mut source =
-            Source::new(store, self.key.clone(), self.series, self.skip_after_failover);
-        let (next, stored_step) = match source.inspect() {
-            Err(error) if self.create && error.kind() == ErrorKind::UnknownCounter => {
-                source.create(self.start.unwrap_or(1), cap(self.step.unwrap_or(DEFAULT_STEP)))?;
-                source.inspect()
-            }
-            found => found,
-        }?;
+            Source::new(store, self.key.clone(), Series::ALL, self.skip_after_failover);
+        let mut found = source.inspect();
+        let is_new = self.create
+            && found.as_ref().is_err_and(|error| error.kind() == ErrorKind::UnknownCounter);
+        // First, so that no client finds the counter without it.
+        if let Some(series) = self.series.filter(|_| is_new || (self.fixes_stride && found.is_ok()))
+        {
+            series.keep(&mut source.store, name, self.fixes_stride)?;
+        }
+        if is_new {
+            source.create(self.start.unwrap_or(1), self.cap(self.step.unwrap_or(DEFAULT_STEP)))?;
+            found = source.inspect();
+        }
+        let (next, step) = found?;
+        source.series = Series::choose(self.series, &mut source.store, name)?;
         source.follow_server(true)?;
         source.skip_to(self.start.unwrap_or(0), next)?;
+        Ok((source, step))
+    }
 
-        let step = cap(self.step.or(stored_step).unwrap_or(DEFAULT_STEP));
+    fn cap(&self, step: u64) -> u64 {
+        step.min(self.max_step.unwrap_or(MAX_STEP))
+    }
+
+    fn build_once(&self) -> Result<Segments> {
+        let (process, (source, stored_step)) = (Process::current()?, self.open()?);
+        let (series, prefetch) = (source.series, self.prefetch.unwrap_or(true));
+        let step = self.cap(self.step.or(stored_step).unwrap_or(DEFAULT_STEP));
         let skippable =
-            self.skip_after_failover.map_or(u64::MAX, |count| count / 100 / self.series.stride);
-        let most = if self.prefetch { DEFAULT_MAX_STEP.min(skippable).max(step) } else { step };
+            self.skip_after_failover.map_or(u64::MAX, |count| count / 100 / series.stride);
+        let most = if prefetch { DEFAULT_MAX_STEP.min(skippable).max(step) } else { step };
         let max_step = self.max_step.unwrap_or(most);
-        let refill = Arc::new(Refill::new(source, Step::new(step, max_step), self.prefetch));
-        if self.prefetch {
+        let refill = Arc::new(Refill::new(source, Step::new(step, max_step), prefetch));
+        if prefetch {
             refill.load(&mut lock(&refill.loading))?;
         }
         Ok(Segments {
             loader: Loader::serving(&refill, &self.store, process)?,
             refill,
-            series: self.series,
+            series,
             process,
             max_wait: self.max_wait,
-            is_ordered: !self.prefetch && max_step == 1,
+            is_ordered: !prefetch && max_step == 1,
         })
     }
 
-    fn check(&self) -> Result<()> {
+    pub(super) fn check(&self) -> Result<()> {
         store::check_name("counter", &self.key.name)?;
         if self.key.foreign.is_some() && !self.store.target().has_foreign_counters {
             return Err(Error::config("redis_key needs a redis:// store"));
         }
-        let Series { stride, offset } = self.series;
+        let Series { stride, offset } = self.series.unwrap_or(Series::ALL);
         let settings = [
             ("step", self.step, 1..=MAX_STEP),
             ("max_step", self.max_step, self.step.unwrap_or(1)..=MAX_STEP),

@@ -1,11 +1,15 @@
 //! Dense integers with no clock: ranges of a store's counter, handed out locally.
 
+mod admin;
 mod agenda;
 pub(crate) mod buffer;
 mod builder;
+#[cfg(feature = "dated")]
+pub(crate) mod dated;
 pub(crate) mod flags;
 mod loader;
 pub(crate) mod refill;
+mod series;
 mod source;
 mod status;
 pub(crate) mod wait;
@@ -14,11 +18,12 @@ use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
 
+pub use admin::CounterRecord;
 pub use builder::SegmentsBuilder;
 use loader::Bell;
 use refill::Refill;
-use source::Series;
-pub use status::{CounterRecord, SegmentsStatus};
+use series::Series;
+pub use status::SegmentsStatus;
 use wait::Filling;
 
 use crate::error::{Reason, Result};

@@ -3,8 +3,8 @@
 use std::ops::{Range, RangeInclusive};
 use std::time::{Duration, Instant};
 
+use super::series::Series;
 use crate::error::{Error, ErrorKind, Quoted, Result};
-use crate::id::Id;
 use crate::store::Client;
 use crate::store::backend::{Backend, Server};
 use crate::store::connection::Connection;
@@ -12,36 +12,10 @@ use crate::store::counter::{Advance, Counter, Key};
 use crate::store::record::{self, COUNTER_HISTORY_SLOT, COUNTER_SERVER_SLOT};
 use crate::store::server::{History, Identity};
 
-/// The numbers that are `offset` more than a multiple of `stride`. The buffer counts positions in
-/// this series, while the store counts plain numbers.
-#[derive(Clone, Copy, Debug)]
-pub(super) struct Series {
-    pub stride: u64,
-    pub offset: u64,
-}
-
-impl Series {
-    #[inline(always)]
-    pub(super) fn id(self, position: u64) -> Id {
-        Id::from_bits(position * self.stride + self.offset)
-    }
-
-    pub(super) fn write(self, positions: Range<u64>, ids: &mut [Id]) -> usize {
-        let count = (positions.end - positions.start) as usize;
-        crate::id::fill::write(&mut ids[..count], self.id(positions.start).bits(), self.stride);
-        count
-    }
-
-    /// The first position at or after `number`.
-    fn position(self, number: u64) -> u64 {
-        number.saturating_sub(self.offset).div_ceil(self.stride)
-    }
-}
-
 pub(super) struct Source {
     pub store: Client,
     key: Key,
-    series: Series,
+    pub series: Series,
     /// No range may start below this: the end of the last one, or the user's start.
     floor: u64,
     skip_after_failover: Option<u64>,
@@ -55,7 +29,7 @@ pub(super) struct Source {
 }
 
 /// The store's counter holds a signed 64-bit value.
-const END: u64 = i64::MAX as u64;
+pub(super) const END: u64 = i64::MAX as u64;
 /// A further round takes what is left near the end, or follows a lost race.
 const ROUNDS: usize = 20;
 /// Where a change of server is only reported, it is not worth a round trip with each range.
@@ -103,6 +77,11 @@ impl Source {
         let next = u64::try_from(next)
             .map_err(|_| self.error(ErrorKind::StoreData, format!("is negative: {next}")))?;
         Ok((next, step.map(i64::unsigned_abs)))
+    }
+
+    #[cfg(feature = "dated")]
+    pub(super) fn check_not_ended(&self) -> Result<()> {
+        if self.inspect()?.0 < END { Ok(()) } else { Err(self.ended()) }
     }
 
     /// Makes sure that no number below `start` is handed out, given that the counter was at `next`.
@@ -264,7 +243,7 @@ impl Source {
     }
 
     fn ended(&self) -> Error {
-        self.error(ErrorKind::CounterEnded, "has no numbers left below 2^63")
+        self.error(ErrorKind::CounterEnded, "was retired, or has no numbers left below 2^63")
     }
 
     fn error(&self, kind: ErrorKind, problem: impl std::fmt::Display) -> Error {

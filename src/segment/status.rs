@@ -1,10 +1,8 @@
-//! What operators can see of counters.
+//! A snapshot for health checks and metrics.
 
 use super::Segments;
 use super::refill::Counts;
-use crate::error::{Error, Result};
-use crate::store::counter::{Counter, Key};
-use crate::store::{Queue, Store};
+use crate::error::Error;
 use crate::sys::sync::lock;
 
 /// The state of a [`Segments`] handle at one moment. Taking it does no I/O and uses up no number.
@@ -71,67 +69,5 @@ impl SegmentsStatus {
     /// Why the latest attempt to load a range failed. `None` again once the fault has passed.
     pub fn last_store_error(&self) -> Option<&Error> {
         self.last_store_error.as_ref()
-    }
-}
-
-/// What a store holds for one counter, from [`Store::counters`].
-#[derive(Clone, Debug)]
-pub struct CounterRecord {
-    name: String,
-    counter: Result<Counter>,
-}
-
-impl CounterRecord {
-    /// The counter's name.
-    pub fn name(&self) -> &str {
-        &self.name
-    }
-
-    /// The first number that no client has been given. `None` if it is unreadable or negative.
-    pub fn next_number(&self) -> Option<u64> {
-        self.counter.as_ref().ok()?.next.try_into().ok()
-    }
-
-    /// The step that is stored with it, which another program may have set to anything.
-    pub fn step(&self) -> Option<i64> {
-        self.counter.as_ref().ok()?.step
-    }
-
-    /// Why the counter is unreadable, if it is.
-    pub fn error(&self) -> Option<&Error> {
-        self.counter.as_ref().err()
-    }
-}
-
-impl Store {
-    /// The names of the store's counters, in order. Unlike [`counters`](Self::counters), this is one request.
-    ///
-    /// # Errors
-    ///
-    /// [`ErrorKind::Store`](crate::ErrorKind::Store) if the store fails.
-    pub fn counter_names(&self) -> Result<Vec<String>> {
-        let mut names =
-            self.client(Queue::General).call(|connection| connection.counter_names())?;
-        names.sort();
-        Ok(names)
-    }
-
-    /// The store's counters, by name. Redis keys of other programs are not among them.
-    ///
-    /// # Errors
-    ///
-    /// [`ErrorKind::Store`](crate::ErrorKind::Store) if the store fails. A damaged counter is
-    /// listed, not an error.
-    pub fn counters(&self) -> Result<Vec<CounterRecord>> {
-        let store = self.client(Queue::General);
-        let mut records = Vec::new();
-        for name in self.counter_names()? {
-            let key = Key { name: name.clone(), foreign: None };
-            match store.call(move |connection| connection.counter(&key)).transpose() {
-                Some(Err(error)) if error.kind() == crate::ErrorKind::Store => return Err(error),
-                counter => records.extend(counter.map(|counter| CounterRecord { name, counter })),
-            }
-        }
-        Ok(records)
     }
 }

@@ -1,6 +1,7 @@
 //! What a connection offers beyond records, and how one is made.
 
 use std::net::SocketAddrV4;
+use std::path::PathBuf;
 use std::time::Duration;
 
 use super::backend::{Backend, Server};
@@ -29,6 +30,9 @@ pub(crate) trait Connection: Backend + Send {
     /// Takes numbers and returns the first. `None`, with nothing changed, if the counter is missing
     /// or not where it should be, or its step is below 1.
     fn advance_counter(&mut self, key: &Key, by: Advance) -> Result<Option<u64>>;
+
+    /// Takes all the numbers that are left, in one step, and returns the first. `None` if the counter is missing.
+    fn end_counter(&mut self, key: &Key) -> Result<Option<u64>>;
 
     fn counter_server(&mut self, key: &Key) -> Result<Option<Server>> {
         self.server(&key.name)
@@ -80,6 +84,8 @@ pub(crate) struct Target {
     pub hosts: usize,
     pub is_in_memory: bool,
     pub has_foreign_counters: bool,
+    /// Where a file store is, or would be made.
+    pub folder: Option<PathBuf>,
     pub warnings: Vec<String>,
     /// Takes the index of a host, and a timeout.
     pub connect: Box<Connect>,
@@ -97,6 +103,7 @@ impl Target {
             hosts: 1,
             is_in_memory: false,
             has_foreign_counters: false,
+            folder: None,
             warnings: Vec::new(),
             connect: Box::new(move |host, timeout| Ok(Box::new(connect(host, timeout)?))),
         }

@@ -28,6 +28,11 @@ pub(crate) struct Advance {
     pub highest: i64,
 }
 
+impl Advance {
+    /// Only for [`Counter::advance`], which stops at the end.
+    pub(super) const ALL: Self = Self { amount: i64::MAX, lowest: 0, highest: i64::MAX };
+}
+
 /// Where a counter is advanced by compare-and-swap. Each race that is lost is one that a rival won,
 /// so this is reached only in a huge crowd.
 pub(crate) const MAX_RACES: usize = 200;
@@ -38,7 +43,7 @@ impl Counter {
     pub(super) fn advance(&mut self, by: Advance) -> Option<u64> {
         let first =
             i64::try_from(self.next).ok().filter(|next| (by.lowest..=by.highest).contains(next))?;
-        self.next += i128::from(by.amount);
+        self.next = first.saturating_add(by.amount).into();
         Some(first.unsigned_abs())
     }
 

@@ -64,6 +64,22 @@ impl Store {
         Self::connect(url::parse(url)?)
     }
 
+    /// As [`open`](Self::open), but a `file:` store whose folder is missing is an error, and is not made.
+    ///
+    /// # Errors
+    ///
+    /// As for `open`.
+    pub fn open_existing(url: &str) -> Result<Self> {
+        let target = url::parse(url)?;
+        match target.folder.as_ref().filter(|folder| matches!(folder.try_exists(), Ok(false))) {
+            Some(folder) => Err(Error::store_refused(format!(
+                "there is no store at {}: that folder does not exist",
+                folder.display()
+            ))),
+            None => Self::connect(target),
+        }
+    }
+
     /// A store of your own, called `name` in messages. `connect` is called for each connection
     /// that is needed: once now, and again after a failure or to run requests side by side.
     ///

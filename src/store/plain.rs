@@ -74,6 +74,10 @@ impl<B: Backend + Send> Connection for Plain<B> {
         self.swap_counter(name, None, new).map(drop)
     }
 
+    fn end_counter(&mut self, key: &Key) -> Result<Option<u64>> {
+        self.advance_counter(key, Advance::ALL)
+    }
+
     fn advance_counter(&mut self, Key { name, .. }: &Key, by: Advance) -> Result<Option<u64>> {
         for _ in 0..MAX_RACES {
             let Some((mut counter, old)) = self.counter_record(name)? else { break };

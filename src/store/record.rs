@@ -12,6 +12,9 @@ pub(crate) const COUNTER_SERVER_SLOT: i64 = -3;
 /// The history of the server in each of those two. The second release reads neither.
 pub(crate) const HISTORY_SLOT: i64 = -4;
 pub(crate) const COUNTER_HISTORY_SLOT: i64 = -5;
+/// Under a counter's name: its stride, and where it was retired.
+pub(crate) const STRIDE_SLOT: i64 = -6;
+pub(crate) const RETIRED_SLOT: i64 = -7;
 
 /// No value may hold a space.
 pub(crate) fn seal(fields: &[(&str, &dyn std::fmt::Display)]) -> Vec<u8> {

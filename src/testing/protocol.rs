@@ -32,7 +32,7 @@ fn a_holder_that_is_robbed_early_uses_its_old_permit_up_and_then_moves_over() {
     a.extend(&store);
     assert_eq!(a.holder.due_millis(), START + 25);
     let robber =
-        Record { version: 9, floor: START + 100, ceiling: START + 900, holder: Some("b".into()) };
+        Record { floor: START + 100, holder: Some("b".into()), ..Record::free(9, START + 900) };
     store.set(1, &robber);
 
     time.advance(Duration::from_millis(50));

@@ -28,6 +28,9 @@ fn range_and_backfill_read_dates_as_people_write_them() {
         ("--tz Asia/Tokyo", "2025-12-22 UTC", NINE - 9 * HOUR),
         // That day began at 01:00.
         ("", "2018-11-04 America/Sao_Paulo", 1_541_300_400_000),
+        ("", "22 Dec 2025 09:00:00", NINE),
+        ("--tz Europe/Berlin", "22 December 2025 9:00", NINE - HOUR),
+        ("", "22-DEC-2025 09:00 +01:00", NINE - HOUR),
         ("", "1766394000.5", NINE + 500),
         ("", "1766394000007", NINE + 7),
     ] {
@@ -44,6 +47,10 @@ fn range_and_backfill_read_dates_as_people_write_them() {
     assert!(run("range 2025-12 now").ok().starts_with('1'));
     for (text, cause) in [
         ("03/04/2026", "either way round"),
+        ("18.11.2022", "the year comes first"),
+        ("Orders of 2025\n2025-12-22", "one column of times"),
+        ("Export by date\n\n2025-12-22", "one column of times"),
+        ("2025-12-22 tea", "one column of times"),
         ("2026", "9 or 10 digits"),
         ("202512220900", "9 or 10 digits"),
         ("2025-12-22 09:00 CET", "an offset like"),
@@ -92,4 +99,13 @@ fn backfill_prints_one_id_for_each_time_and_stops_at_a_bad_one() {
         run.fails(1, cause);
         assert!(run.err.contains("line 2") && run.out.lines().count() == 1);
     }
+}
+
+#[test]
+#[cfg(target_os = "linux")]
+fn backfill_past_its_memory_says_so() {
+    let script = "ulimit -d 8000; seq 1500000000000 1500001000000 | \"$0\" backfill --workers 0..1 >/dev/null";
+    let mut shell = std::process::Command::new("sh");
+    let output = shell.args(["-c", script, env!("CARGO_BIN_EXE_flakegen")]).output().unwrap();
+    assert!(String::from_utf8_lossy(&output.stderr).contains("memory has run out"), "{output:?}");
 }

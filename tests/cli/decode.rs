@@ -169,3 +169,33 @@ fn find_sees_through_escapes_and_leaves_other_systems_tokens_alone() {
     run("decode Cargo.toml").fails(1, "standard input");
     decode("00000000-0000-1000-8000-000000000000").fails(1, "since 1970");
 }
+
+#[test]
+fn other_systems_ids_give_their_own_fields() {
+    let port = "time=39,machine=16,sequence=8,epoch=2014-09-01,tick=10ms";
+    for (layout, id, fields) in [
+        (
+            "shardingsphere",
+            "1141025171046436867",
+            r#""2025-06-15T15:06:40.000Z","worker":9,"sequence":3"#,
+        ),
+        ("yitter-dotnet", "687451332526149", r#""2025-06-15T15:06:40.000Z""#),
+        (port, "571214544241899266", r#""machine":4919,"sequence":2"#),
+    ] {
+        let decoded = run(&format!("decode --json --layout {layout} {id}")).ok();
+        assert!(decoded.contains(fields), "{decoded}");
+    }
+    assert!(
+        run("decode 7340032000000036867").err.contains("--layout unix"),
+        "the likeliest is first"
+    );
+}
+
+#[test]
+fn find_says_when_it_found_none_or_passed_over_what_may_be_rounded() {
+    let find = |text: &str| finish(&mut command("decode --find"), text.as_bytes());
+    find("nothing here\n").fails(0, "found no ID");
+    find(&format!("{A},1593572310593806338.0,tea")).fails(0, "spreadsheet may have rounded");
+    decode("1593572310593806338.0").fails(1, "spreadsheet may have rounded");
+    find(&format!("{A} 1.0")).ok();
+}

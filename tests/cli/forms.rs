@@ -83,3 +83,23 @@ fn completions_name_the_subcommands() {
     assert!(run("completions bash").ok().contains("generate"));
     run("completions nushell").fails(2, "zsh");
 }
+
+#[test]
+fn public_ids_and_named_keys_are_written_and_read() {
+    let keys = format!("b={}\r\na={KEY}\r\n{KEY}", "5a".repeat(32));
+    let with = |keys: &str, line: &str, input: &str| {
+        finish(command(line).env("FLAKEGEN_KEY", keys), input.as_bytes())
+    };
+    for (form, to) in [("public", "public --prefix ord"), ("opaque", "opaque")] {
+        for writer in [KEY, &format!("a={KEY}"), &keys] {
+            let text = with(writer, &format!("convert --to {to}"), ID).ok();
+            assert_eq!(with(&keys, &format!("convert --from {form}"), &text).ok().trim(), ID);
+        }
+    }
+    let order = with(&keys, "generate --worker 9 --format public --prefix ord", "").ok();
+    assert!(with(&keys, "decode --json --format public", &order).ok().contains(r#""worker":9,"#));
+    with(&keys, "decode --format public --prefix usr", &order).fails(1, "prefix");
+    with(&keys, "decode", &order).fails(1, "--format public");
+    with(&keys, "convert --to public", ID).fails(2, "--prefix");
+    with(&keys, "convert --prefix ord", ID).fails(2, "public");
+}

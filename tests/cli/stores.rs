@@ -144,3 +144,45 @@ fn workers_are_reserved_with_a_note_and_freed() {
     on(&store, "workers unreserve 0..2").ok();
     assert_eq!(cells(&on(&store, "workers").ok(), 2)[2], "released");
 }
+
+#[test]
+fn a_misspelt_folder_is_no_store_and_is_not_made() {
+    let parent = TempDir::new().unwrap();
+    for line in ["workers", "segment list", "segment draw a", "workers retire"] {
+        run(&format!("{line} --store file:{}/idz", parent.path().display())).fails(1, "no store");
+    }
+    assert_eq!(parent.path().read_dir().unwrap().count(), 0);
+}
+
+#[test]
+fn a_counter_keeps_its_stride_starts_again_each_period_and_is_retired() {
+    let store = TempDir::new().unwrap();
+    on(&store, "segment draw bill --per day").fails(1, "does not exist");
+    on(&store, "segment create bill").ok();
+    let today = on(&store, "segment draw bill --per day --tz -05:00").ok();
+    assert!(today.len() == 14 && today.ends_with("-0001\n"), "{today}");
+    assert_eq!(&on(&store, "segment draw bill --per year --width 6").ok()[4..], "-000001\n");
+    on(&store, "segment draw bill --width 6").fails(2, "--per");
+
+    on(&store, "segment create odd --start 200007 --stride 2 --offset 1").ok();
+    assert_eq!(on(&store, "segment draw odd -n 2").ok(), "200007\n200009\n");
+    on(&store, "segment draw odd --stride 2").fails(2, "offset 1");
+    assert_eq!(on(&store, "segment retire odd").ok(), "200011\n");
+    on(&store, "segment draw odd").fails(1, "retired");
+}
+
+#[test]
+fn retiring_a_namespace_lists_who_still_holds_a_lease() {
+    let store = TempDir::new().unwrap();
+    std::fs::write(
+        store.path().join("orders.workers"),
+        include_bytes!("../fixtures/store/orders.workers"),
+    )
+    .unwrap();
+    let run = on(&store, "workers retire --namespace orders");
+    assert!(
+        run.code == 0 && run.err.contains("still hold") && run.out.contains("pid 4242 on orders-7")
+    );
+    assert_eq!(cells(&on(&store, "workers").ok(), 2)[2], "retired");
+    on(&store, "generate --namespace orders").fails(1, "retired");
+}

@@ -5,6 +5,7 @@
 
 mod file;
 mod leases;
+mod moving;
 mod segments;
 mod site;
 #[path = "../support/checks.rs"]

@@ -18,8 +18,12 @@ mod time;
 mod typed;
 mod vectors;
 
+#[cfg(feature = "dated")]
+mod dated;
 #[cfg(feature = "opaque")]
 mod opaque;
+#[cfg(feature = "opaque")]
+mod public;
 #[cfg(feature = "serde")]
 mod serde;
 #[cfg(feature = "tokio")]

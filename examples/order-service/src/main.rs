@@ -1,7 +1,7 @@
 //! An order service whose replicas are identical: each leases its worker id from the database.
 //!
 //! ```text
-//! export DATABASE_URL=postgres://user:password@127.0.0.1/shop ORDERS_KEY=$(openssl rand -hex 32)
+//! export DATABASE_URL=postgres://user:password@127.0.0.1/shop ORDERS_KEYS=a=$(openssl rand -hex 32)
 //! cargo run
 //! curl --json '{"item": "tea"}' 127.0.0.1:3000/orders
 //! ```
@@ -14,8 +14,7 @@ use axum::extract::{Path, Query, State};
 use axum::http::StatusCode;
 use axum::routing::get;
 use axum::{Json, Router};
-use flakegen::{Generator, Id, Lease, Opaque, Status, Store};
-use jiff::Timestamp;
+use flakegen::{Generator, Id, Lease, OpaqueKeys, Public, Status, Store};
 use jiff::civil::Date;
 use jiff::tz::Offset;
 use serde::{Deserialize, Serialize};
@@ -33,13 +32,12 @@ struct Api;
 struct App {
     db: PgPool,
     ids: Generator,
-    public: Opaque,
 }
 
 #[tokio::main]
 async fn main() -> anyhow::Result<()> {
     let url = env::var("DATABASE_URL").context("DATABASE_URL")?;
-    let public = Opaque::from_hex(&env::var("ORDERS_KEY").context("ORDERS_KEY")?)?.scope("orders");
+    env::var("ORDERS_KEYS").context("ORDERS_KEYS")?.parse::<OpaqueKeys>()?.install()?;
     let lease = Lease::new(&Store::open_async(&url).await?, "orders").ttl(Duration::from_secs(120));
     let ids = Generator::builder().lease(lease.scatter(true)).build_async().await?;
 
@@ -51,11 +49,11 @@ async fn main() -> anyhow::Result<()> {
 
     let routes = Router::new()
         .route("/orders", get(of_day).post(create))
-        .route("/orders/{public_id}", get(one))
+        .route("/orders/{id}", get(one))
         .route("/health", get(health))
         .route("/metrics", get(metrics))
         .route("/openapi.json", get(async || Json(Api::openapi())))
-        .with_state(App { db, ids: ids.clone(), public });
+        .with_state(App { db, ids: ids.clone() });
     let port = env::var("PORT").map_or(Ok(3000), |port| port.parse()).context("PORT")?;
     let listener = tokio::net::TcpListener::bind(("127.0.0.1", port)).await?;
     let mut terminate = signal(SignalKind::terminate())?;
@@ -75,20 +73,16 @@ struct NewOrder {
     item: String,
 }
 
-/// A reply to the public would leave out `id` and `created`, which show what `url` hides.
+/// It has neither the plain ID nor the time, which would show what the public one hides.
 #[derive(Serialize, ToSchema)]
 struct Order {
-    id: OrderId,
-    url: String,
-    #[schema(value_type = Option<String>, format = DateTime)]
-    created: Option<Timestamp>,
+    id: Public<OrderId>,
     item: String,
 }
 
-impl App {
-    fn order(&self, (id, item): (OrderId, String)) -> Order {
-        let created = self.ids.layout().decode(id.into()).system_time().try_into().ok();
-        Order { id, url: format!("/orders/{}", self.public.encode(id.into())), created, item }
+impl Order {
+    fn new((id, item): (OrderId, String)) -> Self {
+        Self { id: Public(id), item }
     }
 }
 
@@ -104,16 +98,15 @@ async fn create(State(app): State<App>, Json(new): Json<NewOrder>) -> Reply<Orde
     let id = OrderId::from(app.ids.next_id_async().await.map_err(unavailable)?);
     let insert = sqlx::query("INSERT INTO orders VALUES ($1, $2)").bind(id).bind(&new.item);
     insert.execute(&app.db).await.map_err(unavailable)?;
-    Ok(Json(app.order((id, new.item))))
+    Ok(Json(Order::new((id, new.item))))
 }
 
-#[utoipa::path(get, path = "/orders/{public_id}", params(("public_id" = String, Path)), responses((status = OK, body = Order)))]
-async fn one(State(app): State<App>, Path(public_id): Path<String>) -> Reply<Order> {
-    // An opaque ID is not a permission: a real service checks here who is asking.
-    let id = app.public.decode(&public_id).map_err(|_| StatusCode::NOT_FOUND)?;
+#[utoipa::path(get, path = "/orders/{id}", params(("id" = String, Path)), responses((status = OK, body = Order)))]
+async fn one(State(app): State<App>, Path(Public(id)): Path<Public<OrderId>>) -> Reply<Order> {
+    // A public ID is not a permission: a real service checks here who is asking.
     let select = sqlx::query_as("SELECT id, item FROM orders WHERE id = $1").bind(id);
     let row = select.fetch_optional(&app.db).await.map_err(unavailable)?;
-    Ok(Json(app.order(row.ok_or(StatusCode::NOT_FOUND)?)))
+    Ok(Json(Order::new(row.ok_or(StatusCode::NOT_FOUND)?)))
 }
 
 #[derive(Deserialize)]
@@ -121,7 +114,7 @@ struct Page {
     /// In UTC.
     day: Date,
     /// The last ID of the page before.
-    after: Option<OrderId>,
+    after: Option<Public<OrderId>>,
 }
 
 /// The primary key serves as the index on time.
@@ -134,9 +127,9 @@ async fn of_day(State(app): State<App>, Query(page): Query<Page>) -> Reply<Vec<O
     let select = sqlx::query_as(sql)
         .bind(ids.start)
         .bind(ids.end)
-        .bind(page.after.map_or(Id::MIN, Id::from));
+        .bind(page.after.map_or(Id::MIN, |after| after.0.id()));
     let rows = select.fetch_all(&app.db).await.map_err(unavailable)?;
-    Ok(Json(rows.into_iter().map(|row| app.order(row)).collect()))
+    Ok(Json(rows.into_iter().map(Order::new).collect()))
 }
 
 /// Always 200: a store that is away stops every replica's IDs at once, and they can still serve reads.

@@ -15,7 +15,10 @@ struct Replica {
 impl Replica {
     fn start(database: &str) -> Self {
         let mut command = Command::new(env!("CARGO_BIN_EXE_order-service"));
-        command.env("DATABASE_URL", database).env("ORDERS_KEY", "5a".repeat(32)).env("PORT", "0");
+        command
+            .env("DATABASE_URL", database)
+            .env("ORDERS_KEYS", format!("a={}", "5a".repeat(32)))
+            .env("PORT", "0");
         let mut process = command.stdout(Stdio::piped()).spawn().unwrap();
         let address =
             BufReader::new(process.stdout.take().unwrap()).lines().next().unwrap().unwrap();
@@ -71,6 +74,8 @@ fn two_replicas_repeat_no_key_when_one_is_killed_and_replaced() {
         doomed.get("/health").unwrap()["workers"]
     );
 
+    let today = || jiff::tz::Offset::UTC.to_datetime(jiff::Timestamp::now()).date();
+    let first_day = today();
     let doomed_address = doomed.address.clone();
     let orders = std::thread::scope(|scope| {
         let all_along = scope.spawn(|| place(&steady.address, 1_000));
@@ -84,27 +89,24 @@ fn two_replicas_repeat_no_key_when_one_is_killed_and_replaced() {
     let placed: BTreeSet<_> = orders.iter().map(id).collect();
     assert!(placed.len() == orders.len() && orders.len() >= 1_400);
 
-    assert_eq!(steady.get(orders[0]["url"].as_str().unwrap()).unwrap(), orders[0]);
-    assert!(matches!(
-        steady.get(&format!("/orders/{}", id(&orders[0]))),
-        Err(ureq::Error::StatusCode(404))
-    ));
+    let first = id(&orders[0]);
+    assert_eq!(
+        steady.get(&format!("/orders/{first}")).unwrap(),
+        json!({"id": first, "item": "tea"})
+    );
+    for wrong in [first.replace("ord_", "usr_"), first.replace("ord_a", "ord_a0")[..20].to_owned()]
+    {
+        let answer = steady.get(&format!("/orders/{wrong}"));
+        assert!(matches!(answer, Err(ureq::Error::StatusCode(400))));
+    }
 
     let mut listed = BTreeSet::new();
-    for day in orders
-        .iter()
-        .map(|order| &order["created"].as_str().unwrap()[..10])
-        .collect::<BTreeSet<_>>()
-    {
-        let page = |after: Option<&String>| {
-            steady.get(&format!(
-                "/orders?day={day}&after={}",
-                after.map_or("ord_0000000000000", |id| id)
-            ))
-        };
-        while let Value::Array(found) = page(listed.last()).unwrap()
-            && !found.is_empty()
+    for day in [first_day, today()] {
+        let mut after = String::new();
+        while let Value::Array(found) = steady.get(&format!("/orders?day={day}{after}")).unwrap()
+            && let Some(last) = found.last()
         {
+            after = format!("&after={}", id(last));
             listed.extend(found.iter().map(id));
         }
     }
@@ -116,8 +118,8 @@ fn two_replicas_repeat_no_key_when_one_is_killed_and_replaced() {
 fn it_shows_its_schema_and_metrics_and_releases_its_lease_on_sigterm() {
     let database = new_database("stop");
     let mut replica = Replica::start(&database);
-    let pattern =
-        &replica.get("/openapi.json").unwrap()["components"]["schemas"]["OrderId"]["pattern"];
+    let pattern = &replica.get("/openapi.json").unwrap()["components"]["schemas"]["Public_OrderId"]
+        ["pattern"];
     assert!(pattern.as_str().unwrap().starts_with("^ord_"));
     let metrics = agent()
         .get(format!("{}/metrics", replica.address))

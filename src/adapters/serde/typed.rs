@@ -1,4 +1,4 @@
-//! What `typed_id!` expands to for serde.
+//! Typed IDs in serde: what `typed_id!` expands to, and their public form.
 
 use std::str::FromStr;
 
@@ -22,6 +22,20 @@ where
         parse(deserializer)
     } else {
         read(None, deserializer).map(T::from)
+    }
+}
+
+#[cfg(feature = "opaque")]
+impl<T: crate::TypedId> serde::Serialize for crate::Public<T> {
+    fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.serialize_str(&self.encode().map_err(serde::ser::Error::custom)?)
+    }
+}
+
+#[cfg(feature = "opaque")]
+impl<'de, T: crate::TypedId> serde::Deserialize<'de> for crate::Public<T> {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        parse(deserializer)
     }
 }
 

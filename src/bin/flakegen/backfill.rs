@@ -11,6 +11,8 @@ use crate::lines::{self, MAX_LINE};
 use crate::when::{Zone, system_time};
 use crate::{LayoutArg, source};
 
+const SHAPE: &str = "backfill takes one column of times, with at most its name above it";
+
 #[derive(Args)]
 pub struct Backfill {
     #[command(flatten)]
@@ -27,14 +29,15 @@ pub struct Backfill {
 impl Backfill {
     /// It stops at the first bad line, since every later ID would stand beside the wrong row.
     pub fn run(self) -> Outcome {
-        let (mut ids, form) =
-            (flakegen::Backfill::new(self.layout.layout, self.workers)?, self.format.form()?);
-        let (mut out, mut blank) = (lines::out(), None);
+        let (mut ids, form) = (
+            flakegen::Backfill::new(self.layout.layout, self.workers)?,
+            self.format.form_to_write()?,
+        );
+        let (mut out, mut blank, mut text) = (lines::out(), None, Vec::new());
         let outcome = lines::for_each_line(&mut out, |number, line, out| {
             let bad = |number, why: String| Failure::Failed(format!("line {number}: {why}"));
-            let line = line.ok_or_else(|| {
-                bad(number, format!("longer than {MAX_LINE} bytes; give one time a line"))
-            })?;
+            let line =
+                line.ok_or_else(|| bad(number, format!("longer than {MAX_LINE} bytes; {SHAPE}")))?;
             let cell = lines::cell(line);
             // Blank lines at the end shift nothing, but `""` is how CSV writes a row that has no time.
             if cell.is_empty() && line.trim() != r#""""# {
@@ -42,16 +45,18 @@ impl Backfill {
                 return Ok(());
             }
             if let Some(number) = blank.or(cell.is_empty().then_some(number)) {
-                return Err(bad(number, "blank, so a row may lack its time".to_owned()));
+                return Err(bad(number, format!("blank, so a row may lack its time; {SHAPE}")));
             }
             if number == 1 && is_header(cell) {
                 return Ok(());
             }
-            let time = self.zone.read(cell);
-            let id = ids
-                .id_at(system_time(time.map_err(|why| bad(number, why))?))
-                .and_then(|id| form.write(id));
-            Ok(writeln!(out, "{}", id.map_err(|error| bad(number, format!("{cell:?}: {error}")))?)?)
+            let time =
+                self.zone.read(cell).map_err(|why| bad(number, format!("{why}; {SHAPE}")))?;
+            text.clear();
+            let written =
+                ids.id_at(system_time(time)).and_then(|id| form.write_line(id, &mut text));
+            written.map_err(|error| bad(number, format!("{cell:?}: {error}")))?;
+            Ok(out.write_all(&text)?)
         });
         out.flush().map_err(Failure::from).and(outcome)
     }

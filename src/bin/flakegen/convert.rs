@@ -25,7 +25,7 @@ pub struct Convert {
 impl Convert {
     pub fn run(self) -> Outcome {
         self.key.check_used_by(&[self.from, self.to])?;
-        let (from, to) = (self.key.form(self.from)?, self.key.form(self.to)?);
+        let (from, to) = (self.key.form(self.from)?, self.key.form(self.to)?.for_writing()?);
         let convert = |text: &str| {
             let id = from.read(text, self.ids.pad).map_err(|error| {
                 match from.advice(text, "--from") {
@@ -33,8 +33,9 @@ impl Convert {
                     None => error.to_string(),
                 }
             })?;
-            to.write(id).map_err(|error| error.to_string())
+            let mut line = Vec::new();
+            to.write_line(id, &mut line).map(|()| line).map_err(|error| error.to_string())
         };
-        self.ids.for_each(convert, |text, out| Ok(writeln!(out, "{text}")?))
+        self.ids.for_each(convert, |line, out| Ok(out.write_all(&line)?))
     }
 }

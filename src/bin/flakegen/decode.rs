@@ -1,6 +1,7 @@
 //! `flakegen decode`
 
-use std::io::{self, Write};
+use std::cmp::Reverse;
+use std::io::{self, IsTerminal, Write};
 
 use clap::Args;
 use flakegen::ulid::Ulid;
@@ -10,7 +11,7 @@ use flakegen::{Id, Layout};
 use crate::LayoutArg;
 use crate::failure::{Outcome, warn};
 use crate::find::{self, Finder};
-use crate::form::{Form, FormatArgs};
+use crate::form::{Form, FormatArgs, ROUNDED};
 use crate::input::IdArgs;
 use crate::lines::{self, Out};
 use crate::when::{Zone, now_millis};
@@ -90,7 +91,7 @@ impl Decode {
         }
     }
 
-    /// Names the presets under which `id` has a likely time, if there are any.
+    /// Names the presets under which `id` has a likely time, the likeliest first.
     fn presets_for(&self, id: Id) -> Option<String> {
         let millis = |layout: &Layout| layout.decode(id).unix_millis();
         let fits = |layout: &Layout| {
@@ -98,10 +99,11 @@ impl Decode {
                 && !is_early(layout, id)
                 && millis(layout) <= now_millis() + MINUTES_MILLIS
         };
-        let presets: Vec<_> = Layout::all_presets()
-            .filter(|preset| fits(&preset.1))
-            .map(|(name, layout)| format!("{name} ({})", self.zone.show(millis(&layout))))
-            .collect();
+        let mut presets: Vec<_> = Layout::all_presets().filter(|preset| fits(&preset.1)).collect();
+        // The IDs that people look up are mostly recent.
+        presets.sort_by_key(|preset| Reverse(millis(&preset.1)));
+        let show = |(name, layout)| format!("{name} ({})", self.zone.show(millis(&layout)));
+        let presets: Vec<_> = presets.into_iter().map(show).collect();
         (!presets.is_empty()).then(|| format!("it would fit --layout {}", presets.join(", ")))
     }
 
@@ -118,10 +120,19 @@ impl Decode {
             false => take((self.ids.ids.join(" ") + " ").as_bytes(), &mut out)?,
         }
         out.flush()?;
+        if finder.rounded > 0 {
+            warn(format!("passed over {} of the numbers: {ROUNDED}", finder.rounded));
+        }
+        let has_found = printer.small.is_some() || printer.has_real_time;
         if unfit > 0 {
             warn(format!("passed over numbers with more bits than this layout: {unfit}"));
-        } else if !self.ids.is_stdin() && printer.small.is_none() && !printer.has_real_time {
-            warn("the arguments hold no ID; to search a file, give it on standard input");
+        } else if !has_found && !self.ids.is_stdin() {
+            warn("found no ID in the arguments; to search a file, give it on standard input");
+        } else if !has_found && (!self.json || io::stderr().is_terminal()) {
+            // A program that reads JSON may take any remark for a failure.
+            warn(
+                "found no ID in the input: neither a whole number of 15 to 19 digits, nor a prefix with base32",
+            );
         }
         Ok(())
     }

@@ -10,6 +10,8 @@ pub struct Finder {
     word: Vec<u8>,
     /// The byte before the word.
     lead: u8,
+    /// How many were passed over for their `.0`.
+    pub rounded: u64,
 }
 
 impl Finder {
@@ -21,7 +23,13 @@ impl Finder {
                 continue;
             }
             if let (15..=MAX_WORD, Ok(word)) = (self.word.len(), str::from_utf8(&self.word)) {
-                find_in_word(after_escape(self.lead, word), found);
+                let word = after_escape(self.lead, word);
+                let before_fraction = word.trim_end_matches('.').strip_suffix(".0");
+                self.rounded += u64::from(before_fraction.is_some_and(|rest| {
+                    let digits = rest.bytes().rev().take_while(u8::is_ascii_digit).count();
+                    (15..=19).contains(&digits)
+                }));
+                find_in_word(word, found);
             }
             self.word.clear();
             self.lead = byte;

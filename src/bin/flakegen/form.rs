@@ -6,12 +6,14 @@ use std::path::{Path, PathBuf};
 
 use clap::{Args, ValueEnum};
 use encoding_rs_io::DecodeReaderBytes;
-use flakegen::{Error, Format, Id, IdText, Opaque};
+use flakegen::{Error, Format, Id, OpaqueKeys};
 
 use crate::failure::Failure;
 
+pub const ROUNDED: &str =
+    "a spreadsheet may have rounded what ends in .0, so export that column as text";
 const KEY_VARIABLE: &str = "FLAKEGEN_KEY";
-const MAX_SECRET_FILE: u64 = 1024;
+const MAX_SECRET_FILE: u64 = 8192;
 
 #[derive(Clone, Copy, Default, ValueEnum)]
 pub enum FormName {
@@ -22,17 +24,22 @@ pub enum FormName {
     Hex,
     Opaque,
     Code,
+    Public,
 }
 
 /// A key is never an argument, where `ps` and the shell's history would show it.
 #[derive(Args)]
 pub struct KeyArgs {
-    /// For opaque and code: a file with the key as 64 hex digits [default: the variable FLAKEGEN_KEY]
+    /// For opaque, code and public: a file with the key as 64 hex digits, or with named keys as
+    /// b=HEX,a=HEX, of which the first writes [default: the variable FLAKEGEN_KEY]
     #[arg(long, value_name = "PATH")]
     key_file: Option<PathBuf>,
-    /// For opaque and code: the scope, which gives another mapping under the same key
+    /// For the same: the scope, which gives another mapping under the same key
     #[arg(long)]
     scope: Option<String>,
+    /// For public: the prefix of the ID's type, such as ord
+    #[arg(long)]
+    prefix: Option<String>,
 }
 
 #[derive(Args)]
@@ -45,6 +52,10 @@ pub struct FormatArgs {
 }
 
 impl FormatArgs {
+    pub fn form_to_write(&self) -> Result<Form, Failure> {
+        self.form()?.for_writing()
+    }
+
     pub fn form(&self) -> Result<Form, Failure> {
         self.key.check_used_by(&[self.format])?;
         self.key.form(self.format)
@@ -53,18 +64,27 @@ impl FormatArgs {
 
 pub enum Form {
     Plain(Format),
-    Opaque(Opaque),
-    Code(Opaque),
+    Opaque(OpaqueKeys),
+    Code(OpaqueKeys),
+    /// Without a prefix, it reads any.
+    Public(OpaqueKeys, Option<String>),
 }
 
 impl KeyArgs {
     /// Refuses a key that none of the forms uses, since the caller then expects hidden IDs.
     pub fn check_used_by(&self, names: &[FormName]) -> Result<(), Failure> {
-        let is_used = names.iter().any(|name| matches!(name, FormName::Opaque | FormName::Code));
+        let is_public = names.iter().any(|name| matches!(name, FormName::Public));
+        if self.prefix.is_some() && !is_public {
+            return Err(Failure::WrongCall("--prefix goes with the form public".to_owned()));
+        }
+        let is_used =
+            is_public || names.iter().any(|name| matches!(name, FormName::Opaque | FormName::Code));
         if is_used || (self.key_file.is_none() && self.scope.is_none()) {
             return Ok(());
         }
-        Err(Failure::WrongCall("--key-file and --scope go with the form opaque or code".to_owned()))
+        Err(Failure::WrongCall(
+            "--key-file and --scope go with the form public, opaque or code".to_owned(),
+        ))
     }
 
     pub fn form(&self, name: FormName) -> Result<Form, Failure> {
@@ -75,10 +95,11 @@ impl KeyArgs {
             FormName::Hex => Form::Plain(Format::Hex),
             FormName::Opaque => Form::Opaque(self.mapping()?),
             FormName::Code => Form::Code(self.mapping()?),
+            FormName::Public => Form::Public(self.mapping()?, self.prefix.clone()),
         })
     }
 
-    fn mapping(&self) -> Result<Opaque, Failure> {
+    fn mapping(&self) -> Result<OpaqueKeys, Failure> {
         let key = match &self.key_file {
             // The path is not shown, in case it is the key itself.
             Some(path) => {
@@ -87,8 +108,8 @@ impl KeyArgs {
             None => std::env::var(KEY_VARIABLE)
                 .map_err(|_| format!("no key: set {KEY_VARIABLE} or give --key-file")),
         };
-        Ok(Opaque::from_hex(&key.map_err(Failure::WrongCall)?)?
-            .scope(self.scope.clone().unwrap_or_default()))
+        let keys: OpaqueKeys = key.map_err(Failure::WrongCall)?.parse()?;
+        Ok(keys.scope(self.scope.as_deref().unwrap_or_default()))
     }
 }
 
@@ -98,19 +119,37 @@ pub fn read_secret(path: &Path) -> std::io::Result<String> {
 }
 
 impl Form {
-    pub fn write(&self, id: Id) -> Result<IdText, Error> {
-        match self {
-            Self::Plain(format) => Ok(id.encode(*format)),
-            Self::Opaque(mapping) => Ok(mapping.encode(id)),
-            Self::Code(mapping) => mapping.encode_code(id),
+    /// Refuses a form that could only read, before any ID is used up.
+    pub fn for_writing(self) -> Result<Self, Failure> {
+        match &self {
+            Self::Public(_, None) => {
+                Err(Failure::WrongCall("writing the form public needs --prefix".to_owned()))
+            }
+            _ => Ok(self.write_line(Id::MIN, &mut Vec::new()).map(|()| self)?),
         }
+    }
+
+    pub fn write_line(&self, id: Id, out: &mut Vec<u8>) -> Result<(), Error> {
+        let mut add = |text: &str| {
+            out.extend_from_slice(text.as_bytes());
+            out.push(b'\n');
+        };
+        match self {
+            Self::Plain(format) => add(&id.encode(*format)),
+            Self::Opaque(keys) => add(&keys.encode(id)),
+            Self::Code(keys) => add(&keys.encode_code(id)?),
+            Self::Public(keys, prefix) => {
+                add(&keys.encode_public(prefix.as_deref().unwrap_or_default(), id)?)
+            }
+        }
+        Ok(())
     }
 
     /// A typed ID's prefix says what form follows, so it is read whatever plain form was named.
     pub fn read(&self, text: &str, pad: bool) -> Result<Id, Error> {
         match self {
             Self::Plain(format) => {
-                if let Some(digits) = after_prefix(text) {
+                if let Some(digits) = after_prefix(text).filter(|digits| digits.len() == 13) {
                     return Id::parse(digits, Format::Base32);
                 }
                 let text =
@@ -124,12 +163,24 @@ impl Form {
             }
             Self::Opaque(mapping) => mapping.decode(text),
             Self::Code(mapping) => mapping.decode_code(text),
+            Self::Public(keys, prefix) => {
+                let own = text.rsplit_once('_').unwrap_or_default().0.to_ascii_lowercase();
+                keys.decode_public(prefix.as_ref().unwrap_or(&own), text)
+            }
         }
     }
 
     /// The options that would read `text`, which this form has refused. `flag` names a form.
     pub fn advice(&self, text: &str, flag: &str) -> Option<String> {
         let Self::Plain(own) = self else { return None };
+        if after_prefix(text).is_some_and(|digits| {
+            (15..=16).contains(&digits.len()) && digits.parse::<Id>().is_err()
+        }) {
+            return Some(format!("{flag} public reads it, given its key"));
+        }
+        if text.strip_suffix(".0").is_some_and(|digits| digits.parse::<Id>().is_ok()) {
+            return Some(ROUNDED.to_owned());
+        }
         if self.read(text, true).is_ok() {
             return Some("--pad adds the leading zeros that other libraries leave out".to_owned());
         }
@@ -158,5 +209,5 @@ fn after_prefix(text: &str) -> Option<&str> {
     let (prefix, digits) = text.rsplit_once('_')?;
     let is_prefix = prefix.starts_with(|c: char| c.is_ascii_alphabetic())
         && prefix.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'_');
-    (is_prefix && digits.len() == 13).then_some(digits)
+    is_prefix.then_some(digits)
 }

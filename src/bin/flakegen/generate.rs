@@ -25,7 +25,7 @@ pub struct Generate {
 
 impl Generate {
     pub fn run(self) -> Outcome {
-        let form = self.format.form()?;
+        let form = self.format.form_to_write()?;
         let (generator, _) = self.source.build()?;
         let explain = |error: flakegen::Error| match generator.status().last_store_error() {
             Some(cause) => Failure::Failed(format!("the lease has run out: {cause}")),

@@ -62,9 +62,9 @@ enum Command {
         #[arg(long)]
         all: bool,
     },
-    /// List the worker ids in a store, reserve or reset some, or end a quarantine
+    /// List the worker ids in a store, reserve or reset some, end a quarantine, or retire them all
     Workers(workers::Workers),
-    /// Create, list and draw from counters of dense numbers
+    /// Create, list, draw from and retire counters of dense numbers
     Segment(segment::Segment),
     /// Give IDs and counters' numbers to any program, over HTTP
     #[cfg(feature = "serve")]

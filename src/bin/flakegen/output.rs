@@ -49,11 +49,7 @@ pub fn stream_ids(
     stream(count, threads, |count, text| {
         let mut ids = vec![Id::MIN; count];
         fill(&mut ids)?;
-        for id in ids {
-            text.extend_from_slice(form.write(id)?.as_bytes());
-            text.push(b'\n');
-        }
-        Ok(())
+        Ok(ids.into_iter().try_for_each(|id| form.write_line(id, text))?)
     })
 }
 

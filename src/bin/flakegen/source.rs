@@ -61,7 +61,7 @@ impl SourceArgs {
                 Ok((builder.workers(workers).build()?, None))
             }
             None if self.store.is_given() => {
-                let store = self.store.open()?;
+                let store = self.store.open(true)?;
                 Ok((self.lease(builder, &store)?, Some(store)))
             }
             None => wrong("no worker id: give --worker, --workers or --store"),

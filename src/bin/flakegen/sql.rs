@@ -105,7 +105,7 @@ impl Sql {
         if !self.store.is_given() && self.namespace.is_none() {
             return Ok(0);
         }
-        let (store, namespace) = (self.store.open()?, store::namespace(self.namespace.clone()));
+        let (store, namespace) = (self.store.open(true)?, store::namespace(self.namespace.clone()));
         if let Some(other) = store.layout(&namespace)?.filter(|other| other != layout) {
             return Err(Failure::Failed(format!(
                 "namespace {namespace:?} has the layout {other}, not {layout}"

@@ -26,9 +26,11 @@ impl StoreArg {
         self.resolve().is_some()
     }
 
-    pub fn open(&self) -> Result<Store, Failure> {
+    /// Unless it `may_create`, a folder that is missing is a slip.
+    pub fn open(&self, may_create: bool) -> Result<Store, Failure> {
         let missing = || Failure::WrongCall(format!("no store: give --store or set {VARIABLE}"));
-        let store = Store::open(&self.resolve().ok_or_else(missing)?)?;
+        let url = self.resolve().ok_or_else(missing)?;
+        let store = if may_create { Store::open(&url) } else { Store::open_existing(&url) }?;
         store.warnings().into_iter().for_each(warn);
         Ok(store)
     }

@@ -6,6 +6,7 @@ use std::time::{Duration, SystemTime, UNIX_EPOCH};
 use clap::Args;
 use jiff::Timestamp;
 use jiff::fmt::rfc2822;
+use jiff::fmt::strtime::BrokenDownTime;
 use jiff::fmt::temporal::DateTimeParser;
 use jiff::tz::TimeZone;
 
@@ -40,10 +41,13 @@ impl Zone {
         if let Some(time) = unix_time(text).or_else(|| RFC_2822.parse_timestamp(text).ok()) {
             return Ok(time);
         }
-        let time = date::parse(&to_iso(text), |date| match date.to_time_zone() {
-            Ok(named) => Ok(named.unwrap_or_else(|| self.get())),
-            Err(_) => Err("not a known time zone; write it as Europe/Berlin"),
-        });
+        let time =
+            date::parse(&to_iso(with_month_as_number(text).as_deref().unwrap_or(text)), |date| {
+                match date.to_time_zone() {
+                    Ok(named) => Ok(named.unwrap_or_else(|| self.get())),
+                    Err(_) => Err("not a known time zone; write it as Europe/Berlin"),
+                }
+            });
         Ok(time.ok_or_else(|| unreadable(text))??)
     }
 
@@ -83,7 +87,7 @@ fn unreadable(text: &str) -> String {
     } else if text.contains([',', ';', '\t']) {
         "give only the one column"
     } else if first_number <= 2 && text[first_number..].starts_with(['/', '.', '-']) {
-        "day and month could be either way round"
+        "the year comes first, since day and month could be either way round"
     } else if text.split_whitespace().skip(1).any(|word| word.contains(char::is_alphabetic)) {
         "use 24 hours, and for the zone only an offset like +01:00 or a name like Europe/Berlin"
     } else {
@@ -108,6 +112,16 @@ fn unix_time(text: &str) -> Option<Timestamp> {
         _ => return None,
     };
     Timestamp::from_duration(format!("{text}{unit}").parse().ok()?).ok()
+}
+
+/// For `18 Nov 2022 11:50` or `18-November-2022`, the same with `2022-11-18`.
+fn with_month_as_number(text: &str) -> Option<String> {
+    text.get(..4).filter(|start| !start.bytes().all(|byte| byte.is_ascii_digit()))?;
+    ["%d %b %Y", "%d %B %Y", "%d-%b-%Y", "%d-%B-%Y"].into_iter().find_map(|form| {
+        let (fields, length) = BrokenDownTime::parse_prefix(form, text).ok()?;
+        let date = fields.to_date().ok().filter(|date| date.year() >= 1000)?;
+        Some(format!("{date}{}", &text[length..]))
+    })
 }
 
 /// Rewrites the common departures from ISO 8601, and leaves the judging to jiff.

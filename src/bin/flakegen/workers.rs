@@ -12,6 +12,8 @@ use crate::source::parse_run;
 use crate::store::StoreArg;
 use crate::when::now_millis;
 
+const HEADER: [&str; 5] = ["namespace", "worker", "state", "ceiling", "holder"];
+
 #[derive(Args)]
 pub struct Workers {
     #[command(flatten)]
@@ -55,11 +57,13 @@ enum Action {
     },
     /// End the wait after a fail-over; IDs repeat if the store has forgotten a holder that still runs
     EndQuarantine,
+    /// Close the namespace in this store for good, after a move to another, and list who still holds a lease
+    Retire,
 }
 
 impl Workers {
     pub fn run(self) -> Outcome {
-        let store = self.store.open()?;
+        let store = self.store.open(matches!(self.action, Some(Action::Reserve { .. })))?;
         let namespace = crate::store::namespace(self.namespace.clone());
         match self.action {
             None | Some(Action::List) => list(&store, self.namespace, self.json),
@@ -73,6 +77,15 @@ impl Workers {
                     warn(format!("none of the workers {workers:?} of {namespace:?} was reserved"));
                 }
                 Ok(())
+            }
+            Some(Action::Retire) => {
+                let left = store.retire_namespace(&namespace)?;
+                if !left.is_empty() {
+                    warn(
+                        "those listed still hold a lease; each makes IDs until its ceiling, and then fails",
+                    );
+                }
+                output::table(HEADER, left.iter().map(|record| row(&namespace, record)))
             }
             Some(Action::EndQuarantine) => {
                 warn(match store.end_quarantine(&namespace)? {
@@ -106,9 +119,7 @@ fn list(store: &Store, namespace: Option<String>, json: bool) -> Outcome {
     }
     match json {
         true => output::json_lines(objects.into_iter()),
-        false => {
-            output::table(["namespace", "worker", "state", "ceiling", "holder"], rows.into_iter())
-        }
+        false => output::table(HEADER, rows.into_iter()),
     }
 }
 
@@ -170,6 +181,7 @@ fn has_passed(record: &WorkerRecord) -> bool {
 fn state(record: &WorkerRecord) -> &'static str {
     match (record.error(), record.holder_pid(), has_passed(record)) {
         (Some(_), ..) => "unreadable",
+        (_, None, _) | (_, _, true) if record.is_retired() => "retired",
         _ if record.reservation().is_some() => "reserved",
         (_, None, _) => "released",
         (_, _, true) => "expired",

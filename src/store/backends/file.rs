@@ -37,7 +37,10 @@ pub(crate) fn target(rest: &str) -> Result<Target> {
     let folder = drive.unwrap_or(folder);
     // Resolved now, so that a later change of the working directory does not move the store.
     let folder = std::path::absolute(folder).map_err(failed_at(folder.as_ref()))?;
-    Ok(Target::new("file", move |_, _| Folder::open(&folder)))
+    Ok(Target {
+        folder: Some(folder.clone()),
+        ..Target::new("file", move |_, _| Folder::open(&folder))
+    })
 }
 
 struct Folder(PathBuf);
@@ -132,6 +135,10 @@ impl Connection for Folder {
             Ok(load(&path, Counter::decode)?.is_none().then(|| new.encode()))
         })
         .map(drop)
+    }
+
+    fn end_counter(&mut self, key: &Key) -> Result<Option<u64>> {
+        self.advance_counter(key, Advance::ALL)
     }
 
     fn advance_counter(&mut self, Key { name, .. }: &Key, by: Advance) -> Result<Option<u64>> {

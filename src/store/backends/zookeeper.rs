@@ -72,6 +72,8 @@ impl ZooKeeper {
         // The driver's limit lasts as long as the session, so a renewal's short one must not be it.
         let silence = timeout.max(crate::store::connection::DEFAULT_TIMEOUT);
         let connector = Client::connector().with_fail_eagerly().with_connection_timeout(silence);
+        // The driver ignores that limit unless the session's is well above it.
+        let connector = connector.with_session_timeout(2 * silence);
         let host = &settings.hosts[host];
         let client = match settings.tls.read_ca()? {
             Some(ca) => {
@@ -361,6 +363,10 @@ impl Connection for ZooKeeper {
         let path = self.path("counters", name)?;
         self.make_path(&format!("{}/flakegen/counters", self.root), &self.own)?;
         self.run(self.client.create(&path, &new.encode(), &self.own)).map(drop)
+    }
+
+    fn end_counter(&mut self, key: &Key) -> Result<Option<u64>> {
+        self.advance_counter(key, Advance::ALL)
     }
 
     fn advance_counter(&mut self, Key { name, .. }: &Key, by: Advance) -> Result<Option<u64>> {

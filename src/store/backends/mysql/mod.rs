@@ -266,6 +266,13 @@ impl Connection for MySql {
         self.insert(&tables::COUNTERS, sql, &params).map(drop)
     }
 
+    fn end_counter(&mut self, Key { name, .. }: &Key) -> Result<Option<u64>> {
+        let sql =
+            "UPDATE leaf_alloc SET max_id = GREATEST(LAST_INSERT_ID(max_id), ?) WHERE biz_tag = ?";
+        let changed = self.write(&tables::COUNTERS, sql, &[i64::MAX.into(), name.into()])?;
+        changed.filter(|&rows| rows == 1).map(|_| self.last_insert_id()).transpose()
+    }
+
     /// Leaf's convention: `max_id` is the first number not yet given out. `LAST_INSERT_ID(x)` brings
     /// the new value back, so no transaction is needed.
     fn advance_counter(&mut self, Key { name, .. }: &Key, by: Advance) -> Result<Option<u64>> {
