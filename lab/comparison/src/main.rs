@@ -5,6 +5,7 @@ mod chart;
 #[cfg(all(target_arch = "x86_64", target_os = "linux"))]
 mod footprint;
 mod forms;
+mod from_c;
 mod generators;
 mod harness;
 mod latency;
@@ -79,6 +80,7 @@ fn main() {
             generators::sustained_runs(&run);
             forms::rows(&run);
             stored::rows(&run);
+            from_c::rows(&run);
         }
         #[cfg(all(target_arch = "x86_64", target_os = "linux"))]
         Command::Footprint => footprint::report(),
