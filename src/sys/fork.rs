@@ -16,6 +16,7 @@ type Stoppable = Vec<Weak<dyn StopInChild>>;
 /// For a fast path that cannot afford to ask `is_inherited`.
 pub(crate) trait StopInChild: Send + Sync {
     /// Runs in a new child, so it may only write to atomics.
+    #[cfg_attr(not(unix), expect(dead_code, reason = "only Unix forks"))]
     fn stop(&self);
 }
 

@@ -135,17 +135,17 @@ def app(environment, start):
         home = {**os.environ, "HOME": str(tmp_path)}
         with subprocess.Popen(command, cwd=tmp_path, env=home, pass_fds=[listener.fileno()]) as server:
 
-            def ask(_: int) -> object:
-                connection = HTTPConnection(*listener.getsockname(), timeout=60)
+            def ask(_: int) -> list[list[int]]:
+                connection = HTTPConnection("127.0.0.1", listener.getsockname()[1], timeout=60)
                 connection.request("GET", "/")
-                return json.load(connection.getresponse())
+                return list(json.load(connection.getresponse()))
 
             try:
                 with ThreadPoolExecutor(8) as clients:
                     answers = list(clients.map(ask, range(100)))
             finally:
                 server.terminate()
-    processes, ids, numbers = (len(set().union(*lists)) for lists in zip(*answers, strict=True))  # type: ignore[call-overload]
+    processes, ids, numbers = (len(set().union(*lists)) for lists in zip(*answers, strict=True))
     assert processes >= 10
     assert ids == numbers == 100_000
     assert_all_released(tmp_path)
