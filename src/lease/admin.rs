@@ -79,7 +79,9 @@ impl Store {
             // A counter can have records under its name, which make it no namespace.
             let is_of_counter = |slot| slot == COUNTER_SERVER_SLOT || slot <= COUNTER_HISTORY_SLOT;
             let records = store.read(&name, RETIRED_SLOT..0).unwrap_or_default();
-            if records.is_empty() || !records.iter().all(|record| is_of_counter(record.0)) {
+            let is_counter =
+                !records.is_empty() && records.iter().all(|record| is_of_counter(record.0));
+            if !is_counter || !store.read(&name, 0..i64::MAX)?.is_empty() {
                 names.push(name);
             }
         }

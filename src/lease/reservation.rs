@@ -90,7 +90,8 @@ impl Store {
         Ok(used_until)
     }
 
-    /// Frees those of `workers` that are [reserved](Self::reserve_workers), and returns how many that is.
+    /// Frees those of `workers` that are [reserved](Self::reserve_workers), with `note` if one is given, and
+    /// returns how many that is.
     ///
     /// **Stop whatever uses them first.** A lease on one starts a second after the present time on this
     /// host or the store, whichever is later, and so above its last use.
@@ -98,14 +99,22 @@ impl Store {
     /// # Errors
     ///
     /// As for `reserve_workers`.
-    pub fn unreserve_workers(&self, namespace: &str, workers: Range<u64>) -> Result<u64> {
+    pub fn unreserve_workers(
+        &self,
+        namespace: &str,
+        workers: Range<u64>,
+        note: Option<&str>,
+    ) -> Result<u64> {
         let mut run = Run::new(self, namespace, workers)?;
-        let count = run.read()?.sound.values().filter_map(Record::reservation).count();
+        let is_meant = |old: &&Record| {
+            old.reservation().is_some_and(|own| note.is_none_or(|note| note == own))
+        };
+        let count = run.read()?.sound.values().filter(is_meant).count();
         let now = now_millis().max(run.store.clock_millis()?.unwrap_or(0));
         // A lease starts at the first tick from this on.
         let ceiling = now.saturating_add(MARGIN_MILLIS);
         run.rewrite(|_, old| {
-            let old = old.filter(|old| old.reservation().is_some());
+            let old = old.filter(is_meant);
             Ok(old.map(|old| Record::free(old.version.wrapping_add(1), old.floor.max(ceiling))))
         })?;
         Ok(count as u64)

@@ -34,6 +34,7 @@ pub struct SegmentsBuilder {
     fixes_stride: bool,
     pub(super) max_wait: Duration,
     pub(super) skip_after_failover: Option<u64>,
+    pub(super) witness: Option<String>,
 }
 
 impl Segments {
@@ -51,6 +52,7 @@ impl Segments {
             fixes_stride: false,
             max_wait: Duration::from_secs(5),
             skip_after_failover: None,
+            witness: None,
         }
     }
 }
@@ -176,6 +178,7 @@ impl SegmentsBuilder {
         }
         let (next, step) = found?;
         source.series = Series::choose(self.series, &mut source.store, name)?;
+        source.witness = self.witness.clone();
         source.follow_server(true)?;
         source.skip_to(self.start.unwrap_or(0), next)?;
         Ok((source, step))

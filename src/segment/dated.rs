@@ -213,6 +213,8 @@ impl SegmentsBuilder {
         builder.key.name = format!("{}@{period}", self.key.name);
         builder.prefetch.get_or_insert(false);
         builder.series = series;
+        builder.witness =
+            Some(format!("{}@{}", self.key.name, "#".repeat(period.to_string().len())));
         builder
     }
 }

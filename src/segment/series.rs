@@ -75,7 +75,14 @@ impl Series {
     fn stored(store: &mut Client, name: &str) -> Result<Option<(Self, bool, Vec<u8>)>> {
         let found = match store.read(name, STRIDE_SLOT..STRIDE_SLOT + 1) {
             // Such a role cannot read it either.
-            Err(error) if error.fault() == Some(Fault::Refused) => None,
+            Err(error)
+                if error.fault() == Some(Fault::Refused)
+                    && store.store.target().folder.is_none() =>
+            {
+                #[cfg(feature = "tracing")]
+                tracing::warn!(counter = name, %error, "cannot see whether the counter has a stride");
+                None
+            }
             found => found?.pop(),
         };
         let decode = |(_, bytes): (i64, Vec<u8>)| {

@@ -19,6 +19,8 @@ pub(super) struct Source {
     /// No range may start below this: the end of the last one, or the user's start.
     floor: u64,
     skip_after_failover: Option<u64>,
+    /// An older name that records the server too, for a counter that may be lost with its own record.
+    pub witness: Option<String>,
     server: Option<Identity>,
     pub is_server_unknown: bool,
     /// The record of the latest skip, as last seen.
@@ -53,6 +55,7 @@ impl Source {
             skip_record,
             server_checked,
             server_changes,
+            witness: None,
             is_server_unknown: false,
         }
     }
@@ -149,7 +152,16 @@ impl Source {
         self.is_server_unknown = found.as_ref().is_some_and(Server::is_unknown);
         let Some(server) = found.filter(|_| !self.is_server_unknown) else { return Ok(false) };
         let has_skipped = match self.skip_after_failover {
-            Some(skip) => self.skip_lost_numbers(&server, skip)?,
+            Some(skip) => {
+                let (has_skipped, record) =
+                    self.skip_lost_numbers(self.key.name.clone(), &server, skip)?;
+                let has_skipped = has_skipped || record != self.skip_record;
+                if let Some(witness) = self.witness.clone().filter(|_| has_skipped) {
+                    self.skip_lost_numbers(witness, &server, skip)?;
+                }
+                self.skip_record = record;
+                has_skipped
+            }
             None => false,
         };
         if self
@@ -172,13 +184,17 @@ impl Source {
         Ok(has_skipped)
     }
 
-    /// Skips, unless a client has done so on this server. True if anyone has since the last look.
+    /// Skips, unless a client has done so on this server. Returns whether it did, and the record under `name`.
     ///
     /// The record is written afterwards, so whoever reads it takes numbers above the gap. It counts the
     /// skips, so that a client which missed a fail-over and the way back still notices them. Clients
     /// that race each skip, which is harmless.
-    fn skip_lost_numbers(&mut self, server: &Server, skip: u64) -> Result<bool> {
-        let name = self.key.name.clone();
+    fn skip_lost_numbers(
+        &mut self,
+        name: String,
+        server: &Server,
+        skip: u64,
+    ) -> Result<(bool, Option<Vec<u8>>)> {
         let records = self.store.read(&name, COUNTER_HISTORY_SLOT..COUNTER_SERVER_SLOT + 1)?;
         let at = |slot| records.iter().find(|found| found.0 == slot).map(|found| found.1.clone());
         let history =
@@ -190,7 +206,7 @@ impl Source {
         let id = server.identity.id.as_deref().or(recorded).unwrap_or("-");
         if recorded == Some(id) && !history.has_changed {
             history.write(&mut self.store, &name)?;
-            return Ok(std::mem::replace(&mut self.skip_record, old.clone()) != old);
+            return Ok((false, old));
         }
         let mut skips = fields.and_then(|[_, skips]| skips.parse().ok()).unwrap_or(0_u64);
         if old.is_some() || self.server.is_some() || history.has_changed {
@@ -201,8 +217,7 @@ impl Source {
         let new = record::seal(&[("server", &id), ("skips", &skips)]);
         self.store.compare_and_swap(&name, &[(COUNTER_SERVER_SLOT, old)], &new)?;
         history.write(&mut self.store, &name)?;
-        self.skip_record = Some(new);
-        Ok(true)
+        Ok((true, Some(new)))
     }
 
     fn advance(&self, amount: u64, from: RangeInclusive<u64>) -> Result<Option<u64>> {

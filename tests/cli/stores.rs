@@ -167,6 +167,10 @@ fn a_counter_keeps_its_stride_starts_again_each_period_and_is_retired() {
     on(&store, "segment create odd --start 200007 --stride 2 --offset 1").ok();
     assert_eq!(on(&store, "segment draw odd -n 2").ok(), "200007\n200009\n");
     on(&store, "segment draw odd --stride 2").fails(2, "offset 1");
+    on(&store, "segment retire bill").fails(0, "bill@");
+    on(&store, "workers reserve 3..4 --namespace odd").ok();
+    assert_eq!(cells(&on(&store, "workers").ok(), 1)[..3], ["odd", "3", "reserved"]);
+    on(&store, "workers reserve 3..4 --namespace od").fails(0, "new namespace");
     assert_eq!(on(&store, "segment retire odd").ok(), "200011\n");
     on(&store, "segment draw odd").fails(1, "retired");
 }

@@ -92,6 +92,7 @@ fn it_has_the_clocks_time_keeps_no_lock_and_serves_a_role_that_may_only_insert()
     );
     assert!(refusal(&script(&server, "3 --layout discord")).contains("has the layout"));
     for (layout, cause) in [
+        ("default", "the schema public has"),
         ("baidu", "has ended"),
         ("time=41,worker=2,sequence=9,epoch=2999-01-01", "before the epoch"),
     ] {

@@ -155,7 +155,8 @@ fn no_lease_takes_a_reserved_worker_and_one_starts_above_its_last_use(site: &Sit
     holder.close().unwrap();
     assert!(store.reserve_workers("orders", 0..1024, note).unwrap() > last);
     let in_use_until = std::time::UNIX_EPOCH.elapsed().unwrap().as_millis() as u64;
-    assert_eq!(store.unreserve_workers("orders", 1..2).unwrap(), 1);
+    assert_eq!(store.unreserve_workers("orders", 0..9, Some("another")).unwrap(), 0);
+    assert_eq!(store.unreserve_workers("orders", 1..2, None).unwrap(), 1);
     let next = holder.layout().decode(leased(site.lease()).unwrap().next_id().unwrap());
     assert!(next.worker() == 1 && next.unix_millis() > in_use_until + 900);
 }

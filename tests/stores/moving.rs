@@ -111,8 +111,8 @@ fn one_rollout_to_redis_repeats_nothing_and_fails_no_call(old: &Site) {
                 scope.spawn(move || replica(old, flag))
             });
             eventually(|| (holders(old) == 3).then_some(()));
-            flakegen(old, "workers reserve 512..1024 --namespace orders");
-            flakegen(new, "workers reserve 0..512 --namespace orders");
+            flakegen(old, "workers reserve 512..1024 --note move --namespace orders");
+            flakegen(new, "workers reserve 0..512 --note move --namespace orders");
             flakegen(new, "segment create invoice --start 1000000000");
             let (mut news, mut drawn) = (Vec::new(), Vec::new());
             for (flag, old) in flags.iter().zip(olds) {
@@ -127,7 +127,7 @@ fn one_rollout_to_redis_repeats_nothing_and_fails_no_call(old: &Site) {
                 flakegen(old, "segment retire invoice").trim().parse::<u64>().unwrap()
                     <= 1_000_000_000
             );
-            flakegen(new, "workers unreserve 0..512 --namespace orders");
+            flakegen(new, "workers unreserve 0..1024 --note move --namespace orders");
             news.push(scope.spawn(|| replica(new, &flags[3])));
             (news, drawn)
         };

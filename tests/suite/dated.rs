@@ -83,3 +83,20 @@ fn periods_have_their_counters_stride_and_end_with_it() {
         &["Mars"],
     );
 }
+
+#[test]
+fn a_period_that_a_fail_over_has_lost_whole_is_skipped_into() {
+    let (own, clock) = (Own::default(), ManualClock::at_millis(NEW_YEAR - 1));
+    own.state().server = Some("a");
+    let start = || daily(invoices(&own.open()).create(true).skip_after_failover(500), &clock);
+    next(&start());
+    let replica = own.state().records.clone();
+    clock.set_millis(NEW_YEAR);
+    assert_eq!(next(&start()), "20270101-0001");
+
+    own.state().records = replica;
+    own.state().server = Some("b");
+    assert_eq!(next(&start()), "20270101-0501");
+    clock.set_millis(NEW_YEAR + 86_400_000);
+    assert_eq!(next(&start()), "20270102-0001");
+}

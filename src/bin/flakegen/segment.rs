@@ -5,7 +5,7 @@ use std::io::{self, Write};
 use clap::{Args, Subcommand, ValueEnum};
 use flakegen::{CounterRecord, Period, Segments, SegmentsBuilder, Store};
 
-use crate::failure::Outcome;
+use crate::failure::{Outcome, warn};
 use crate::form::FormatArgs;
 use crate::output;
 use crate::store::StoreArg;
@@ -128,7 +128,15 @@ impl Segment {
                 output::stream_ids(count, 1, &form, |ids| Ok(numbers.fill(ids)?))
             }
             Action::Retire { name } => {
-                Ok(writeln!(io::stdout(), "{}", store.retire_counter(&name)?)?)
+                writeln!(io::stdout(), "{}", store.retire_counter(&name)?)?;
+                let is_period =
+                    |other: &&String| other.rsplit_once('@').is_some_and(|parts| parts.0 == name);
+                if let Some(latest) = store.counter_names()?.iter().rfind(is_period) {
+                    warn(format!(
+                        "no new period starts, but that number is not a period's; retire the present one too, such as {latest:?}"
+                    ));
+                }
+                Ok(())
             }
         }
     }

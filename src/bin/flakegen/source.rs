@@ -70,7 +70,7 @@ impl SourceArgs {
 
     fn lease(&self, builder: GeneratorBuilder, store: &Store) -> Result<Generator, Failure> {
         let namespace = store::namespace(self.namespace.clone());
-        let new_series = new_series_warning(store, &namespace);
+        let others = others_beside_new(store, &namespace);
         let lease = Lease::new(store, &namespace).create(!self.no_create).scatter(self.scatter);
         let lease = self.pool.clone().into_iter().fold(lease, Lease::pool);
         let lease = self.ttl.into_iter().fold(lease, Lease::ttl);
@@ -88,7 +88,12 @@ impl SourceArgs {
             }
             outcome => outcome,
         }?;
-        new_series.into_iter().for_each(warn);
+        if let Some(others) = others {
+            warn(format!(
+                "started a new series of IDs in the namespace {namespace:?}, which can repeat those of the \
+                 existing {others}; --no-create refuses instead"
+            ));
+        }
         if let count @ 1.. = generator.status().damaged_records() {
             warn(format!("{count} damaged records count as taken; `flakegen workers` lists them"));
         }
@@ -103,8 +108,8 @@ pub fn announce_wait(what: &str, time: Duration) {
     }
 }
 
-/// Beside other namespaces, a new one may be a slip. Its IDs can be equal to theirs.
-fn new_series_warning(store: &Store, namespace: &str) -> Option<String> {
+/// The store's namespaces, if it has some and `namespace` is new, which may be a slip.
+pub fn others_beside_new(store: &Store, namespace: &str) -> Option<String> {
     const SHOWN: usize = 20;
     store.workers(namespace).ok().filter(Vec::is_empty)?;
     // Redis has to look at each key that it has, which a mere warning is not worth.
@@ -115,10 +120,7 @@ fn new_series_warning(store: &Store, namespace: &str) -> Option<String> {
         others.filter(|all| !all.is_empty() && all.iter().all(|name| name != namespace))?;
     let more = if others.len() > SHOWN { " and more" } else { "" };
     let others = &others[..others.len().min(SHOWN)];
-    Some(format!(
-        "started a new series of IDs in the namespace {namespace:?}, which can repeat those of the \
-         existing {others:?}{more}; --no-create refuses instead"
-    ))
+    Some(format!("{others:?}{more}"))
 }
 
 pub fn parse_run(text: &str) -> Result<Range<u64>, &'static str> {

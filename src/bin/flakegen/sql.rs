@@ -111,7 +111,7 @@ impl Sql {
                 "namespace {namespace:?} has the layout {other}, not {layout}"
             )));
         }
-        Ok(store.reserve_workers(&namespace, worker..worker + 1, NOTE)?)
+        crate::workers::reserve(&store, &namespace, worker..worker + 1, NOTE)
     }
 }
 

@@ -8,7 +8,7 @@ use flakegen::{Store, WorkerRecord};
 use crate::failure::{Failure, Outcome, warn};
 use crate::human::date::Date;
 use crate::output;
-use crate::source::parse_run;
+use crate::source::{others_beside_new, parse_run};
 use crate::store::StoreArg;
 use crate::when::now_millis;
 
@@ -54,6 +54,9 @@ enum Action {
         /// The worker ids, B exclusive
         #[arg(value_name = "A..B", value_parser = parse_run)]
         workers: Range<u64>,
+        /// Free only those with this note
+        #[arg(long, value_name = "TEXT")]
+        note: Option<String>,
     },
     /// End the wait after a fail-over; IDs repeat if the store has forgotten a holder that still runs
     EndQuarantine,
@@ -70,10 +73,10 @@ impl Workers {
             Some(_) if self.json => Err(Failure::WrongCall("--json goes with list".to_owned())),
             Some(Action::Reset { worker, force }) => reset(&store, &namespace, worker, force),
             Some(Action::Reserve { workers, note }) => {
-                Ok(store.reserve_workers(&namespace, workers, &note).map(drop)?)
+                reserve(&store, &namespace, workers, &note).map(drop)
             }
-            Some(Action::Unreserve { workers }) => {
-                if store.unreserve_workers(&namespace, workers.clone())? == 0 {
+            Some(Action::Unreserve { workers, note }) => {
+                if store.unreserve_workers(&namespace, workers.clone(), note.as_deref())? == 0 {
                     warn(format!("none of the workers {workers:?} of {namespace:?} was reserved"));
                 }
                 Ok(())
@@ -99,6 +102,23 @@ impl Workers {
             }
         }
     }
+}
+
+/// Returns the Unix millisecond before which leases may have used them.
+pub fn reserve(
+    store: &Store,
+    namespace: &str,
+    workers: Range<u64>,
+    note: &str,
+) -> Result<u64, Failure> {
+    let others = others_beside_new(store, namespace);
+    let used_until = store.reserve_workers(namespace, workers, note)?;
+    if let Some(others) = others {
+        warn(format!(
+            "reserved them in the new namespace {namespace:?}, and not in the existing {others}"
+        ));
+    }
+    Ok(used_until)
 }
 
 fn list(store: &Store, namespace: Option<String>, json: bool) -> Outcome {

@@ -8,9 +8,15 @@ DO $install$
 DECLARE
     word CONSTANT text := format('%I.flakegen_word', current_schema());
     layout CONSTANT text := '{layout_bits}';
+    label CONSTANT text := 'worker {worker} of ' || layout;
     earlier text;
 BEGIN
     PERFORM pg_advisory_xact_lock(hashtext('flakegen'));
+    SELECT min(pronamespace::regnamespace::text) INTO earlier FROM pg_proc WHERE proname = 'flakegen_next_id'
+        AND obj_description(oid, 'pg_proc') = label AND pronamespace <> quote_ident(current_schema())::regnamespace;
+    IF earlier IS NOT NULL THEN
+        RAISE 'the schema % has flakegen_next_id() on this worker id, and a second would repeat its IDs', earlier;
+    END IF;
     IF to_regclass(word) IS NULL THEN
         -- With a cache, a connection would have counts from before a move.
         EXECUTE format('CREATE SEQUENCE %s MINVALUE -9223372036854775808 CACHE 1', word);
@@ -58,5 +64,6 @@ BEGIN
 END
 $body$
     $function$, 'WORD', quote_literal(word) || '::regclass');
+    EXECUTE format('COMMENT ON FUNCTION %I.flakegen_next_id() IS %L', current_schema(), label);
 END
 $install$;

@@ -210,7 +210,7 @@ impl Postgres {
 }
 
 fn get<T: FromSqlOwned>(row: &Row, column: usize) -> Result<T> {
-    row.try_get(column).map_err(|error| Error::store_refused(error))
+    row.try_get(column).map_err(Error::store_refused)
 }
 
 fn first<T: FromSqlOwned>(rows: &[Row]) -> Result<Option<T>> {
