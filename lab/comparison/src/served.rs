@@ -83,7 +83,7 @@ fn inserts() {
                 started.elapsed().as_secs_f64()
             }) as _
         };
-        let seconds = interleave(3, [side("flakegen_next_id")], side("instagram"));
+        let seconds = interleave(5, [side("flakegen_next_id")], side("instagram"));
         println!(
             "| {connections} | {:.1} | {:.1} | {:.2} |",
             seconds[0],

@@ -1,7 +1,7 @@
 //! `file:DIR`, for the processes of one host. A namespace or a counter is one file.
 
 use std::fs::{self, File, TryLockError};
-use std::io::{self, Write};
+use std::io::{self, BufRead, Write};
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
@@ -167,17 +167,22 @@ fn load<T>(path: &Path, decode: impl FnOnce(&[u8]) -> Result<T>) -> Result<Optio
 /// A first line with a checksum of the slots, so that a lost or renumbered line shows, and then
 /// `SLOT RECORD` for each.
 fn encode_slots(slots: &Slots) -> Vec<u8> {
-    let lines =
-        slots.0.iter().map(|(slot, record)| [format!("\n{slot} ").as_bytes(), record].concat());
-    let first = record::seal(&[("slots", &checksum(slots))]);
-    [first].into_iter().chain(lines).flatten().chain([b'\n']).collect()
+    let mut contents = record::seal(&[("slots", &checksum(slots))]);
+    for (slot, record) in &slots.0 {
+        write!(contents, "\n{slot} ").ok();
+        contents.extend_from_slice(record);
+    }
+    contents.push(b'\n');
+    contents
 }
 
+/// Every writer waits for this, so it finds the line ends with `BufRead`'s fast search.
 fn decode_slots(contents: &[u8]) -> Result<Slots> {
-    let mut lines =
-        contents.trim_ascii_end().split(|&byte| byte == b'\n').map(<[u8]>::trim_ascii_end);
-    let [expected] = record::open(lines.next().unwrap_or_default(), ["slots"])?;
-    let entry = |line: &[u8]| {
+    let mut lines = BufRead::split(contents.trim_ascii_end(), b'\n').map_while(io::Result::ok);
+    let first = lines.next().unwrap_or_default();
+    let [expected] = record::open(first.trim_ascii_end(), ["slots"])?;
+    let entry = |line: Vec<u8>| {
+        let line = line.trim_ascii_end();
         let (slot, record) = line.split_at(line.iter().position(|&byte| byte == b' ')?);
         Some((str::from_utf8(slot).ok()?.parse().ok()?, record[1..].to_vec()))
     };

@@ -26,9 +26,11 @@ BEGIN
     IF earlier <> layout THEN
         RAISE 'flakegen_next_id() has the layout %, and IDs of another could repeat its own', earlier;
     END IF;
+    -- Everyone may count up, and only the owner may move it.
+    EXECUTE format('GRANT USAGE ON SEQUENCE %s TO PUBLIC', word);
 
     EXECUTE replace($function$
-CREATE OR REPLACE FUNCTION flakegen_next_id() RETURNS bigint
+CREATE OR REPLACE FUNCTION flakegen_next_id_slowly() RETURNS bigint
 LANGUAGE plpgsql VOLATILE SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $body$
 DECLARE
     -- The tick is counted from the middle of the layout, since the sequence is signed.
@@ -64,6 +66,23 @@ BEGIN
 END
 $body$
     $function$, 'WORD', quote_literal(word) || '::regclass');
+
+    -- The usual call runs as its caller, since changing the role and the path would add a quarter to an insert.
+    EXECUTE format($function$
+CREATE OR REPLACE FUNCTION flakegen_next_id() RETURNS bigint LANGUAGE plpgsql VOLATILE AS $body$
+DECLARE
+    taken bigint := nextval(%L::regclass);
+BEGIN
+    IF taken & {count_mask} < {capacity} AND taken >> {count_bits} >= greatest({first_tick},
+        (floor(date_part('epoch', clock_timestamp()) * 1000)::bigint - {epoch}) / {tick} - {half})
+    THEN
+        RETURN (((taken >> {count_bits}) + {half}) << {time_shift}) + {worker_bits}
+            + ((taken & {count_mask}) << {sequence_shift});
+    END IF;
+    RETURN %I.flakegen_next_id_slowly();
+END
+$body$
+    $function$, word, current_schema());
     EXECUTE format('COMMENT ON FUNCTION %I.flakegen_next_id() IS %L', current_schema(), label);
 END
 $install$;
