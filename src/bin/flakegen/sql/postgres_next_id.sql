@@ -3,7 +3,7 @@
 --
 -- The sequence holds a tick above a count. Calls only count up, and a count from {capacity} on is no ID.
 -- Only the holder of a lock moves the sequence, and only to a later tick. A count would have to pass
--- {count_mask} to get there first, but each call that finds no ID waits for that lock or the clock.
+-- {count_mask} to get there first, but each call that finds no ID soon waits for that lock or the clock.
 DO $install$
 DECLARE
     word CONSTANT text := format('%I.flakegen_word', current_schema());
@@ -36,6 +36,7 @@ DECLARE
     -- The tick is counted from the middle of the layout, since the sequence is signed.
     tick bigint := (floor(date_part('epoch', clock_timestamp()) * 1000)::bigint - {epoch}) / {tick} - {half};
     taken bigint := nextval(WORD);
+    tries int := 0;
 BEGIN
     WHILE taken >> {count_bits} < tick OR taken & {count_mask} >= {capacity} OR taken >> {count_bits} < {first_tick} LOOP
         IF tick >= {half} THEN
@@ -48,13 +49,20 @@ BEGIN
         ELSE
             -- Undoing this block frees the lock at once, also on a cancel. It does not undo setval.
             BEGIN
-                PERFORM pg_advisory_xact_lock(hashtext('flakegen'), WORD::oid::int);
-                taken := nextval(WORD);
-                IF taken >> {count_bits} < tick THEN
-                    -- A varying start keeps id % n even at low traffic.
-                    taken := setval(WORD, (tick << {count_bits}) + (hashint8(tick) & {start_mask}));
+                -- Queueing is the last resort: on a busy server, a queue outlasts the tick and never empties.
+                tries := tries + 1;
+                IF tries > 20 OR pg_try_advisory_xact_lock(hashtext('flakegen'), WORD::oid::int) THEN
+                    PERFORM pg_advisory_xact_lock(hashtext('flakegen'), WORD::oid::int);
+                    taken := nextval(WORD);
+                    IF taken >> {count_bits} < tick THEN
+                        -- A varying start keeps id % n even at low traffic.
+                        taken := setval(WORD, (tick << {count_bits}) + (hashint8(tick) & {start_mask}));
+                    END IF;
+                    RAISE SQLSTATE 'FG002';
                 END IF;
-                RAISE SQLSTATE 'FG002';
+                PERFORM pg_sleep(CASE WHEN tries > 3 THEN 0.001 ELSE 0 END);
+                taken := nextval(WORD);
+                CONTINUE;
             EXCEPTION WHEN SQLSTATE 'FG002' THEN
                 CONTINUE;
             END;
