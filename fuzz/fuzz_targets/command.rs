@@ -2,11 +2,11 @@
 
 #![no_main]
 
+#[path = "../../src/bin/flakegen/find.rs"]
+mod find;
 #[path = "../../src/human/mod.rs"]
 #[expect(dead_code, reason = "the command's own source")]
 mod human;
-#[path = "../../src/bin/flakegen/find.rs"]
-mod find;
 #[path = "../../src/bin/flakegen/when.rs"]
 #[expect(dead_code, reason = "the command's own source")]
 mod when;

@@ -28,7 +28,8 @@ pub fn rows(run: &Run) {
         };
         // A layout of its own, since other rows hold worker ids of the default one.
         let layout = flakegen::Layout::TSID;
-        let (mut handle, ids) = (ptr::null_mut(), Generator::builder().layout(layout).worker(1).build().unwrap());
+        let (mut handle, ids) =
+            (ptr::null_mut(), Generator::builder().layout(layout).worker(1).build().unwrap());
         assert_eq!(open(1, ptr::null(), &mut handle), 0);
         let from_c = burst(
             #[inline(always)]
