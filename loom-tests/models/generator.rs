@@ -95,12 +95,18 @@ fn a_fill_and_single_calls_share_a_tick_exactly() {
 #[test]
 fn an_id_taken_after_a_hand_off_is_larger() {
     check(|| {
-        let (next_tick, ids, _) = anchored(1);
+        let time = ManualClock::new(START, false);
+        let ids = manual().1.clock(Clock::manual(&time)).build().unwrap();
+        ids.try_next_id().unwrap();
         let handed = Arc::new(AtomicU64::new(0));
-        let (sender, clone) = (Arc::clone(&handed), Generator::clone(&ids));
+        let (sender, clone) = (Arc::clone(&handed), ids.clone());
         let send = move || {
-            next_tick();
-            sender.store(clone.try_next_id().unwrap().into(), Ordering::Release);
+            time.advance(TICK * 11 / 10);
+            time.0.count.fetch_add(1_100_000, Ordering::Release);
+            let id = clone.try_next_id().unwrap();
+            // The receiver's core has a counter that lags, and is still in the tick before.
+            time.0.count.fetch_sub(1_100_000, Ordering::Release);
+            sender.store(id.into(), Ordering::Release);
         };
         both(send, || {
             let received = handed.load(Ordering::Acquire);
