@@ -103,21 +103,33 @@ else:
     "wait",
     [
         'flakegen.Generator(store="file:./ids", pool=range(1), ttl=7200)',
-        "ids.next_ids(10_000_000)",
-        'flakegen.Segments("file:./ids", "n", max_step=1).next_ids(10_000_000)',
+        'flakegen.Generator(worker=0, layout="time=41,worker=21,sequence=1,epoch=0").next_ids(10_000_000)',
     ],
 )
 def test_a_wait_lets_go_of_the_gil_and_answers_ctrl_c(run: Run, wait: str) -> None:
+    # Python raises the interrupt anyway once a call returns, so each wait is one of an hour or more.
     source = f"""
 signal.signal(signal.SIGINT, signal.default_int_handler)
 threading.Timer(0.3, os.kill, [os.getpid(), signal.SIGINT]).start()
 try:
-    unfinished = True
-    unfinished = not {wait}
+    {wait}
 except KeyboardInterrupt:
-    print(unfinished)
+    print("interrupted")
 """
-    assert run(AT_IMPORT + source) == "True\n"
+    assert run(AT_IMPORT + source) == "interrupted\n"
+
+
+def test_a_signal_is_handled_while_a_counter_waits_for_its_store(run: Run) -> None:
+    # Only the handler frees the store, so the call fails unless that runs inside it.
+    source = """
+import fcntl
+lock = os.open("ids/n.counter.lock", os.O_RDWR)
+fcntl.flock(lock, fcntl.LOCK_EX)
+signal.signal(signal.SIGINT, lambda *_: os.close(lock))
+threading.Timer(0.3, os.kill, [os.getpid(), signal.SIGINT]).start()
+print(len(numbers.next_ids(100_000)))
+"""
+    assert run(AT_IMPORT + source) == "100000\n"
 
 
 def test_gunicorn_with_preload_never_repeats_and_releases(tmp_path: Path) -> None:
