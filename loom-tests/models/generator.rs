@@ -15,15 +15,18 @@ fn shared(used: usize) -> (ManualClock, Arc<Generator>, Vec<Id>) {
 }
 
 /// The same on a counter that runs, so that the anchor from the first ID names later ticks too.
-fn anchored(used: usize) -> (impl Fn() + Send + use<>, Arc<Generator>, Vec<Id>) {
+fn anchored(used: usize) -> (ManualClock, Arc<Generator>, Vec<Id>) {
     let time = ManualClock::new(START, false);
     let ids = Arc::new(manual().1.clock(Clock::manual(&time)).build().unwrap());
     let earlier = attempts(used, || ids.try_next_id());
-    let next_tick = move || {
-        time.advance(TICK * 11 / 10);
-        time.0.count.fetch_add(1_100_000, Ordering::Release);
-    };
-    (next_tick, ids, earlier)
+    (time, ids, earlier)
+}
+
+const COUNTS_TO_NEXT_TICK: u64 = 1_100_000;
+
+fn next_tick(time: &ManualClock) {
+    time.advance(TICK * 11 / 10);
+    time.0.count.fetch_add(COUNTS_TO_NEXT_TICK, Ordering::Release);
 }
 
 fn taker(ids: &Arc<Generator>, count: usize) -> impl FnOnce() -> Vec<Id> + use<> {
@@ -34,8 +37,8 @@ fn taker(ids: &Arc<Generator>, count: usize) -> impl FnOnce() -> Vec<Id> + use<>
 #[test]
 fn racing_threads_never_share_an_id() {
     check(|| {
-        let (next_tick, ids, _) = anchored(1);
-        next_tick();
+        let (time, ids, _) = anchored(1);
+        next_tick(&time);
         let (a, b) = both(taker(&ids, 2), taker(&ids, 2));
         assert_eq!(merged(&[a, b]).len(), 4);
     });
@@ -44,9 +47,9 @@ fn racing_threads_never_share_an_id() {
 #[test]
 fn a_tick_change_during_a_race_repeats_nothing() {
     check(|| {
-        let (next_tick, ids, earlier) = anchored(2);
+        let (time, ids, earlier) = anchored(2);
         let (a, b) = both(taker(&ids, 2), || {
-            next_tick();
+            next_tick(&time);
             taker(&ids, 1)()
         });
         assert_eq!(LAYOUT.decode(b[0]).unix_millis(), START + 1);
@@ -95,17 +98,14 @@ fn a_fill_and_single_calls_share_a_tick_exactly() {
 #[test]
 fn an_id_taken_after_a_hand_off_is_larger() {
     check(|| {
-        let time = ManualClock::new(START, false);
-        let ids = manual().1.clock(Clock::manual(&time)).build().unwrap();
-        ids.try_next_id().unwrap();
+        let (time, ids, _) = anchored(1);
         let handed = Arc::new(AtomicU64::new(0));
-        let (sender, clone) = (Arc::clone(&handed), ids.clone());
+        let (sender, clone) = (Arc::clone(&handed), Generator::clone(&ids));
         let send = move || {
-            time.advance(TICK * 11 / 10);
-            time.0.count.fetch_add(1_100_000, Ordering::Release);
+            next_tick(&time);
             let id = clone.try_next_id().unwrap();
             // The receiver's core has a counter that lags, and is still in the tick before.
-            time.0.count.fetch_sub(1_100_000, Ordering::Release);
+            time.0.count.fetch_sub(COUNTS_TO_NEXT_TICK, Ordering::Release);
             sender.store(id.into(), Ordering::Release);
         };
         both(send, || {
