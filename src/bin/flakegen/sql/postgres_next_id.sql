@@ -30,7 +30,7 @@ BEGIN
     EXECUTE format('GRANT USAGE ON SEQUENCE %s TO PUBLIC', word);
 
     EXECUTE replace($function$
-CREATE OR REPLACE FUNCTION flakegen_next_id_slowly() RETURNS bigint
+CREATE OR REPLACE FUNCTION flakegen_take_slowly() RETURNS bigint
 LANGUAGE plpgsql VOLATILE SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $body$
 DECLARE
     -- The tick is counted from the middle of the layout, since the sequence is signed.
@@ -69,8 +69,7 @@ BEGIN
         END IF;
         tick := (floor(date_part('epoch', clock_timestamp()) * 1000)::bigint - {epoch}) / {tick} - {half};
     END LOOP;
-    RETURN (((taken >> {count_bits}) + {half}) << {time_shift}) + {worker_bits}
-        + ((taken & {count_mask}) << {sequence_shift});
+    RETURN taken;
 END
 $body$
     $function$, 'WORD', quote_literal(word) || '::regclass');
@@ -81,13 +80,13 @@ CREATE OR REPLACE FUNCTION flakegen_next_id() RETURNS bigint LANGUAGE plpgsql VO
 DECLARE
     taken bigint := nextval(%L::regclass);
 BEGIN
-    IF taken & {count_mask} < {capacity} AND taken >> {count_bits} >= greatest({first_tick},
+    IF taken & {count_mask} >= {capacity} OR taken >> {count_bits} < greatest({first_tick},
         (floor(date_part('epoch', clock_timestamp()) * 1000)::bigint - {epoch}) / {tick} - {half})
     THEN
-        RETURN (((taken >> {count_bits}) + {half}) << {time_shift}) + {worker_bits}
-            + ((taken & {count_mask}) << {sequence_shift});
+        taken := %I.flakegen_take_slowly();
     END IF;
-    RETURN %I.flakegen_next_id_slowly();
+    RETURN (((taken >> {count_bits}) + {half}) << {time_shift}) + {worker_bits}
+        + ((taken & {count_mask}) << {sequence_shift});
 END
 $body$
     $function$, word, current_schema());
