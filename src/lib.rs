@@ -12,6 +12,7 @@
 //! | IDs that rise across all threads | [`Generator`] |
 //! | the most IDs a second from many threads | [`ShardedGenerator`] and [`Shard`] |
 //! | replicas that find their own worker ids | [`Lease`] on a [`Store`] |
+//! | all settings from `FLAKEGEN_*` variables | [`Settings`] |
 //! | small consecutive numbers | [`Segments`] |
 //! | another system's IDs, or an ID's time | [`Layout`] |
 //! | `OrderId` and `UserId` that cannot be mixed up | [`typed_id!`] |
@@ -62,6 +63,8 @@ mod id;
 mod layout;
 mod lease;
 mod segment;
+mod settings;
+mod status;
 mod store;
 mod sys;
 #[cfg(any(feature = "ulid", feature = "uuid"))]
@@ -88,6 +91,8 @@ pub use lease::{Lease, WorkerRecord};
 #[cfg(feature = "dated")]
 pub use segment::dated::{DatedNumber, DatedSegments, DatedSegmentsBuilder, Period};
 pub use segment::{CounterRecord, Segments, SegmentsBuilder, SegmentsStatus};
+pub use settings::{Form, Setting, Settings, Topic};
+pub use status::StatusValue;
 pub use store::Store;
 pub use sys::threads::on_thread_start;
 #[cfg(feature = "ulid")]
@@ -131,6 +136,8 @@ mod manual {
     #[cfg(feature = "dated")]
     #[doc = include_str!("../docs/segments.md")]
     mod segments {}
+    #[doc = include_str!("../docs/settings.md")]
+    mod settings {}
     #[doc = include_str!("../docs/walk-through.md")]
     mod walk_through {}
 }

@@ -12,7 +12,7 @@ use crate::error::Error;
 /// The state of a generator at one moment. Taking it does no I/O and uses up no ID.
 ///
 /// Its counts only rise, so a blip between two looks leaves a trace.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default)]
 pub struct Status {
     is_ready: bool,
     workers: Range<u64>,

@@ -150,10 +150,10 @@ pub const fn check_prefix(prefix: &str) {
     assert!(is_prefix(prefix), "{}", PREFIX_RULE);
 }
 
-pub(super) const PREFIX_RULE: &str =
+pub(crate) const PREFIX_RULE: &str =
     "a prefix has 1 to 32 of a-z, 0-9 and _, and starts with a letter";
 
-pub(super) const fn is_prefix(prefix: &str) -> bool {
+pub(crate) const fn is_prefix(prefix: &str) -> bool {
     let (mut rest, mut is_valid) = (prefix.as_bytes(), prefix.len() <= 32);
     is_valid &= matches!(rest, [b'a'..=b'z', ..]);
     while let [first, others @ ..] = rest {

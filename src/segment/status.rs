@@ -6,7 +6,7 @@ use crate::error::Error;
 use crate::sys::sync::lock;
 
 /// The state of a [`Segments`] handle at one moment. Taking it does no I/O and uses up no number.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default)]
 pub struct SegmentsStatus {
     is_ready: bool,
     buffered: u64,

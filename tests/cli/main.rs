@@ -4,6 +4,7 @@ mod dates;
 mod decode;
 mod forms;
 mod generate;
+mod settings;
 mod stores;
 
 use std::io::Write;

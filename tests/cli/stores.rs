@@ -68,7 +68,7 @@ fn segment_creates_lists_and_draws_without_a_gap() {
 fn a_new_series_beside_others_is_announced_or_refused() {
     let store = TempDir::new().unwrap();
     on(&store, "generate --namespace orders").ok();
-    on(&store, "generate --namespace ordres --no-create").fails(2, "does not exist");
+    on(&store, "generate --namespace ordres --create=false").fails(2, "does not exist");
     for line in ["generate --namespace ordres", "generate"] {
         let run = on(&store, line);
         assert!(
@@ -78,7 +78,7 @@ fn a_new_series_beside_others_is_announced_or_refused() {
         );
         on(&store, line).ok();
     }
-    let line = format!("generate --no-create --store file:{}", store.path().display());
+    let line = format!("generate --create=false --store file:{}", store.path().display());
     finish(command(&line).env("FLAKEGEN_NAMESPACE", "orders\r"), b"").ok();
     finish(command(&line).env("FLAKEGEN_NAMESPACE", "other"), b"")
         .fails(2, "\"other\" does not exist");

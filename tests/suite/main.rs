@@ -10,6 +10,7 @@ mod lease;
 mod own;
 mod segment;
 mod segment_faults;
+mod settings;
 mod sharded;
 #[path = "../support/checks.rs"]
 mod support;

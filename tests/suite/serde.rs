@@ -73,7 +73,8 @@ fn an_id_is_a_map_key() {
 fn a_status_is_a_flat_map() {
     let ids = crate::support::manual().1.build().unwrap();
     let expected = r#"{"is_ready":true,"workers":{"start":1,"end":2},"lease_remaining_millis":null,"clock_lead_millis":0,
-        "last_store_error":null,"renewals":0,"failed_renewals":0,"waits":0,"worker_changes":0,"damaged_records":0}"#;
+        "last_store_error":null,"renewals":0,"failed_renewals":0,"waits":0,"worker_changes":0,"damaged_records":0,
+        "is_server_unknown":false}"#;
     assert_eq!(
         serde_json::to_string(&ids.status()).unwrap(),
         expected.replace(char::is_whitespace, "")

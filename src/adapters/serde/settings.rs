@@ -1,10 +1,10 @@
 //! Settings from a config file, and statuses for a health check.
 
-use serde::ser::SerializeStruct;
+use serde::ser::SerializeMap;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 use super::parse;
-use crate::{Format, Layout, SegmentsStatus, Status};
+use crate::{Format, Layout, SegmentsStatus, Status, StatusValue};
 
 /// Its text form. A preset's name is read too.
 impl Serialize for Layout {
@@ -32,53 +32,39 @@ impl<'de> Deserialize<'de> for Format {
     }
 }
 
-/// A map of its accessors' names. Those of times end in `_millis`, `workers` has a `start` and an
-/// exclusive `end`, and an error is its message. `is_server_unknown` is there only if it is true.
-/// Later releases may add keys.
+/// A map of its [fields](Status::fields). The names of times end in `_millis`, `workers` has a `start`
+/// and an exclusive `end`, and an error is its message.
 impl Serialize for Status {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        let millis = |time: std::time::Duration| time.as_millis() as u64;
-        let mut fields =
-            serializer.serialize_struct("Status", 10 + usize::from(self.is_server_unknown()))?;
-        fields.serialize_field("is_ready", &self.is_ready())?;
-        fields.serialize_field("workers", &self.workers())?;
-        fields.serialize_field("lease_remaining_millis", &self.lease_remaining().map(millis))?;
-        fields.serialize_field("clock_lead_millis", &millis(self.clock_lead()))?;
-        fields.serialize_field(
-            "last_store_error",
-            &self.last_store_error().map(ToString::to_string),
-        )?;
-        fields.serialize_field("renewals", &self.renewals())?;
-        fields.serialize_field("failed_renewals", &self.failed_renewals())?;
-        fields.serialize_field("waits", &self.waits())?;
-        fields.serialize_field("worker_changes", &self.worker_changes())?;
-        fields.serialize_field("damaged_records", &self.damaged_records())?;
-        if self.is_server_unknown() {
-            fields.serialize_field("is_server_unknown", &true)?;
-        }
-        fields.end()
+        serialize_fields(self.fields(), serializer)
     }
 }
 
-/// A map of its accessors' names. An error is its message. `is_server_unknown` is there only if it is true.
-/// Later releases may add keys.
+/// A map of its [fields](SegmentsStatus::fields). An error is its message.
 impl Serialize for SegmentsStatus {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        let mut fields = serializer
-            .serialize_struct("SegmentsStatus", 7 + usize::from(self.is_server_unknown()))?;
-        fields.serialize_field("is_ready", &self.is_ready())?;
-        fields.serialize_field("buffered", &self.buffered())?;
-        fields.serialize_field("step", &self.step())?;
-        fields.serialize_field(
-            "last_store_error",
-            &self.last_store_error().map(ToString::to_string),
-        )?;
-        fields.serialize_field("waits", &self.waits())?;
-        fields.serialize_field("failed_loads", &self.failed_loads())?;
-        fields.serialize_field("server_changes", &self.server_changes())?;
-        if self.is_server_unknown() {
-            fields.serialize_field("is_server_unknown", &true)?;
-        }
-        fields.end()
+        serialize_fields(self.fields(), serializer)
     }
+}
+
+fn serialize_fields<S: Serializer>(
+    fields: Vec<(&str, StatusValue<'_>)>,
+    serializer: S,
+) -> Result<S::Ok, S::Error> {
+    let mut map = serializer.serialize_map(Some(fields.len()))?;
+    for (name, value) in fields {
+        match value {
+            StatusValue::Flag(flag) => map.serialize_entry(name, &flag),
+            StatusValue::Level(number) | StatusValue::Total(number) => {
+                map.serialize_entry(name, &number)
+            }
+            StatusValue::Time(time) => {
+                let millis = time.map(|time| time.as_millis() as u64);
+                map.serialize_entry(&format!("{name}_millis"), &millis)
+            }
+            StatusValue::Workers(workers) => map.serialize_entry(name, &workers),
+            StatusValue::Error(error) => map.serialize_entry(name, &error.map(ToString::to_string)),
+        }?;
+    }
+    map.end()
 }

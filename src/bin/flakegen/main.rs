@@ -9,6 +9,7 @@ mod convert;
 mod decode;
 mod failure;
 mod find;
+mod flags;
 mod form;
 mod generate;
 mod input;
@@ -29,9 +30,9 @@ mod workers;
 use std::io::Write;
 use std::process::ExitCode;
 
-use clap::{Args, CommandFactory, Parser, Subcommand};
+use clap::{CommandFactory, Parser, Subcommand};
 use clap_complete::Shell;
-use flakegen::Layout;
+use flags::LayoutArg;
 
 /// Generates and decodes time-ordered 64-bit Snowflake IDs.
 #[derive(Parser)]
@@ -73,13 +74,6 @@ enum Command {
     Uuid(uuid::Uuids),
     /// Print a completion script for a shell
     Completions { shell: Shell },
-}
-
-#[derive(Args)]
-struct LayoutArg {
-    /// A preset (see `flakegen layouts --all`), or a form like time=41,worker=10,sequence=12,epoch=2024-01-01
-    #[arg(long, default_value = "default")]
-    layout: Layout,
 }
 
 fn main() -> ExitCode {

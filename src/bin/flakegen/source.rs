@@ -5,75 +5,56 @@ use std::sync::mpsc;
 use std::time::Duration;
 
 use clap::Args;
-use flakegen::{ErrorKind, Generator, GeneratorBuilder, Lease, Store};
+use flakegen::{ErrorKind, Generator, GeneratorBuilder, Settings, Store};
 
-use crate::LayoutArg;
 use crate::failure::{Failure, warn};
+use crate::flags::{self, Given};
 use crate::human::date::Date;
-use crate::store::{self, StoreArg};
+use crate::store;
 use crate::when::now_millis;
 
-#[derive(Args)]
+const FLAGS: &[&str] =
+    &["store", "create", "layout", "namespace", "worker", "workers", "ttl", "pool", "scatter"];
+
+#[derive(Args, Clone)]
+#[command(args = flags::of(FLAGS))]
 pub struct SourceArgs {
     #[command(flatten)]
-    layout: LayoutArg,
-    /// A worker id that no other process is using
-    #[arg(long, conflicts_with = "workers")]
-    worker: Option<u64>,
-    /// A run of such worker ids, B exclusive
-    #[arg(long, value_name = "A..B", value_parser = parse_run)]
-    workers: Option<Range<u64>>,
-    #[command(flatten)]
-    pub store: StoreArg,
-    /// The namespace to lease a worker id in [default: FLAKEGEN_NAMESPACE, or "default"]
-    #[arg(long, conflicts_with_all = ["worker", "workers"])]
-    namespace: Option<String>,
-    /// Fail if the namespace does not exist, instead of starting a new series of IDs
-    #[arg(long, conflicts_with_all = ["worker", "workers"])]
-    no_create: bool,
-    /// The worker ids to lease from, B exclusive [default: all]
-    #[arg(long, value_name = "A..B", value_parser = parse_run, conflicts_with_all = ["worker", "workers"])]
-    pool: Option<Range<u64>>,
-    /// Lease a free worker id at random, instead of the lowest
-    #[arg(long, conflicts_with_all = ["worker", "workers"])]
-    scatter: bool,
-    /// How far ahead the lease reserves [default: 10s]
-    #[arg(long, value_parser = parse_duration, conflicts_with_all = ["worker", "workers"])]
-    ttl: Option<Duration>,
+    given: Given,
 }
 
 impl SourceArgs {
+    /// The variables, with all of the subcommand's flags from the table laid over them.
+    pub fn settings(&self) -> &Settings {
+        &self.given
+    }
+
     /// Also gives the store, if the worker ids are leased.
     pub fn build(&self) -> Result<(Generator, Option<Store>), Failure> {
-        let layout = self.layout.layout;
-        let builder = Generator::builder().layout(layout);
-        let fixed = self.worker.map(|worker| worker..worker.saturating_add(1));
+        let (settings, layout) = (self.settings(), self.settings().layout());
         let wrong = |why: &str| Err(Failure::WrongCall(why.to_owned()));
-        match fixed.or(self.workers.clone()) {
-            Some(_) if self.store.url.is_some() => {
+        match settings.fixed_workers()? {
+            Some(_) if settings.is_argument("store") => {
                 wrong("--store leases a worker id, so it cannot go with a fixed one")
             }
-            Some(workers) => {
+            Some(_) => {
                 let tick = layout.tick().as_millis() as u64;
                 let left = tick - now_millis().saturating_sub(layout.epoch_millis()) % tick;
                 let what = "the next tick, since an earlier run may have used this one";
                 announce_wait(what, Duration::from_millis(left));
-                Ok((builder.workers(workers).build()?, None))
+                Ok((settings.generator_builder(None)?.build()?, None))
             }
-            None if self.store.is_given() => {
-                let store = self.store.open(true)?;
-                Ok((self.lease(builder, &store)?, Some(store)))
+            None if settings.text("store").is_some() => {
+                let store = store::open(settings, true)?;
+                Ok((self.lease(settings.generator_builder(Some(&store))?, &store)?, Some(store)))
             }
             None => wrong("no worker id: give --worker, --workers or --store"),
         }
     }
 
     fn lease(&self, builder: GeneratorBuilder, store: &Store) -> Result<Generator, Failure> {
-        let namespace = store::namespace(self.namespace.clone());
+        let (namespace, lease) = (self.given.namespace().to_owned(), self.given.lease(store));
         let others = others_beside_new(store, &namespace);
-        let lease = Lease::new(store, &namespace).create(!self.no_create).scatter(self.scatter);
-        let lease = self.pool.clone().into_iter().fold(lease, Lease::pool);
-        let lease = self.ttl.into_iter().fold(lease, Lease::ttl);
         // The first try does not wait, so that the second can say what it waits for.
         let generator = match builder.clone().lease(lease.clone().max_wait(Duration::ZERO)).build()
         {
@@ -91,7 +72,7 @@ impl SourceArgs {
         if let Some(others) = others {
             warn(format!(
                 "started a new series of IDs in the namespace {namespace:?}, which can repeat those of the \
-                 existing {others}; --no-create refuses instead"
+                 existing {others}; --create=false refuses instead"
             ));
         }
         if let count @ 1.. = generator.status().damaged_records() {

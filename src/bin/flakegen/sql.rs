@@ -45,7 +45,7 @@ impl Sql {
         let worker_shift = layout.compose(epoch, 1, 0).map_or(0, |id| id.get().trailing_zeros());
         let wrong = |why: &str| Err(Failure::WrongCall(why.to_owned()));
         let script = match (self.dialect, self.worker) {
-            (_, None) if self.store.url.is_some() => {
+            (_, None) if self.store.settings.is_argument("store") => {
                 return wrong("--store reserves the id that --worker gives");
             }
             (Dialect::Mysql, Some(_)) => return wrong("flakegen_next_id() is for postgres only"),

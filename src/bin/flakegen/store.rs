@@ -1,48 +1,43 @@
 //! The `--store` option.
 
 use clap::Args;
-use flakegen::Store;
+use flakegen::{Settings, Store};
 
 use crate::failure::{Failure, warn};
+use crate::flags::{self, Given};
 use crate::human::pasted;
 
-const VARIABLE: &str = "FLAKEGEN_STORE";
-
+/// `--store`, before or after the name of a subcommand's action.
 #[derive(Args)]
+#[command(args = flags::of(&["store"]).into_iter().map(|flag| flag.global(true)))]
 pub struct StoreArg {
-    /// file:DIR, postgres://, mysql://, redis://, zk:// or etcd://; to keep a password out of `ps`, set
-    /// FLAKEGEN_STORE instead
-    // Not clap's `env`: a variable that is merely set must not conflict with `--worker`.
-    #[arg(long = "store", value_name = "URL", global = true)]
-    pub url: Option<String>,
+    #[command(flatten)]
+    pub settings: Given,
 }
 
 impl StoreArg {
-    pub fn resolve(&self) -> Option<String> {
-        self.url.clone().or_else(|| std::env::var(VARIABLE).ok().filter(|url| !url.is_empty()))
-    }
-
     pub fn is_given(&self) -> bool {
-        self.resolve().is_some()
+        self.settings.text("store").is_some()
     }
 
-    /// Unless it `may_create`, a folder that is missing is a slip.
     pub fn open(&self, may_create: bool) -> Result<Store, Failure> {
-        let missing = || Failure::WrongCall(format!("no store: give --store or set {VARIABLE}"));
-        let url = self.resolve().ok_or_else(missing)?;
-        let store = if may_create { Store::open(&url) } else { Store::open_existing(&url) }?;
-        store.warnings().into_iter().for_each(warn);
-        Ok(store)
+        open(&self.settings, may_create)
     }
+}
+
+/// Unless it `may_create`, a folder that is missing is a slip.
+pub fn open(settings: &Settings, may_create: bool) -> Result<Store, Failure> {
+    let missing = || Failure::WrongCall("no store: give --store or set FLAKEGEN_STORE".to_owned());
+    let url = settings.text("store").ok_or_else(missing)?;
+    let store = if may_create { Store::open(url) } else { Store::open_existing(url) }?;
+    store.warnings().into_iter().for_each(warn);
+    Ok(store)
 }
 
 /// The namespace that the option, the environment or the default gives.
 pub fn namespace(option: Option<String>) -> String {
-    let variable =
-        || std::env::var("FLAKEGEN_NAMESPACE").ok().map(|name| pasted::trim(&name).to_owned());
-    option
-        .or_else(|| variable().filter(|name| !name.is_empty()))
-        .unwrap_or_else(|| "default".to_owned())
+    // A bad variable has been refused while the flags were read.
+    option.unwrap_or_else(|| Settings::from_env().unwrap_or_default().namespace().to_owned())
 }
 
 /// Any other place would show the URL in a message, or store it as a name.
@@ -61,7 +56,7 @@ pub fn refuse_misplaced_url() -> Result<(), Failure> {
     match arguments.windows(2).position(is_misplaced) {
         None => Ok(()),
         Some(index) => Err(Failure::WrongCall(format!(
-            "argument {} holds a password; give a store's URL with --store, or in {VARIABLE}",
+            "argument {} holds a password; give a store's URL with --store, or in FLAKEGEN_STORE",
             index + 1
         ))),
     }

@@ -65,7 +65,7 @@ impl Serve {
             return Err(Failure::WrongCall("--max-idle is at least 100ms".to_owned()));
         }
         let (ids, store) = self.source.build()?;
-        let counters = store.zip(self.source.store.resolve());
+        let counters = store.zip(self.source.settings().text("store").map(str::to_owned));
         let counters =
             counters.map(|(store, url)| Counters::new(store, url, self.skip_after_failover));
         let app = Arc::new(App { ids: ids.clone(), counters, token, zone: self.zone.get() });

@@ -1,0 +1,155 @@
+//! From settings to a store, a generator or a counter. What is not given keeps its builder's default.
+
+use std::ops::Range;
+use std::time::Duration;
+
+use super::table::Value;
+use super::{Settings, Topic};
+use crate::error::{Error, Result};
+use crate::layout::{self, Layout};
+use crate::{Generator, GeneratorBuilder, Lease, Segments, SegmentsBuilder, Store};
+
+impl Settings {
+    /// Builds a generator: on the fixed `worker` or `workers` if there are any, or else on a lease from `store`.
+    ///
+    /// # Errors
+    ///
+    /// As for [`generator_builder`](Self::generator_builder), [`Store::open`] and [`GeneratorBuilder::build`].
+    pub fn generator(&self) -> Result<Generator> {
+        let store = self.text("store").map(|_| self.store()).transpose()?;
+        self.generator_builder(store.as_ref())?.build()
+    }
+
+    /// The builder behind [`generator`](Self::generator), for a store that is open already, or to set what
+    /// only Rust has. This does no I/O.
+    ///
+    /// # Errors
+    ///
+    /// [`InvalidConfig`](crate::ErrorKind::InvalidConfig) if there is neither a fixed worker id nor a store,
+    /// or if arguments contradict each other.
+    pub fn generator_builder(&self, store: Option<&Store>) -> Result<GeneratorBuilder> {
+        let mut builder = Generator::builder().layout(self.layout());
+        if let Some(limit) = self.time("max_wait") {
+            builder = builder.max_wait(limit);
+        }
+        match (self.fixed_workers()?, store) {
+            (Some(workers), _) => Ok(builder.workers(workers)),
+            (None, Some(store)) => Ok(builder.lease(self.lease(store))),
+            (None, None) => Err(Error::config(
+                "no worker id: give a store or a worker, or set FLAKEGEN_STORE or FLAKEGEN_WORKER",
+            )),
+        }
+    }
+
+    /// The worker ids that `worker` or `workers` fixes, or `None` if they are to be leased.
+    ///
+    /// # Errors
+    ///
+    /// [`InvalidConfig`](crate::ErrorKind::InvalidConfig) if both are given, they do not fit the layout, or
+    /// an argument is about a lease.
+    pub fn fixed_workers(&self) -> Result<Option<Range<u64>>> {
+        let workers = match (self.number("worker"), self.workers("workers")) {
+            (None, None) => return Ok(None),
+            (Some(worker), None) => layout::only(worker),
+            (None, Some(workers)) => workers,
+            (Some(_), Some(_)) => return Err(Error::config("worker cannot be used with workers")),
+        };
+        let topics = [Topic::General, Topic::Generator, Topic::Counter, Topic::Form];
+        self.allow_only(&topics, "a fixed worker id, which has no lease")?;
+        self.layout().count_workers(&workers)?;
+        Ok(Some(workers))
+    }
+
+    /// The lease that these settings ask of `store`.
+    pub fn lease(&self, store: &Store) -> Lease {
+        let mut lease = Lease::new(store, self.namespace());
+        if let Some(create) = self.switch("create") {
+            lease = lease.create(create);
+        }
+        if let Some(ttl) = self.time("ttl") {
+            lease = lease.ttl(ttl);
+        }
+        if let Some(pool) = self.workers("pool") {
+            lease = lease.pool(pool);
+        }
+        if let Some(scatter) = self.switch("scatter") {
+            lease = lease.scatter(scatter);
+        }
+        lease
+    }
+
+    /// Starts a handle on the counter `name` in `store`, with the settings of counters.
+    pub fn segments(&self, store: &Store, name: &str) -> SegmentsBuilder {
+        let mut builder = Segments::builder(store, name).create(self.creates());
+        for (name, set) in [
+            ("start", SegmentsBuilder::start as fn(_, _) -> _),
+            ("step", SegmentsBuilder::step),
+            ("max_step", SegmentsBuilder::max_step),
+            ("stride", SegmentsBuilder::stride),
+            ("offset", SegmentsBuilder::offset),
+            ("skip_after_failover", SegmentsBuilder::skip_after_failover),
+        ] {
+            if let Some(number) = self.number(name) {
+                builder = set(builder, number);
+            }
+        }
+        builder.max_wait(self.max_wait())
+    }
+
+    /// Connects to `store`.
+    ///
+    /// # Errors
+    ///
+    /// As for [`Store::open`], and `InvalidConfig` if none is given.
+    pub fn store(&self) -> Result<Store> {
+        Store::open(self.url()?)
+    }
+
+    /// The URL that `store` was given. It may hold a password.
+    ///
+    /// # Errors
+    ///
+    /// [`InvalidConfig`](crate::ErrorKind::InvalidConfig) if there is none.
+    pub fn url(&self) -> Result<&str> {
+        self.text("store").ok_or_else(|| Error::config("no store: give one, or set FLAKEGEN_STORE"))
+    }
+
+    /// The setting `layout`, or its default.
+    pub fn layout(&self) -> Layout {
+        match self.value("layout") {
+            Some(Value::Layout(layout)) => *layout,
+            _ => Layout::DEFAULT,
+        }
+    }
+
+    /// The setting `namespace`, or its default.
+    pub fn namespace(&self) -> &str {
+        self.text("namespace").unwrap_or("default")
+    }
+
+    /// The setting `create`, or its default.
+    pub fn creates(&self) -> bool {
+        self.switch("create").unwrap_or(false)
+    }
+
+    /// The setting `max_wait`, or its default.
+    pub fn max_wait(&self) -> Duration {
+        self.time("max_wait").unwrap_or(Duration::from_secs(5))
+    }
+
+    fn switch(&self, name: &str) -> Option<bool> {
+        if let Value::Switch(is_on) = self.value(name)? { Some(*is_on) } else { None }
+    }
+
+    fn number(&self, name: &str) -> Option<u64> {
+        if let Value::Number(number) = self.value(name)? { Some(*number) } else { None }
+    }
+
+    fn workers(&self, name: &str) -> Option<Range<u64>> {
+        if let Value::Workers(workers) = self.value(name)? { Some(workers.clone()) } else { None }
+    }
+
+    fn time(&self, name: &str) -> Option<Duration> {
+        if let Value::Time(time) = self.value(name)? { Some(*time) } else { None }
+    }
+}
