@@ -7,6 +7,7 @@ use super::protocol::check_clock;
 use super::records::Namespace;
 use crate::clock::RunningClock;
 use crate::error::{Error, ErrorKind, Quoted, Result};
+use crate::event::WaitNotice;
 use crate::human::date::Date;
 use crate::store::backend::Backend;
 use crate::store::{self, Client};
@@ -70,11 +71,10 @@ impl LeafNode {
         let record = namespace.workers(store, worker..worker + 1)?.sound.remove(&worker);
         let is_ours =
             record.is_some_and(|record| record.holder.is_none() && record.ceiling == timestamp);
-        clock.sleep_until(timestamp.saturating_add(if is_ours {
-            0
-        } else {
-            LEAF_HEARTBEAT_MILLIS
-        }));
+        let start = timestamp.saturating_add(if is_ours { 0 } else { LEAF_HEARTBEAT_MILLIS });
+        let cause = "Java Leaf may have used this worker id until then";
+        WaitNotice::new().waiting(&cause, Duration::from_micros(now.micros_until(start)));
+        clock.sleep_until(start);
         Ok(worker)
     }
 }

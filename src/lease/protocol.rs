@@ -264,7 +264,6 @@ impl Holder {
         self.held.as_ref().map(|held| held.block.clone())
     }
 
-    #[cfg(feature = "tracing")]
     pub(super) fn written_millis(&self) -> u64 {
         self.held.as_ref().map_or(0, |held| held.written_millis)
     }

@@ -10,6 +10,7 @@ use super::choice::CLOCK_TOLERANCE_MILLIS;
 use super::protocol::Time;
 use super::records::{Header, Namespace, Record, ServerRecord};
 use crate::error::Result;
+use crate::event::event;
 use crate::store::backend::{Backend, Server};
 use crate::store::record::{self, HISTORY_SLOT};
 use crate::store::server::History;
@@ -132,10 +133,8 @@ impl Quarantine {
         if !look.write(namespace, store)? {
             return Ok(false);
         }
-        #[cfg(feature = "tracing")]
         if new.end() > now && new.end() > self.end() {
-            let namespace = &namespace.name;
-            tracing::warn!(namespace, "the store may have lost writes; a quarantine begins");
+            event!(WARN, "the store may have lost writes; a quarantine of {namespace} begins");
         }
         (self.seen, self.lost_write) = (new, None);
         Ok(true)

@@ -11,6 +11,7 @@ use super::protocol::{Holder, Outcome, check_clock};
 use super::records::NEVER;
 use crate::clock::{Reading, RunningClock};
 use crate::error::{Error, ErrorKind, Result};
+use crate::event::{WaitNotice, event};
 use crate::generator::fixed;
 use crate::generator::line::{Line, Words};
 use crate::human::date::Date;
@@ -67,8 +68,7 @@ impl Renewer {
     ) -> Result<()> {
         let (mut waited, mut backoff) = (Duration::ZERO, Backoff::up_to(Backoff::LONGEST));
         let mut limit = max_wait;
-        #[cfg(feature = "tracing")]
-        let mut announced = None;
+        let mut notice = WaitNotice::new();
         loop {
             let started = Instant::now();
             let (cause, needed, pause) = match self.extend(true) {
@@ -90,12 +90,9 @@ impl Renewer {
             if waited.saturating_add(needed) > limit || is_cancelled() {
                 return Err(cause);
             }
-            #[cfg(feature = "tracing")]
-            if announced.replace(cause.kind()) != Some(cause.kind()) {
-                let wait = if cause.is_transient() { limit - waited } else { needed };
-                let until =
-                    Date(self.served.clock.now().millis().saturating_add(wait.as_millis() as u64));
-                tracing::warn!(namespace = self.holder.namespace.name, %cause, %until, "build is waiting");
+            match cause.is_transient() {
+                true => notice.retrying(&cause, limit - waited),
+                false => notice.waiting(&cause, needed),
             }
             self.served.clock.sleep(pause);
             waited += pause;
@@ -139,9 +136,8 @@ impl Renewer {
             self.store.set_timeout(timeout);
             let outcome =
                 self.extend(false).and_then(|wait| wait.map_or(Ok(()), |wait| Err(wait.cause)));
-            #[cfg(feature = "tracing")]
-            if let Err(error) = &outcome {
-                tracing::warn!(namespace = self.holder.namespace.name, %error, "cannot renew the lease");
+            if let (Err(error), namespace) = (&outcome, &self.holder.namespace) {
+                event!(WARN, "cannot renew the lease in {namespace}: {error}");
             }
             backoff.record(&outcome);
             failures = if outcome.is_ok() { 0 } else { failures.saturating_add(1) };
@@ -180,8 +176,8 @@ impl Renewer {
             }
             let step = self.holder.extend(&mut self.store, &time_from(&self.served.clock, now));
             self.report_findings();
-            #[cfg(feature = "tracing")]
-            tracing::debug!(namespace = self.holder.namespace.name, ?step, "lease step");
+            let namespace = &self.holder.namespace.name;
+            event!(DEBUG, "lease step: {step:?}", namespace);
             match step? {
                 Outcome::Conflict => {}
                 Outcome::Rival(worker) => self.stop_for_rival(worker, now),
@@ -265,8 +261,7 @@ impl Renewer {
             self.holder.namespace,
             Date(now.millis())
         );
-        #[cfg(feature = "tracing")]
-        tracing::error!(namespace = self.holder.namespace.name, worker, "{message}");
+        event!(ERROR, "{message}");
         self.signals.record_rival(Error::new(ErrorKind::WorkerInUse, message), now.millis());
     }
 
@@ -284,46 +279,33 @@ impl Renewer {
             touched = node.touch(&self.store, layout.tick_start(first_unused_tick)).map(drop);
         }
         let outcome = self.holder.release(&mut self.store, first_unused_tick).and(touched);
-        #[cfg(feature = "tracing")]
-        match (&outcome, &self.holder.namespace.name, &self.holder.name) {
-            (Ok(()), namespace, holder) => tracing::info!(namespace, holder, "released the lease"),
-            (Err(error), namespace, holder) => {
-                tracing::warn!(namespace, holder, %error, "left the lease to expire")
-            }
+        let (namespace, holder) = (&self.holder.namespace.name, &self.holder.name);
+        match &outcome {
+            Ok(()) => event!(INFO, "released the lease", namespace, holder),
+            Err(error) => event!(WARN, "left the lease to expire: {error}", namespace, holder),
         }
         outcome
     }
 
     /// With these events, an ID's worker id and time lead to the process that issued it.
     fn report_workers(&self) {
-        #[cfg(feature = "tracing")]
-        {
-            let (first_worker, ticks) = self.holder.permit.get();
-            let layout = &self.served.layout;
-            tracing::info!(
-                namespace = self.holder.namespace.name,
-                first_worker,
-                count = self.holder.blocks.count,
-                from_millis = layout
-                    .tick_start(ticks.start.max(layout.tick_at(self.holder.written_millis()))),
-                holder = self.holder.name,
-                "acquired a lease"
-            );
-        }
+        let (first_worker, ticks) = self.holder.permit.get();
+        let (layout, count) = (&self.served.layout, self.holder.blocks.count);
+        let from_millis =
+            layout.tick_start(ticks.start.max(layout.tick_at(self.holder.written_millis())));
+        let (namespace, holder) = (&self.holder.namespace.name, &self.holder.name);
+        event!(INFO, "acquired a lease", namespace, first_worker, count, from_millis, holder);
     }
 
     fn report_findings(&self) {
-        let damage = &self.holder.damage;
+        let (count, mut before) = (self.holder.damage.len() as u64, 0);
         self.signals.update(|report| {
-            #[cfg(feature = "tracing")]
-            if let Some(error) =
-                damage.first().filter(|_| report.damaged_records != damage.len() as u64)
-            {
-                tracing::warn!(%error, count = damage.len(), "damaged records count as taken");
-            }
-            report.damaged_records = damage.len() as u64;
+            before = std::mem::replace(&mut report.damaged_records, count);
             report.is_server_unknown = self.holder.is_server_unknown;
         });
+        if let Some(error) = self.holder.damage.first().filter(|_| count != before) {
+            event!(WARN, "{count} damaged records count as taken, such as {error}");
+        }
     }
 
     fn busy(&self, until: u64) -> Wait {

@@ -1,12 +1,17 @@
-//! Which server a store lives on, so that a fail-over shows.
+//! Is this the store that was last written? Leases and counters both record the identity of the
+//! store that they write to, and ask [`Server::loss_since`] whether it is still the same.
 
+use std::fmt;
 use std::time::Duration;
 
 use super::backend::Backend;
 use super::record;
 use crate::error::Result;
 
-const MAX_ID: usize = 256;
+/// A longer part is cut, and ends in a checksum of the whole.
+const MAX_PART: usize = 256;
+/// Stands in a record for a part that is not known.
+pub(crate) const UNKNOWN: &str = "-";
 
 /// Which server a store lives on, from [`Backend::server`].
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -18,19 +23,42 @@ pub struct Server {
     pub(crate) started_empty: Option<Duration>,
 }
 
-/// A change of either part shows a fail-over.
+/// What changes when a store may have lost writes. A part is `None` if the store has no such thing,
+/// or hides it from this client.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub(crate) struct Identity {
-    /// What every release computes alike, or a rollout would look like a fail-over.
+    /// The server that takes the writes. Clients of every format must compute it alike.
     pub id: Option<String>,
-    /// What also differs after a fail-over and back, where `id` does not or is hidden. It is empty
-    /// if the server recalls no promotion, and to become so is no change.
+    /// What differs after a fail-over and back, where `id` does not or is hidden. It is empty if the
+    /// server recalls no promotion, and to become empty is no change.
     pub history: Option<String>,
+    /// The table or file that holds the records, which a restore or a copy makes anew.
+    pub data: Option<String>,
+    /// When the server started, if it acknowledges writes that are not on disk yet.
+    pub start: Option<String>,
+}
+
+/// Why a store may lack writes that it has acknowledged. It displays as what follows "the store".
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Loss {
+    FailOver,
+    Restore,
+    Restart,
+}
+
+impl fmt::Display for Loss {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::FailOver => "has failed over or was replaced",
+            Self::Restore => "was restored or copied",
+            Self::Restart => "has restarted, and does not put each write on disk",
+        })
+    }
 }
 
 impl Server {
-    /// `id` must be new after each fail-over, even one back to an earlier server. It should outlast a
-    /// restart, and must be the same for every client.
+    /// `id` must be new after each fail-over, even one back to an earlier server, and if you can tell,
+    /// after a restore. It should outlast a restart, and must be the same for every client.
     pub fn new(id: &str) -> Self {
         Self::of(Some(id), None)
     }
@@ -56,32 +84,78 @@ impl Server {
     }
 
     pub(crate) fn of(id: Option<&str>, history: Option<&str>) -> Self {
-        let identity = Identity { id: id.map(field), history: history.map(field) };
+        let identity =
+            Identity { id: id.map(part), history: history.map(part), ..Identity::default() };
         Self { identity, restarted: None, started_empty: None }
     }
 
+    /// Adds [`Identity::data`] and [`Identity::start`].
+    pub(crate) fn with_data(mut self, data: Option<&str>, start: Option<&str>) -> Self {
+        (self.identity.data, self.identity.start) = (data.map(part), start.map(part));
+        self
+    }
+
+    /// Whether a fail-over would not show.
     pub(crate) fn is_unknown(&self) -> bool {
-        self.identity == Identity::default()
+        self.identity.id.is_none() && self.identity.history.is_none()
+    }
+
+    /// `None` if this is the store that had the identity `recorded`, as far as both know.
+    pub(crate) fn loss_since(&self, recorded: &Identity) -> Option<Loss> {
+        let now = &self.identity;
+        let differ = |a: &Option<String>, b: &Option<String>| a.is_some() && b.is_some() && a != b;
+        if differ(&now.data, &recorded.data) {
+            Some(Loss::Restore)
+        } else if differ(&now.history, &recorded.history) && now.history.as_deref() != Some("") {
+            Some(Loss::FailOver)
+        } else if differ(&now.id, &recorded.id) {
+            Some(if self.restarted.is_some() { Loss::Restart } else { Loss::FailOver })
+        } else {
+            differ(&now.start, &recorded.start).then_some(Loss::Restart)
+        }
     }
 }
 
-/// In a record, a space ends a field, `-` stands for no server, and room is limited.
-fn field(text: &str) -> String {
+/// Makes `text` fit a field of a record, in which a space ends a field and room is limited.
+fn part(text: &str) -> String {
     let text = match text {
-        "-" => r"\-".to_owned(),
+        UNKNOWN => r"\-".to_owned(),
         _ => text.escape_default().to_string().replace(' ', r"\s"),
     };
     match text.len() {
-        ..=MAX_ID => text,
-        _ => format!("{}~{}", &text[..MAX_ID], record::checksum(&text)),
+        ..=MAX_PART => text,
+        _ => format!("{}~{}", &text[..MAX_PART], record::checksum(&text)),
     }
 }
 
+#[allow(dead_code)]
 impl Identity {
+    /// What to record: these parts, and those of `recorded` that this client cannot see.
+    pub(crate) fn or(&self, recorded: &Self) -> Self {
+        let (now, recorded) = (self.clone(), recorded.clone());
+        Self {
+            id: now.id.or(recorded.id),
+            history: now.history.or(recorded.history),
+            data: now.data.or(recorded.data),
+            start: now.start.or(recorded.start),
+        }
+    }
+
+    pub(crate) fn encode(&self) -> Vec<u8> {
+        let [id, history, data, start] = [&self.id, &self.history, &self.data, &self.start]
+            .map(|part| part.as_deref().unwrap_or(UNKNOWN));
+        record::seal(&[("server", &id), ("history", &history), ("data", &data), ("start", &start)])
+    }
+
+    pub(crate) fn decode(bytes: &[u8]) -> Result<Self> {
+        let [id, history, data, start] =
+            record::open(bytes, ["server", "history", "data", "start"])?
+                .map(|part| (part != UNKNOWN).then(|| part.to_owned()));
+        Ok(Self { id, history, data, start })
+    }
+
     pub(crate) fn has_replaced(&self, earlier: &Self) -> bool {
-        let differ = |a: &Option<String>, b: &Option<String>| a.is_some() && b.is_some() && a != b;
-        differ(&self.id, &earlier.id)
-            || (differ(&self.history, &earlier.history) && self.history.as_deref() != Some(""))
+        Server { identity: self.clone(), ..Server::unknown() }.loss_since(earlier).is_some()
     }
 }
 

@@ -8,6 +8,7 @@ use std::time::{Duration, Instant};
 
 use super::connection::{Connection, Target};
 use crate::error::{Error, Fault, Result};
+use crate::event::event;
 use crate::sys::backoff::Backoff;
 use crate::sys::sync::lock;
 
@@ -46,9 +47,8 @@ impl Hosts {
         self.connections.fetch_add(1, Relaxed);
         let warnings = [self.target.warnings.clone(), connection.warnings()].concat();
         let mut known = lock(&self.warnings);
-        #[cfg(feature = "tracing")]
         for warning in warnings.iter().filter(|warning| !known.contains(warning)) {
-            tracing::warn!(store = self.target.name, "{warning}");
+            event!(WARN, "{warning}");
         }
         *known = warnings;
         Ok(connection)
@@ -152,8 +152,7 @@ impl Session {
         if let Err(error) = &outcome
             && matches!(error.fault(), Some(Fault::Unreachable | Fault::Refused))
         {
-            #[cfg(feature = "tracing")]
-            tracing::debug!(store = self.hosts.target.name, %error, "dropping the connection");
+            event!(DEBUG, "dropping the connection: {error}");
             // A late reply must not be read as the answer to the next request.
             self.connection = None;
             if error.fault() == Some(Fault::Unreachable) {

@@ -4,6 +4,7 @@ use std::hash::{BuildHasher, RandomState};
 use std::time::{Duration, Instant};
 
 use crate::error::Result;
+use crate::event::WaitNotice;
 
 /// Delays that double up to a cap. Each is cut by up to half at random, so that a crowd spreads out.
 pub(crate) struct Backoff {
@@ -49,11 +50,11 @@ impl Backoff {
 /// Repeats `attempt` for up to `limit`, as long as it fails in a way that may pass.
 pub(crate) fn retry<T>(limit: Duration, mut attempt: impl FnMut() -> Result<T>) -> Result<T> {
     let (started, mut backoff) = (Instant::now(), Backoff::up_to(Backoff::LONGEST));
+    let mut notice = WaitNotice::new();
     loop {
         match attempt() {
             Err(error) if error.is_transient() && started.elapsed() + backoff.fail() <= limit => {
-                #[cfg(feature = "tracing")]
-                tracing::warn!(%error, left = ?limit.saturating_sub(started.elapsed()), "waiting for the store");
+                notice.retrying(&error, limit.saturating_sub(started.elapsed()));
                 std::thread::sleep(backoff.left());
             }
             outcome => return outcome,

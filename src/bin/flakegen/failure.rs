@@ -4,7 +4,7 @@ use std::fmt::Display;
 use std::io::{self, Write};
 use std::process::ExitCode;
 
-use flakegen::ErrorKind;
+use flakegen::{ErrorKind, Event, Level};
 
 pub type Outcome = Result<(), Failure>;
 
@@ -37,6 +37,16 @@ pub fn complain(message: impl Display) {
 
 pub fn warn(message: impl Display) {
     io::stderr().write_all(format!("warning: {message}\n").as_bytes()).ok();
+}
+
+/// Shows the library's warnings from now on, such as what a long wait is for.
+pub fn show_warnings() {
+    let show = |event: &Event<'_>| match event.level() {
+        Level::Error => complain(event),
+        Level::Warn => warn(event),
+        Level::Info | Level::Debug => {}
+    };
+    flakegen::on_event(show).ok();
 }
 
 impl From<flakegen::Error> for Failure {

@@ -80,6 +80,7 @@ fn main() -> ExitCode {
     if let Err(failure) = store::refuse_misplaced_url() {
         return failure.report();
     }
+    failure::show_warnings();
     let outcome = match Cli::parse().command {
         Command::Generate(generate) => generate.run(),
         Command::Decode(decode) => decode.run(),

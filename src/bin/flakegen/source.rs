@@ -5,7 +5,7 @@ use std::sync::mpsc;
 use std::time::Duration;
 
 use clap::Args;
-use flakegen::{ErrorKind, Generator, GeneratorBuilder, Settings, Store};
+use flakegen::{Generator, GeneratorBuilder, Settings, Store};
 
 use crate::failure::{Failure, warn};
 use crate::flags::{self, Given};
@@ -55,28 +55,12 @@ impl SourceArgs {
     fn lease(&self, builder: GeneratorBuilder, store: &Store) -> Result<Generator, Failure> {
         let (namespace, lease) = (self.given.namespace().to_owned(), self.given.lease(store));
         let others = others_beside_new(store, &namespace);
-        // The first try does not wait, so that the second can say what it waits for.
-        let generator = match builder.clone().lease(lease.clone().max_wait(Duration::ZERO)).build()
-        {
-            Err(error) if matches!(error.kind(), ErrorKind::WorkerInUse | ErrorKind::Store) => {
-                if let Ok(Some(end)) = store.quarantine_end_millis(&namespace) {
-                    let what = format!(
-                        "the quarantine of {namespace:?}, whose store may have lost writes"
-                    );
-                    announce_wait(&what, Duration::from_millis(end.saturating_sub(now_millis())));
-                }
-                builder.lease(lease).build()
-            }
-            outcome => outcome,
-        }?;
+        let generator = builder.lease(lease).build()?;
         if let Some(others) = others {
             warn(format!(
                 "started a new series of IDs in the namespace {namespace:?}, which can repeat those of the \
                  existing {others}; --create=false refuses instead"
             ));
-        }
-        if let count @ 1.. = generator.status().damaged_records() {
-            warn(format!("{count} damaged records count as taken; `flakegen workers` lists them"));
         }
         Ok(generator)
     }

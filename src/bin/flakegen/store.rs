@@ -3,7 +3,7 @@
 use clap::Args;
 use flakegen::{Settings, Store};
 
-use crate::failure::{Failure, warn};
+use crate::failure::Failure;
 use crate::flags::{self, Given};
 use crate::human::pasted;
 
@@ -29,9 +29,7 @@ impl StoreArg {
 pub fn open(settings: &Settings, may_create: bool) -> Result<Store, Failure> {
     let missing = || Failure::WrongCall("no store: give --store or set FLAKEGEN_STORE".to_owned());
     let url = settings.text("store").ok_or_else(missing)?;
-    let store = if may_create { Store::open(url) } else { Store::open_existing(url) }?;
-    store.warnings().into_iter().for_each(warn);
-    Ok(store)
+    Ok(if may_create { Store::open(url) } else { Store::open_existing(url) }?)
 }
 
 /// The namespace that the option, the environment or the default gives.

@@ -15,7 +15,7 @@ use super::network::address::{Address, decode, malformed};
 use super::network::reactor::Reactor;
 use super::network::tls::{self, Tls};
 use crate::error::{Error, Fault, Result};
-use crate::store::backend::{Backend, Expected};
+use crate::store::backend::{Backend, Expected, Server};
 use crate::store::connection::Target;
 use crate::store::plain::Plain;
 
@@ -129,6 +129,12 @@ fn fault(code: Code, message: &str) -> Fault {
 }
 
 impl Backend for Etcd {
+    /// An election loses nothing, but a snapshot is restored into a new cluster.
+    fn server(&mut self, _: &str) -> Result<Option<Server>> {
+        let reply = self.run(self.client.get(self.root.as_str()).into_future())?;
+        Ok(Some(Server::new(&reply.header().cluster_id().get().to_string())))
+    }
+
     fn read(&mut self, key: &str, slots: Range<i64>) -> Result<Vec<(i64, Vec<u8>)>> {
         let folder = format!("{}{key}/", self.root);
         // Slots sort as text, so this asks for keys that cover them.

@@ -4,12 +4,12 @@ use std::fs::{self, File, TryLockError};
 use std::io::{self, BufRead, Write};
 use std::ops::Range;
 use std::path::{Path, PathBuf};
-use std::time::{Duration, Instant};
+use std::time::{Duration, Instant, UNIX_EPOCH};
 
 use super::memory::Slots;
 use super::paths;
 use crate::error::{Error, Fault, Quoted, Result};
-use crate::store::backend::{Backend, Expected};
+use crate::store::backend::{Backend, Expected, Server};
 use crate::store::connection::{COUNTER_LOCK_WAIT, Connection, DEFAULT_TIMEOUT, Target};
 use crate::store::counter::{Advance, Counter, Key};
 use crate::store::record;
@@ -98,6 +98,10 @@ impl Folder {
 }
 
 impl Backend for Folder {
+    fn server(&mut self, namespace: &str) -> Result<Option<Server>> {
+        identify(&self.path(namespace, WORKERS)?)
+    }
+
     fn list(&mut self) -> Result<Vec<String>> {
         self.names(WORKERS)
     }
@@ -121,6 +125,10 @@ impl Backend for Folder {
 }
 
 impl Connection for Folder {
+    fn counter_server(&mut self, Key { name, .. }: &Key) -> Result<Option<Server>> {
+        identify(&self.path(name, COUNTER)?)
+    }
+
     fn counter_names(&mut self) -> Result<Vec<String>> {
         self.names(COUNTER)
     }
@@ -151,6 +159,24 @@ impl Connection for Folder {
         })?;
         Ok(first)
     }
+}
+
+/// Each write replaces the file at `path`, but its lock file stays. A copy or a restore makes that
+/// anew, with another inode or time of birth. `None` before the first write.
+fn identify(path: &Path) -> Result<Option<Server>> {
+    let path = path.with_added_extension("lock");
+    let lock = match fs::metadata(&path) {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(None),
+        lock => lock.map_err(failed_at(&path))?,
+    };
+    #[cfg(unix)]
+    let inode = std::os::unix::fs::MetadataExt::ino(&lock);
+    #[cfg(not(unix))]
+    let inode = 0;
+    // The two are parts of their own, since not every client of a folder can read the second.
+    let born = lock.created().ok().and_then(|time| time.duration_since(UNIX_EPOCH).ok());
+    let born = born.map(|time| time.as_nanos().to_string());
+    Ok(Some(Server::new(&inode.to_string()).with_data(born.as_deref(), None)))
 }
 
 fn load<T>(path: &Path, decode: impl FnOnce(&[u8]) -> Result<T>) -> Result<Option<T>> {

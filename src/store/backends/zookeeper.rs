@@ -13,7 +13,7 @@ use super::network::reactor::Reactor;
 use super::network::tls::{self, Tls};
 use super::paths;
 use crate::error::{Error, ErrorKind, Result};
-use crate::store::backend::{Backend, Expected};
+use crate::store::backend::{Backend, Expected, Server};
 use crate::store::connection::{Connection, Target};
 use crate::store::counter::{Advance, Counter, Key, MAX_RACES};
 use crate::store::record;
@@ -114,6 +114,13 @@ impl ZooKeeper {
 
     fn exists(&self, path: &str) -> Result<bool> {
         Ok(path.is_empty() || self.run(self.client.check_stat(path))?.flatten().is_some())
+    }
+
+    /// An election loses nothing, but a copy of the tree makes the node `folder` anew.
+    fn identify(&self, folder: &str) -> Result<Option<Server>> {
+        let path = format!("{}/flakegen/{folder}", self.root);
+        let stat = self.fresh(|| self.client.check_stat(&path))?.flatten();
+        Ok(stat.map(|stat| Server::new(&format!("{}/{}", stat.czxid, stat.ctime))))
     }
 
     /// Creates only what is missing: a parent may be read-only.
@@ -250,6 +257,10 @@ fn explain(error: ZkError) -> Error {
 }
 
 impl Backend for ZooKeeper {
+    fn server(&mut self, _: &str) -> Result<Option<Server>> {
+        self.identify("workers")
+    }
+
     /// ZooKeeper shows its clock only as the time of a write.
     fn clock_millis(&mut self) -> Result<Option<u64>> {
         let path = format!("{}/flakegen", self.root);
@@ -313,6 +324,10 @@ impl Backend for ZooKeeper {
 }
 
 impl Connection for ZooKeeper {
+    fn counter_server(&mut self, _: &Key) -> Result<Option<Server>> {
+        self.identify("counters")
+    }
+
     fn has_leaf_service(&mut self, service: &str) -> Result<bool> {
         self.exists(&self.leaf_folder(service)?)
     }

@@ -142,6 +142,10 @@ impl MySql {
         Ok(())
     }
 
+    fn server_of(&mut self, table: &Table) -> Result<Server> {
+        survey::identify(table, |sql| show(&mut self.connection, sql))
+    }
+
     fn check_key(&mut self, table: &Table) -> Result<()> {
         self.checked
             .check(table, |key| Ok(show(&mut self.connection, &tables::has_key(table, key))?.pop()))
@@ -216,12 +220,7 @@ impl Backend for MySql {
     }
 
     fn server(&mut self, _: &str) -> Result<Option<Server>> {
-        let mut survey =
-            Survey(show(&mut self.connection, survey::VARIABLES)?.into_iter().collect());
-        if survey.needs_status() {
-            survey.0.extend(show::<(String, String)>(&mut self.connection, survey::STATUS)?);
-        }
-        Ok(Some(survey.server()))
+        self.server_of(&tables::WORKERS).map(Some)
     }
 
     fn warnings(&self) -> Vec<String> {
@@ -234,6 +233,10 @@ impl Backend for MySql {
 }
 
 impl Connection for MySql {
+    fn counter_server(&mut self, _: &Key) -> Result<Option<Server>> {
+        self.server_of(&tables::COUNTERS).map(Some)
+    }
+
     fn add_worker_row(&mut self, host: &str, port: &str, create: bool) -> Result<Option<u64>> {
         let sql = "INSERT INTO WORKER_NODE (HOST_NAME, PORT, TYPE, LAUNCH_DATE, MODIFIED, CREATED)
                    VALUES (?, ?, 1, CURDATE(), NOW(), NOW())";

@@ -2,13 +2,15 @@
 
 use std::collections::HashMap;
 
+use crate::error::Result;
 use crate::store::backend::Server;
 use crate::store::backends::network::UNKNOWN_SERVER;
+use crate::store::backends::sql::Table;
 
 // Each gives names and values. MySQL and MariaDB have some of these each.
 pub(super) const VARIABLES: &str =
     "SHOW GLOBAL VARIABLES WHERE Variable_name LIKE 'rpl_semi_sync_%' OR Variable_name IN (
-    'server_id', 'server_uuid', 'gtid_executed', 'gtid_slave_pos', 'wsrep_on',
+    'server_id', 'server_uuid', 'gtid_executed', 'gtid_slave_pos', 'wsrep_on', 'wsrep_provider',
     'group_replication_group_name', 'read_only', 'innodb_read_only', 'log_bin', 'sync_binlog',
     'innodb_flush_log_at_trx_commit')";
 pub(super) const STATUS: &str = "SHOW GLOBAL STATUS WHERE Variable_name IN (
@@ -21,6 +23,42 @@ pub(super) const REPLICAS: &str =
 
 /// A shorter wait for a replica ends in an outage that nobody may be awake for.
 const SEMI_SYNC_MILLIS: u64 = 86_400_000;
+
+/// Finds out which server this is, and which `table` it has. `ask` runs a statement that gives
+/// names and values.
+pub(super) fn identify(
+    table: &Table,
+    mut ask: impl FnMut(&str) -> Result<Vec<(String, String)>>,
+) -> Result<Server> {
+    let mut found = Survey(ask(VARIABLES)?.into_iter().collect());
+    if found.is_galera() || !found.get("gtid_slave_pos").is_empty() {
+        found.0.extend(ask(STATUS)?);
+    }
+    // SHOW cuts a value at 1,024 characters, which is about 22 sources.
+    if !found.get("gtid_executed").is_empty() {
+        found.0.extend(ask("SELECT 'gtid_executed', @@GLOBAL.gtid_executed")?);
+    }
+    // Each member of a cluster made its table at a time of its own, and has its writes on the others.
+    if found.cluster().is_some() {
+        return Ok(found.server());
+    }
+    found.0.extend(ask(&format!(
+        "SELECT 'created', CAST(UNIX_TIMESTAMP(CREATE_TIME) AS CHAR) FROM information_schema.TABLES
+         WHERE TABLE_SCHEMA = DATABASE() AND TABLE_NAME = '{}' AND CREATE_TIME IS NOT NULL",
+        table.name
+    ))?);
+    if found.delays_its_log() || found.delays_its_binary_log() {
+        let is_mariadb = found.0.contains_key("gtid_slave_pos");
+        let schema = if is_mariadb { "information_schema" } else { "performance_schema" };
+        // Both times are those of the statement's start, so their difference never varies.
+        found.0.extend(ask(&format!(
+            "SELECT 'started', CAST(UNIX_TIMESTAMP() - VARIABLE_VALUE AS CHAR)
+             FROM {schema}.global_status WHERE VARIABLE_NAME = 'Uptime'"
+        ))?);
+    }
+    let [data, start] = ["created", "started"].map(|name| found.0.get(name).map(String::as_str));
+    Ok(found.server().with_data(data, start))
+}
 
 pub(super) struct Survey(pub HashMap<String, String>);
 
@@ -38,18 +76,32 @@ impl Survey {
         self.is_not("read_only", "OFF") || self.is_not("innodb_read_only", "OFF")
     }
 
-    /// Whether `server` needs more than the variables.
-    pub(super) fn needs_status(&self) -> bool {
-        self.get("wsrep_on") == "ON" || !self.get("gtid_slave_pos").is_empty()
+    fn delays_its_log(&self) -> bool {
+        self.is_not("innodb_flush_log_at_trx_commit", "1")
     }
 
-    pub(super) fn server(&self) -> Server {
-        // A cluster's members agree on each write, and a client may meet any of them.
-        let cluster = match self.get("wsrep_on") {
-            "ON" => Some(self.get("wsrep_cluster_state_uuid")),
-            _ => Some(self.get("group_replication_group_name")).filter(|name| !name.is_empty()),
-        };
-        match (cluster, self.get("server_id")) {
+    fn delays_its_binary_log(&self) -> bool {
+        self.get("log_bin") == "ON" && self.is_not("sync_binlog", "1")
+    }
+
+    /// On Percona XtraDB Cluster, `wsrep_on` belongs to the session and is not among these.
+    fn is_galera(&self) -> bool {
+        match self.0.get("wsrep_on") {
+            Some(value) => value == "ON",
+            None => self.is_not("wsrep_provider", "none"),
+        }
+    }
+
+    /// A cluster's members agree on each write, and a client may meet any of them.
+    fn cluster(&self) -> Option<&str> {
+        match self.is_galera() {
+            true => Some(self.get("wsrep_cluster_state_uuid")),
+            false => Some(self.get("group_replication_group_name")).filter(|name| !name.is_empty()),
+        }
+    }
+
+    fn server(&self) -> Server {
+        match (self.cluster(), self.get("server_id")) {
             (Some(""), _) | (None, "") => Server::unknown(),
             (Some(cluster), _) => Server::of(None, Some(cluster)),
             (None, id) => Server::of(Some(id), Some(&format!("{id}/{}", self.followed()))),
@@ -77,11 +129,11 @@ impl Survey {
         let mut warnings = Vec::new();
         let mut warn = |is_so: bool, text: &str| warnings.extend(is_so.then(|| text.to_owned()));
         warn(
-            self.is_not("innodb_flush_log_at_trx_commit", "1"),
+            self.delays_its_log(),
             "innodb_flush_log_at_trx_commit is not 1, so a crash can lose writes",
         );
         warn(
-            self.get("log_bin") == "ON" && self.is_not("sync_binlog", "1"),
+            self.delays_its_binary_log(),
             "the binary log is on and sync_binlog is not 1, so a power cut can lose writes",
         );
         warn(self.server().is_unknown(), UNKNOWN_SERVER);
@@ -118,17 +170,37 @@ fn servers_that_no_test_can_start_are_told_apart_by_their_variables() {
         Survey(pairs.map(|(name, value)| (name.to_owned(), value.to_owned())).collect())
     };
     let galera = "wsrep_on=ON wsrep_cluster_state_uuid=g";
+    let percona = "wsrep_provider=libgalera_smm.so wsrep_cluster_state_uuid=g";
     let mysql = "server_id=1 server_uuid=a gtid_executed=a:1-5";
     for (before, after, is_fail_over) in [
         (&*format!("{galera} server_id=1"), &*format!("{galera} server_id=2"), false),
+        (&*format!("{percona} server_id=1"), &*format!("{percona} server_id=2"), false),
+        ("wsrep_provider=none server_id=1", "wsrep_provider=none server_id=2", true),
         (galera, "server_id=2 gtid_slave_pos=", true),
         ("group_replication_group_name=g server_id=1", "server_id=1", true),
         ("server_id=1 server_uuid=a gtid_executed=", mysql, false),
         (mysql, "server_id=1 server_uuid=a gtid_executed=a:1-4,\nb:1", true),
         (mysql, "server_id=1 server_uuid=rebuilt gtid_executed=a:1-4", true),
     ] {
-        let [before, after] = [before, after].map(|text| survey(text).server().identity);
-        assert_eq!(after.has_replaced(&before), is_fail_over, "{before:?} {after:?}");
+        let [before, after] = [before, after].map(|text| survey(text).server());
+        assert_eq!(after.loss_since(&before.identity).is_some(), is_fail_over, "{after:?}");
     }
     assert_eq!(survey("").warnings(), [UNKNOWN_SERVER]);
+}
+
+#[test]
+fn a_new_source_shows_though_the_list_of_variables_cuts_it_off() {
+    let with_sources = |count: u32| {
+        let all: String = (0..count).map(|source| format!("{source:036}:1-100000,\n")).collect();
+        let ask = |sql: &str| {
+            let rows = match sql {
+                VARIABLES => vec![("server_id", "1"), ("gtid_executed", &all[..1024])],
+                _ if sql.contains("@@GLOBAL.gtid_executed") => vec![("gtid_executed", &*all)],
+                _ => Vec::new(),
+            };
+            Ok(rows.into_iter().map(|(name, value)| (name.into(), value.into())).collect())
+        };
+        identify(&super::tables::WORKERS, ask).unwrap()
+    };
+    assert!(with_sources(31).loss_since(&with_sources(30).identity).is_some());
 }

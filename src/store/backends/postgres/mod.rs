@@ -46,10 +46,15 @@ const SURVEY: &str = "SELECT
 
 const IS_WRITABLE: &str = "SELECT current_setting('transaction_read_only') = 'off'";
 
-/// A promotion starts a new timeline, which leads the name of each WAL file. A standby gives no row.
+/// A promotion starts a new timeline, which leads the name of each WAL file. A standby gives NULL.
 const SERVER: &str =
-    "SELECT system_identifier || '/' || left(pg_walfile_name(pg_current_wal_lsn()), 8)
-    FROM pg_control_system() WHERE NOT pg_is_in_recovery()";
+    "(SELECT system_identifier || '/' || left(pg_walfile_name(pg_current_wal_lsn()), 8)
+    FROM pg_control_system() WHERE NOT pg_is_in_recovery())";
+
+/// The OIDs of the database and of the table `$1`, which a restore or a copy changes, and which a
+/// crash or `VACUUM FULL` does not. Then whether a power cut can lose writes.
+const DATA: &str = "(SELECT oid FROM pg_database WHERE datname = current_database())
+    || '/' || to_regclass($1)::oid, coalesce(current_setting('fsync', true) = 'off', false)";
 
 /// For a role that may not see that. Another server has another, but so has this one after a restart.
 const STARTED: &str =
@@ -204,6 +209,27 @@ impl Postgres {
         })
     }
 
+    /// Asked each time, since a pooler can change the server under an open connection.
+    fn server_of(&self, table: &Table) -> Result<Server> {
+        let params: &Params<'_> = &[(&self.name(table), Type::TEXT)];
+        let started = || first::<String>(&if_allowed(self.query(STARTED, &[]))?);
+        let (server, rows) = match self.query(&format!("SELECT {DATA}, {SERVER}"), params) {
+            Err(error) if error.fault() == Some(Fault::Refused) => {
+                let rows = if_allowed(self.query(&format!("SELECT {DATA}"), params))?;
+                (Server::of(None, started()?.as_deref()), rows)
+            }
+            rows => {
+                let rows = rows?;
+                let id: Option<String> = rows.first().map_or(Ok(None), |row| get(row, 2))?;
+                (Server::new(&id.ok_or_else(|| Error::store("the server is a standby"))?), rows)
+            }
+        };
+        let Some(row) = rows.first() else { return Ok(server) };
+        let (data, is_lossy): (Option<String>, bool) = (get(row, 0)?, get(row, 1)?);
+        let start = if is_lossy { started()? } else { None };
+        Ok(server.with_data(data.as_deref(), start.as_deref()))
+    }
+
     fn name(&self, table: &Table) -> String {
         format!("{}{}", self.prefix, table.name)
     }
@@ -267,17 +293,8 @@ impl Backend for Postgres {
         Ok(first(&rows)?.map(i64::unsigned_abs))
     }
 
-    /// Asked each time, since a pooler can change the server under an open connection.
     fn server(&mut self, _: &str) -> Result<Option<Server>> {
-        let rows = match self.query(SERVER, &[]) {
-            Err(error) if error.fault() == Some(Fault::Refused) => {
-                let started: Option<String> = first(&if_allowed(self.query(STARTED, &[]))?)?;
-                return Ok(Some(Server::of(None, started.as_deref())));
-            }
-            rows => rows?,
-        };
-        let id: String = first(&rows)?.ok_or_else(|| Error::store("the server is a standby"))?;
-        Ok(Some(Server::new(&id)))
+        self.server_of(&tables::WORKERS).map(Some)
     }
 
     fn warnings(&self) -> Vec<String> {
@@ -290,6 +307,10 @@ impl Backend for Postgres {
 }
 
 impl Connection for Postgres {
+    fn counter_server(&mut self, _: &Key) -> Result<Option<Server>> {
+        self.server_of(&tables::COUNTERS).map(Some)
+    }
+
     fn add_worker_row(&mut self, host: &str, port: &str, create: bool) -> Result<Option<u64>> {
         let sql = format!(
             "INSERT INTO {} (host_name, port, type, launch_date, modified, created)
