@@ -13,6 +13,8 @@ static HOOK: OnceLock<Hook> = OnceLock::new();
 /// Runs `hook` on each background thread as it starts, with the thread's name, so that you can pin
 /// it or set its priority. Otherwise it inherits both from the thread that caused it to start.
 ///
+/// Each starts with its signals blocked, so that your own threads get them all.
+///
 /// Call this before you build a generator or open a store. The names begin with `flakegen-`.
 /// Whoever starts a thread waits for the hook, which must not call flakegen or `fork`.
 ///
@@ -33,7 +35,10 @@ pub(crate) fn run_hook(name: &str) {
     HOOK.get().map(|hook| catch_unwind(AssertUnwindSafe(|| hook(name))));
 }
 
-/// Starts a named background thread, and waits until it runs.
+/// Starts a named background thread with its signals blocked, and waits until it runs.
+///
+/// The threads that a driver starts from there inherit the mask. All of a store's I/O runs on such
+/// threads, so the `SIGPIPE` of a broken connection is never delivered.
 pub(crate) fn spawn(
     name: &'static str,
     work: impl FnOnce() + Send + 'static,
@@ -44,13 +49,40 @@ pub(crate) fn spawn(
         drop(placed);
         work();
     };
-    let handle = thread::Builder::new().name(name.to_owned()).spawn(start).map_err(|error| {
+    let builder = thread::Builder::new().name(name.to_owned());
+    let handle = with_signals_blocked(|| builder.spawn(start)).map_err(|error| {
         Error::new(ErrorKind::System, format!("cannot start the thread {name}: {error}"))
     })?;
     // A thread that is starting holds a lock of `std`, and a child forked then could start none. Also,
     // a pinned caller that never blocks would keep the thread from ever reaching the hook.
     is_placed.recv().ok();
     Ok(handle)
+}
+
+/// A thread that `start` makes inherits the mask, so there is no moment in which it can take a signal.
+#[cfg(unix)]
+fn with_signals_blocked<T>(start: impl FnOnce() -> T) -> T {
+    use libc::{SIGBUS, SIGFPE, SIGILL, SIGSEGV, SIGSYS, SIGTRAP};
+    // SAFETY: zeros are a valid `sigset_t`, and each pointer is to a local that outlives its call.
+    let before = unsafe {
+        let [mut blocked, mut before]: [libc::sigset_t; 2] = std::mem::zeroed();
+        libc::sigfillset(&raw mut blocked);
+        // These report a thread's own fault. Blocked, they would kill the process past its handler.
+        for fault in [SIGBUS, SIGFPE, SIGILL, SIGSEGV, SIGSYS, SIGTRAP] {
+            libc::sigdelset(&raw mut blocked, fault);
+        }
+        libc::pthread_sigmask(libc::SIG_BLOCK, &raw const blocked, &raw mut before);
+        before
+    };
+    let started = start();
+    // SAFETY: `before` is the mask that the call above has filled in.
+    unsafe { libc::pthread_sigmask(libc::SIG_SETMASK, &raw const before, std::ptr::null_mut()) };
+    started
+}
+
+#[cfg(not(unix))]
+fn with_signals_blocked<T>(start: impl FnOnce() -> T) -> T {
+    start()
 }
 
 #[cfg(all(target_os = "linux", not(flakegen_loom)))]
