@@ -37,10 +37,10 @@ fn leafs_table_works_with_triggers_and_says_what_its_character_set_cannot_hold()
 
 #[test]
 #[ignore = "needs scripts/with-stores"]
-fn lossy_settings_are_warned_of_and_common_options_are_taken() {
+fn lossy_settings_are_warned_of() {
     let server = MySql.start("--sync-binlog=0 --innodb-flush-log-at-trx-commit=2");
     let url = MySql.url(&[server.port]);
-    generate(&format!("{url}?charset=utf8&ssl-mode=PREFERRED&pool_min=1&pool_max=5")).unwrap();
+    generate(&url).unwrap();
     MySql.ask(server.port, "ALTER TABLE ids.flakegen_workers ENGINE = MyISAM");
     let warnings = Store::open(&url).unwrap().warnings().concat();
     assert!(
@@ -48,21 +48,29 @@ fn lossy_settings_are_warned_of_and_common_options_are_taken() {
             .iter()
             .all(|word| warnings.contains(word))
     );
+}
 
-    assert_fails(generate(&format!("{url}?useSSL=true")), InvalidConfig, &["useSSL"]);
+#[test]
+#[ignore = "needs scripts/with-stores"]
+fn common_options_are_taken_and_others_are_refused_by_name() {
+    let url = std::env::var("FLAKEGEN_TEST_MYSQL").unwrap();
+    Store::open(&format!("{url}?charset=utf8&ssl-mode=PREFERRED&pool_min=1&pool_max=5")).unwrap();
+    assert_fails(Store::open(&format!("{url}?useSSL=true")), InvalidConfig, &["useSSL"]);
+}
+
+#[test]
+#[ignore = "needs scripts/with-stores"]
+fn a_server_without_tls_is_refused_by_a_url_that_asks_for_it() {
+    let server = MySql.start("");
+    let url = MySql.url(&[server.port]);
     let ca = format!("{}/ca.pem", std::env::var("FLAKEGEN_TEST_DIR").unwrap());
-    for mode in ["PREFERRED", "DISABLED"] {
-        assert!(
-            Store::open(&format!("{url}?ssl-mode={mode}&ssl-ca={ca}")).unwrap().warnings()[0]
-                .contains(mode)
-        );
-    }
-    for option in [format!("root_cert_path={ca}"), "danger_accept_invalid_certs=true".to_owned()] {
-        assert_fails(
-            generate(&format!("{url}?{option}")),
-            ErrorKind::Store,
-            &["secure connection"],
-        );
+    Store::open(&format!("{url}?ssl-mode=DISABLED&ssl-ca={ca}")).unwrap();
+    for options in [
+        format!("ssl-mode=PREFERRED&ssl-ca={ca}"),
+        format!("root_cert_path={ca}"),
+        "danger_accept_invalid_certs=true".to_owned(),
+    ] {
+        assert_fails(Store::open(&format!("{url}?{options}")), ErrorKind::Store, &["not offer"]);
     }
 }
 

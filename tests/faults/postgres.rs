@@ -1,5 +1,3 @@
-use std::process::Command;
-
 use flakegen::ErrorKind::{self, InvalidConfig};
 use flakegen::{Segments, Store};
 
@@ -148,6 +146,7 @@ fn what_psql_and_sqlx_take_works_and_anything_else_is_refused_by_name() {
         "target_session_attrs=standby",
         "connect_timeout=soon",
         "sslmod=require",
+        "host=a&host=b",
     ] {
         assert_fails(
             Store::open(&format!("{url}?{option}")),
@@ -155,68 +154,6 @@ fn what_psql_and_sqlx_take_works_and_anything_else_is_refused_by_name() {
             &[option.split_once('=').unwrap().0],
         );
     }
-
-    let port = url.rsplit([':', '/']).nth(1).unwrap();
-    let file = tempfile::NamedTempFile::new().unwrap();
-    std::fs::write(
-        &file,
-        format!("# ids\r\nother:*:*:*:no\r\n127.0.0.1:{port}:*:flakegen:s3cr@t/pw\r\n"),
-    )
-    .unwrap();
-    let works = |url: &str, variables: &[(&str, &str)]| {
-        let mut command = Command::new(env!("CARGO_BIN_EXE_flakegen"));
-        command
-            .args(["segment", "list", "--store", url])
-            .envs(variables.iter().copied())
-            .output()
-            .unwrap()
-            .status
-            .success()
-    };
-    let without_password = url.replace(":s3cr%40t%2Fpw", "");
-    assert!(!works(&without_password, &[]));
-    assert!(works(&without_password, &[("PGPASSFILE", file.path().to_str().unwrap())]));
-    assert!(
-        works(&url, &[("PGPASSWORD", "wrong"), ("PGPORT", "1"), ("PGDATABASE", "none")]),
-        "the URL comes first"
-    );
-    let all = [
-        ("PGHOST", "127.0.0.1"),
-        ("PGPORT", port),
-        ("PGUSER", "flakegen"),
-        ("PGPASSWORD", "s3cr@t/pw"),
-        ("PGDATABASE", "postgres"),
-    ];
-    assert!(works("postgres://", &all) && works("postgres://127.0.0.1", &all[1..]));
-    assert!(works(&format!("postgres:///postgres?host=127.0.0.1&port={port}"), &all[2..4]));
-}
-
-#[test]
-#[ignore = "needs scripts/with-stores"]
-fn variables_that_are_meant_for_psql_do_not_move_or_stop_a_url_that_works_by_itself() {
-    let server = Postgres.start("");
-    Postgres.ask(server.port, "CREATE DATABASE ids");
-    let url = format!("postgres://ids@127.0.0.1:{}", server.port);
-    let next_number = |variables: &[(&str, &str)]| {
-        let mut command = Command::new(env!("CARGO_BIN_EXE_flakegen"));
-        command.args(["segment", "draw", "invoice", "--store", &url]).env("PGPASSFILE", "/none");
-        let output =
-            command.env_remove("PGSSLMODE").envs(variables.iter().copied()).output().unwrap();
-        [output.stdout, output.stderr].map(|bytes| String::from_utf8(bytes).unwrap())
-    };
-    counter(&url).prefetch(false).build().unwrap();
-    let variables = [
-        ("PGOPTIONS", "-c search_path=information_schema"),
-        ("PGDATABASE", "postgres"),
-        ("PGTARGETSESSIONATTRS", "prefer-standby"),
-        ("PGGSSENCMODE", "require"),
-    ];
-    for (number, variable) in (1..).zip(variables) {
-        let [out, err] = next_number(&[variable]);
-        assert!(out == format!("{number}\n") && err.contains(variable.0), "{out} {err}");
-    }
-    assert_eq!(next_number(&[("PGSSLROOTCERT", "/none"), ("PGSSLCERT", "/none")])[0], "5\n");
-    assert!(next_number(&[("PGSSLMODE", "require")])[1].contains("does not support TLS"));
 }
 
 #[test]

@@ -153,6 +153,35 @@ fn with_no_mode_postgres_uses_tls_where_it_is_offered_and_allowed() {
 
 #[test]
 #[ignore = "needs scripts/with-stores"]
+fn with_no_mode_mysql_uses_tls_where_it_is_offered() {
+    let (server, url, _files) = secured(Kind::MySql, "", false);
+    Kind::MySql.ask(server.port, "SET GLOBAL require_secure_transport = 1");
+    let bare = url.split_once('?').unwrap().0;
+    generate(bare).unwrap();
+    assert_fails(Store::open(&format!("{bare}?ssl-mode=DISABLED")), ErrorKind::Store, &["ERROR"]);
+}
+
+/// The system's roots trust the servers here, so only the CA file can be what refuses them.
+#[test]
+#[ignore = "needs scripts/with-stores"]
+fn a_ca_file_means_that_ca_alone() {
+    for server in ["POSTGRES", "MYSQL", "REDIS_TLS", "ETCD_TLS", "ZOOKEEPER_TLS"] {
+        let url = std::env::var(format!("FLAKEGEN_TEST_{server}")).unwrap();
+        let said_with = |ca: &str| {
+            let url = format!("{url}?timeout=20s&tls_check_name=false&tls_ca={ca}");
+            crate::command(&url, "segment list", &[("SSL_CERT_FILE", &shared("ca.pem"))])[1].clone()
+        };
+        assert!(server == "ZOOKEEPER_TLS" || !said_with("system").contains("error"), "{server}");
+        let said = said_with(&shared("other-ca.pem"));
+        assert!(
+            said.contains("invalid peer certificate") || said.contains("failed TLS"),
+            "{server}: {said}"
+        );
+    }
+}
+
+#[test]
+#[ignore = "needs scripts/with-stores"]
 fn etcd_and_zookeeper_take_the_same_options() {
     let client = format!("tls_cert={}&tls_key={}", shared("client.pem"), shared("client.key"));
     for server in ["ETCD_TLS", "ZOOKEEPER_TLS"] {

@@ -184,7 +184,8 @@ fn a_locked_row_holds_up_neither_other_counters_nor_a_lease(site: &Site) {
         healthy.next_id().and(ids.try_next_id()).unwrap();
         (stuck.status().failed_loads() >= 4).then_some(())
     });
-    assert!(u64::from(healthy.next_id().unwrap()) > 30 && proxy.faults().connections <= 4);
+    // On MySQL, the first connection only finds that the proxy offers no TLS.
+    assert!(u64::from(healthy.next_id().unwrap()) > 30 && proxy.faults().connections <= 5);
     leaf.run("COMMIT");
     assert_eq!(
         u64::from(stuck.next_id().unwrap()),

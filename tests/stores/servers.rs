@@ -3,7 +3,7 @@
 use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 use std::sync::{LazyLock, Mutex};
 
-use mysql::prelude::Queryable;
+use mysql_async::prelude::Queryable;
 use tokio_postgres::SimpleQueryMessage;
 
 use crate::site::{BackDoor, Site, sealed};
@@ -29,14 +29,15 @@ pub fn block_on<T>(work: impl Future<Output = T>) -> T {
 
 pub enum Sql {
     Postgres(tokio_postgres::Client),
-    MySql(Mutex<mysql::Conn>),
+    MySql(Mutex<mysql_async::Conn>),
 }
 
 impl Sql {
     pub fn connect(url: &str) -> Self {
         if url.starts_with("mysql") {
             return Self::MySql(Mutex::new(
-                mysql::Conn::new(&*format!("{url}?prefer_socket=false")).unwrap(),
+                block_on(mysql_async::Conn::from_url(format!("{url}?prefer_socket=false")))
+                    .unwrap(),
             ));
         }
         block_on(async {
@@ -50,7 +51,7 @@ impl Sql {
     /// The first column of each row.
     pub fn run(&self, sql: &str) -> Vec<String> {
         match self {
-            Self::MySql(connection) => connection.lock().unwrap().query(sql).unwrap(),
+            Self::MySql(connection) => block_on(connection.lock().unwrap().query(sql)).unwrap(),
             Self::Postgres(client) => {
                 let first = |message| match message {
                     SimpleQueryMessage::Row(row) => row.get(0).map(str::to_owned),

@@ -36,6 +36,8 @@ pub struct Proxy {
 #[derive(Default)]
 struct Link {
     number: u64,
+    /// The server's next bytes are MySQL's greeting.
+    awaits_greeting: bool,
     awaits_reply: bool,
     loses_reply: bool,
 }
@@ -55,7 +57,7 @@ impl Proxy {
             faults: Arc::default(),
         };
         proxy.faults().upstream_port = upstream.port();
-        let faults = Arc::clone(&proxy.faults);
+        let (faults, awaits_greeting) = (Arc::clone(&proxy.faults), url.starts_with("mysql"));
         std::thread::spawn(move || {
             for client in
                 listener.incoming().flatten().take_while(|_| !faults.lock().unwrap().is_dropped)
@@ -64,7 +66,8 @@ impl Proxy {
                 let Ok(server) = TcpStream::connect((upstream.ip(), port)) else { continue };
                 faults.lock().unwrap().connections += 1;
                 let number = faults.lock().unwrap().connections;
-                let link = Arc::new(Mutex::new(Link { number, ..Link::default() }));
+                let link =
+                    Arc::new(Mutex::new(Link { number, awaits_greeting, ..Link::default() }));
                 for (from, to, is_request) in [(&client, &server, true), (&server, &client, false)]
                 {
                     let (from, to) = (from.try_clone().unwrap(), to.try_clone().unwrap());
@@ -91,8 +94,11 @@ fn pump(
     to.set_nodelay(true).ok();
     let mut buffer = vec![0; 1 << 16];
     while let Ok(length @ 1..) = from.read(&mut buffer) {
-        let bytes = &buffer[..length];
+        let bytes = &mut buffer[..length];
         let (mut faults, mut link) = (faults.lock().unwrap(), link.lock().unwrap());
+        if !is_request && std::mem::take(&mut link.awaits_greeting) {
+            withdraw_tls(bytes);
+        }
         if faults.is_down {
             break;
         } else if faults.is_hanging || link.number <= faults.silent_connections {
@@ -116,6 +122,16 @@ fn pump(
     }
     to.shutdown(Shutdown::Both).ok();
     from.shutdown(Shutdown::Both).ok();
+}
+
+/// Clears the offer of TLS in MySQL's greeting, since the proxy has to read the requests.
+fn withdraw_tls(greeting: &mut [u8]) {
+    // After the version's closing zero come an id, a salt, a filler and then the capabilities.
+    if let [_, _, _, _, 10, rest @ ..] = greeting
+        && let Some(end) = rest.iter().position(|&byte| byte == 0)
+    {
+        rest[end + 15] &= !0x08;
+    }
 }
 
 impl Drop for Proxy {

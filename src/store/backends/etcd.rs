@@ -32,7 +32,7 @@ struct Settings {
 pub(crate) fn target(rest: &str) -> Result<Target> {
     let mut address = Address::parse(rest)?;
     let tls = Some(Tls::take(&mut address)?).filter(Tls::is_asked_for);
-    address.check_options(|_| false)?;
+    address.check_options()?;
     let login = match address.user_and_password() {
         (user, Some(password)) => Some((user, password)),
         (user, None) if user.is_empty() => None,

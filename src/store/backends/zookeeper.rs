@@ -39,7 +39,7 @@ struct Settings {
 pub(crate) fn target(rest: &str) -> Result<Target> {
     let mut address = Address::parse(rest)?;
     let tls = Tls::take(&mut address)?;
-    address.check_options(|_| false)?;
+    address.check_options()?;
     if !(address.login.is_empty() || address.login.contains(':')) {
         return Err(malformed("zk://user:password@host:port,host:port/path"));
     }

@@ -1,185 +1,181 @@
-//! From a `mysql://` URL to a connection that is logged in.
+//! From a `mysql://` URL to a client that is logged in.
 
-use std::path::PathBuf;
-use std::time::Duration;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::time::{Duration, Instant};
 
-use mysql::{ClientIdentity, Conn, DriverError, Opts, OptsBuilder, SslOpts};
+use mysql_async::{ClientIdentity, DriverError, IoError, OptsBuilder, SslOpts};
 
-use crate::error::{Error, Fault, Result};
-use crate::store::backends::network::address::{Address, malformed};
-use crate::store::backends::network::tls::{self, Tls};
+use super::client::{Client, code, explain};
+use crate::error::Result;
+use crate::store::backends::network::address::{Address, Host, decode, malformed};
+use crate::store::backends::network::tls::Tls;
+
+const PORT: u16 = 3306;
+const TLS_IS_REQUIRED: u16 = 3159;
+/// How long a host without TLS is not asked for it again. The driver can ask only by a connection that
+/// it then breaks off, and MySQL blocks a client after 100 of those with no login in between.
+const PLAIN_SECONDS: u64 = 600;
 
 /// A name that does not fit must fail, not turn into question marks. The server ends a wait for a
 /// lock by itself, after the shortest time that it can.
 const SESSION: &str = "SET NAMES utf8mb4, autocommit = 1, sql_mode = 'STRICT_ALL_TABLES',
     innodb_lock_wait_timeout = 1, lock_wait_timeout = 1";
 
+/// Options of other clients that change no result here: the connection always speaks utf8mb4, goes
+/// where the URL says, and is in no pool.
+const IGNORED: &[&str] = &[
+    "charset",
+    "collation",
+    "pool_max",
+    "pool_min",
+    "prefer_socket",
+    "statement-cache-capacity",
+    "stmt_cache_size",
+];
+
+/// The driver skips the check of a name by excusing an error whose text holds `NotValidForName`, but
+/// rustls words that error otherwise. It does quote the expected name there, and in no other error.
+const UNCHECKED_NAME: &str = "NotValidForName.invalid";
+
+/// When a connection uses TLS.
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Mode {
-    Disabled,
-    Preferred,
-    Required,
+    Disable,
+    /// If the server offers it, and with any certificate.
+    Prefer,
+    /// Always, and with any certificate.
+    Encrypt,
+    /// Always, and the server is verified.
+    Verify,
 }
 
 pub(super) struct Login {
-    /// One for each host.
-    pub options: Vec<Opts>,
+    pub hosts: Vec<Host>,
+    /// All of the driver's settings but the host and TLS.
+    options: OptsBuilder,
     mode: Mode,
     tls: Tls,
+    created: Instant,
+    /// For each host, the second after `created` until which it is taken to have no TLS. Relaxed is
+    /// enough: a stale value costs one more attempt.
+    plain_until: Vec<AtomicU64>,
 }
 
 impl Login {
     /// Takes every option that is left in `address`.
     pub(super) fn parse(address: &mut Address<'_>) -> Result<Self> {
-        let mut tls = Tls::take(address)?;
-        let skips_name = address.take_flag("danger_skip_domain_validation")?;
-        tls.check_name = tls.check_name.or(skips_name.map(|skips| !skips));
-        let mode = address.take(&["ssl-mode", "ssl_mode", "sslmode"]);
-        // The connection always speaks utf8mb4, so these change no result.
-        address.take(&["charset", "collation", "statement-cache-capacity"]);
-        if address.options.iter().any(|option| option.starts_with("cipher_suites=")) {
-            tls::provider();
-        }
-        // Some options are valid only together, so they are tried one by one just to name a bad one.
-        let is_known = |options: &str| Opts::from_url(&format!("mysql://host/?{options}")).is_ok();
-        if !is_known(&address.options.join("&")) {
-            address.check_options(is_known)?;
-        }
+        let (mode, tls) = take_tls(address)?;
+        let socket = address.take(&["socket"]);
+        let sends_cleartext = address.take_flag("enable_cleartext_plugin")?;
+        address.take(IGNORED);
+        address.check_options()?;
 
-        let Address { login, path, options, .. } = &*address;
-        let for_host = |host: String| {
-            let options =
-                Opts::from_url(&format!("mysql://{login}@{host}{path}?{}", options.join("&")));
-            let options = options.ok().filter(|options| options.get_db_name().is_some());
-            options.ok_or_else(|| malformed("mysql://user:password@host:port/database"))
-        };
-        let hosts = address.hosts.iter().map(|host| host.with_port(3306));
-        let options = hosts.map(for_host).collect::<Result<Vec<_>>>()?;
-
-        let asks_for_tls =
-            tls.is_asked_for() || options.iter().any(|host| host.get_ssl_opts().is_some());
-        let mode = match mode.map(|mode| mode.to_ascii_uppercase().replace('-', "_")).as_deref() {
-            None if asks_for_tls => Mode::Required,
-            None | Some("DISABLED") => Mode::Disabled,
-            Some("PREFERRED") => Mode::Preferred,
-            Some("REQUIRED" | "VERIFY_CA" | "VERIFY_IDENTITY") => Mode::Required,
-            Some(_) => {
-                return Err(malformed(
-                    "ssl-mode=DISABLED, PREFERRED, REQUIRED, VERIFY_CA or VERIFY_IDENTITY",
-                ));
-            }
-        };
-        if mode == Mode::Disabled && asks_for_tls {
-            address
-                .warnings
-                .push("ssl-mode=DISABLED overrides the URL's other TLS options".to_owned());
-        } else if mode == Mode::Preferred && asks_for_tls {
-            address.warnings.push(
-                "in spite of the URL's TLS options, ssl-mode=PREFERRED allows plain text"
-                    .to_owned(),
-            );
-        } else if mode == Mode::Required && options.iter().any(|host| host.get_socket().is_some()) {
-            address.warnings.push("a connection through socket= has no TLS".to_owned());
+        let database = decode(address.path.trim_matches('/'));
+        if database.is_empty() {
+            return Err(malformed("mysql://user:password@host:port/database"));
         }
-        Ok(Self { options, mode, tls })
+        // As in `mysql`, no mode asks for TLS on a Unix socket.
+        let mode = if socket.is_some() { Mode::Disable } else { mode };
+        let (user, password) = address.user_and_password();
+        let options = OptsBuilder::default()
+            .user(Some(user))
+            .pass(password)
+            .db_name(Some(database))
+            .socket(socket)
+            // Otherwise a connection to loopback moves to whatever socket the server names.
+            .prefer_socket(false)
+            .enable_cleartext_plugin(sends_cleartext.unwrap_or(false))
+            .init(vec![SESSION]);
+        let hosts = address.hosts.clone();
+        let plain_until = hosts.iter().map(|_| AtomicU64::new(0)).collect();
+        Ok(Self { hosts, options, mode, tls, created: Instant::now(), plain_until })
     }
 
-    pub(super) fn connect(&self, host: usize, timeout: Duration) -> Result<Conn> {
-        let options = &self.options[host];
-        let connect = |tls: Option<SslOpts>| {
-            let options = OptsBuilder::from_opts(options.clone())
-                .ssl_opts(tls)
-                // Otherwise a connection to loopback moves to whatever socket the server names.
-                .prefer_socket(false)
-                .tcp_connect_timeout(Some(timeout))
-                .read_timeout(Some(timeout))
-                .write_timeout(Some(timeout))
-                .init(vec![SESSION]);
-            Conn::new(options)
-        };
-        if self.mode == Mode::Disabled {
-            return connect(None).map_err(explain);
+    pub(super) fn connect(&self, host: usize, timeout: Duration) -> Result<Client> {
+        let Host { name, port } = &self.hosts[host];
+        let options = self.options.clone().ip_or_hostname(name).tcp_port(port.unwrap_or(PORT));
+        let connect = |tls| Client::connect(options.clone().ssl_opts(tls).into(), timeout);
+        let (now, plain_until) = (self.created.elapsed().as_secs(), &self.plain_until[host]);
+        if now < plain_until.load(Relaxed) {
+            match connect(None)? {
+                Err(error) if code(&error) == Some(TLS_IS_REQUIRED) => {
+                    plain_until.store(0, Relaxed)
+                }
+                outcome => return outcome.map_err(explain),
+            }
         }
-        match connect(Some(self.tls_options(options)?)) {
-            Err(mysql::Error::DriverError(DriverError::TlsNotSupported))
-                if self.mode == Mode::Preferred =>
-            {
-                connect(None)
+        match connect(self.tls_options()?)? {
+            Err(error) if self.mode == Mode::Prefer && lacks_tls(&error) => {
+                plain_until.store(now + PLAIN_SECONDS, Relaxed);
+                connect(None)?
             }
             outcome => outcome,
         }
         .map_err(explain)
     }
 
-    fn tls_options(&self, options: &Opts) -> Result<SslOpts> {
-        // The driver reads the files itself, with no limit on their size.
-        self.tls.config(self.tls.ca_file().is_some())?;
-        let tls = options.get_ssl_opts().cloned().unwrap_or_default();
-        let accepts_any =
-            tls.accept_invalid_certs() || (self.mode == Mode::Preferred && self.tls.ca.is_none());
-        let identity = self.tls.cert.as_ref().zip(self.tls.key.as_ref());
-        let identity = identity
-            .map(|(cert, key)| ClientIdentity::new(PathBuf::from(cert), PathBuf::from(key)));
-        Ok(tls
-            .with_root_cert_path(self.tls.ca_file().map(PathBuf::from))
+    fn tls_options(&self) -> Result<Option<SslOpts>> {
+        if self.mode == Mode::Disable {
+            return Ok(None);
+        }
+        // This names a bad certificate or key, and sets the crypto provider that the driver uses.
+        self.tls.config(false)?;
+        let identity = self.tls.read_identity()?.map(|(cert, key)| {
+            ClientIdentity::new(cert.into_bytes().into(), key.into_bytes().into())
+        });
+        let mut options = SslOpts::default()
             .with_client_identity(identity)
-            .with_danger_skip_domain_validation(!self.tls.checks_name())
-            .with_danger_accept_invalid_certs(accepts_any))
+            .with_danger_accept_invalid_certs(self.mode != Mode::Verify);
+        if self.tls.ca.is_some() {
+            let roots = self.tls.roots()?.iter().map(|root| root.to_vec().into()).collect();
+            options = options.with_root_certs(roots).with_disable_built_in_roots(true);
+        }
+        if !self.tls.checks_name() {
+            options = options
+                .with_danger_skip_domain_validation(true)
+                .with_danger_tls_hostname_override(Some(UNCHECKED_NAME));
+        }
+        Ok(Some(options))
     }
 }
 
-/// The driver sets its timeouts only when it connects.
-#[cfg(unix)]
-pub(super) fn set_timeout(connection: &Conn, timeout: Duration) {
-    use std::os::fd::{AsRawFd, BorrowedFd};
-    // SAFETY: the connection keeps its socket open for as long as it is borrowed here.
-    let socket = unsafe { BorrowedFd::borrow_raw(connection.as_raw_fd()) };
-    socket2::SockRef::from(&socket).set_read_timeout(Some(timeout)).ok();
-}
-
-#[cfg(not(unix))]
-pub(super) fn set_timeout(_: &Conn, _: Duration) {}
-
-/// Unwraps the driver's variants, whose names would only clutter the message.
-pub(super) fn explain(error: mysql::Error) -> Error {
-    let error = match error {
-        mysql::Error::MySqlError(error) => {
-            let fault = match error.code {
-                1267 | 1366 | 3988 => {
-                    return Error::config(format!(
-                        "the table's character set cannot hold this name: {error}"
-                    ));
-                }
-                // A lock is held, or a replication group has undone the write in favour of a rival.
-                1205 | 3101 => Fault::Busy,
-                // A read-only engine, or ProxySQL has no server just now.
-                1036 | 1874 | 9001 | 9002 => Fault::Unreachable,
-                // Too many connections, shutdown, read-only, killed, or a node that is not ready.
-                1040 | 1203 | 1226 | 1053 | 1290 | 1836 | 1317 | 1927 | 1047 | 1158..=1161 => {
-                    Fault::Unreachable
-                }
-                _ => Fault::Refused,
-            };
-            Error::store(error).with_fault(fault)
+fn take_tls(address: &mut Address<'_>) -> Result<(Mode, Tls)> {
+    let mut tls = Tls::take(address)?;
+    let skips_name = address.take_flag("danger_skip_domain_validation")?;
+    tls.check_name = tls.check_name.or(skips_name.map(|skips| !skips));
+    let accepts_any = address.take_flag("danger_accept_invalid_certs")? == Some(true);
+    let mode = address.take(&["ssl-mode", "ssl_mode", "sslmode"]);
+    let mode = match mode.map(|mode| mode.to_ascii_uppercase().replace('-', "_")).as_deref() {
+        Some("DISABLED") => Mode::Disable,
+        // A CA would be of no use if an impostor could answer that it has no TLS.
+        Some("PREFERRED") if tls.ca.is_none() => Mode::Prefer,
+        None if !tls.is_asked_for() && !accepts_any => Mode::Prefer,
+        None | Some("PREFERRED" | "REQUIRED" | "VERIFY_CA" | "VERIFY_IDENTITY") => {
+            if accepts_any && tls.ca.is_none() { Mode::Encrypt } else { Mode::Verify }
         }
-        mysql::Error::CodecError(error) => {
-            Error::store(error).within("the connection broke or timed out")
+        Some(_) => {
+            return Err(malformed(
+                "ssl-mode=DISABLED, PREFERRED, REQUIRED, VERIFY_CA or VERIFY_IDENTITY",
+            ));
         }
-        mysql::Error::IoError(error) => Error::store(error),
-        mysql::Error::DriverError(error @ DriverError::TlsNotSupported) => {
-            Error::store_refused(error)
-        }
-        mysql::Error::DriverError(error) => Error::store(error),
-        other => Error::store(other),
     };
-    tls::explain(error, "ssl-ca")
+    Ok((mode, tls))
 }
 
+/// Whether the server offers no TLS, or only a kind that rustls does not speak.
+fn lacks_tls(error: &mysql_async::Error) -> bool {
+    match error {
+        mysql_async::Error::Driver(DriverError::NoClientSslFlagFromServer) => true,
+        mysql_async::Error::Io(IoError::Io(error)) => {
+            error.get_ref().is_some_and(|cause| cause.is::<rustls::Error>())
+        }
+        _ => false,
+    }
+}
+
+/// No server of a test can have a certificate from one of Mozilla's roots.
 #[test]
-fn a_groups_conflict_and_a_proxys_wait_for_a_server_may_pass() {
-    let is_passing = |code| {
-        let error = mysql::MySqlError { state: String::new(), message: String::new(), code };
-        explain(error.into()).is_transient()
-    };
-    assert_eq!([3101, 9001, 1045].map(is_passing), [true, true, false]);
+fn a_ca_turns_the_drivers_own_roots_off() {
+    let login = Login::parse(&mut Address::parse("//host/ids?ssl-ca=system").unwrap()).unwrap();
+    assert!(login.tls_options().unwrap().unwrap().disable_built_in_roots());
 }

@@ -1,6 +1,7 @@
 //! `mysql://`, for MySQL and MariaDB. Each statement commits by itself, so no lock outlasts a
 //! paused client.
 
+mod client;
 mod login;
 mod survey;
 mod tables;
@@ -9,9 +10,10 @@ use std::ops::Range;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use login::{Login, explain};
-use mysql::prelude::{FromRow, Queryable};
-use mysql::{Conn, Value};
+use client::{Client, code, explain};
+use login::Login;
+use mysql_async::Value;
+use mysql_async::prelude::FromRow;
 use survey::Survey;
 
 use super::network::address::Address;
@@ -44,7 +46,7 @@ struct Writes {
 }
 
 struct MySql {
-    connection: Conn,
+    connection: Client,
     writes: Arc<Writes>,
     checked: CheckedTables,
     warnings: Vec<String>,
@@ -62,7 +64,7 @@ impl MySql {
         for sql in [survey::VARIABLES, survey::STATUS, survey::REPLICAS] {
             survey.0.extend(show::<(String, String)>(&mut connection, sql)?);
         }
-        if login.options.len() > 1 && survey.is_read_only() {
+        if login.hosts.len() > 1 && survey.is_read_only() {
             return Err(Error::store("the server is read-only"));
         }
         let mut warnings = survey.warnings();
@@ -79,13 +81,9 @@ impl MySql {
 
     /// No rows if the table does not exist.
     fn query<T: FromRow>(&mut self, sql: &str, params: Vec<Value>) -> Result<Vec<T>> {
-        match self.connection.exec_opt(sql, params) {
+        match self.connection.execute(sql, params)? {
             Err(error) if code(&error) == Some(NO_SUCH_TABLE) => Ok(Vec::new()),
-            rows => rows
-                .map_err(explain)?
-                .into_iter()
-                .map(|row| row.map_err(Error::store_refused))
-                .collect(),
+            reply => reply.map_err(explain)?.into_iter().map(read_row).collect(),
         }
     }
 
@@ -93,18 +91,21 @@ impl MySql {
     fn write(&mut self, table: &Table, sql: &str, params: &[Value]) -> Result<Option<u64>> {
         self.check_key(table)?;
         self.end_abandoned_writes()?;
-        match self.connection.exec_drop(format!("{} {sql}", self.writes.mark), params.to_vec()) {
-            Ok(()) => Ok(Some(self.connection.affected_rows())),
-            Err(error) => match code(&error) {
-                Some(NO_SUCH_TABLE) => Ok(None),
-                Some(DUPLICATE_KEY | DEADLOCK) => Ok(Some(0)),
-                Some(_) => Err(explain(error)),
-                None => {
-                    lock(&self.writes.abandoned).push(self.connection.connection_id());
-                    Err(explain(error))
-                }
+        let id = self.connection.id();
+        let reply =
+            self.connection.execute(&format!("{} {sql}", self.writes.mark), params.to_vec());
+        let error = match reply {
+            Ok(Ok(_)) => return Ok(Some(self.connection.affected_rows())),
+            Ok(Err(error)) => match code(&error) {
+                Some(NO_SUCH_TABLE) => return Ok(None),
+                Some(DUPLICATE_KEY | DEADLOCK) => return Ok(Some(0)),
+                Some(_) => return Err(explain(error)),
+                None => explain(error),
             },
-        }
+            Err(late) => late,
+        };
+        lock(&self.writes.abandoned).push(id);
+        Err(error)
     }
 
     /// Creates the table only if it proves to be missing, so a user may lack the right to.
@@ -113,7 +114,7 @@ impl MySql {
             return Ok(changed);
         }
         let create = format!("CREATE TABLE IF NOT EXISTS {} {}", table.name, table.definition);
-        self.connection.query_drop(create).map_err(explain)?;
+        self.connection.query(&create)?;
         Ok(self.write(table, sql, params)?.unwrap_or(0))
     }
 
@@ -154,23 +155,19 @@ impl MySql {
     /// The value that the last write left in `LAST_INSERT_ID`. A trigger keeps it out of the reply.
     fn last_insert_id(&mut self) -> Result<u64> {
         match self.connection.last_insert_id() {
-            0 => Ok(self
-                .connection
-                .query_first("SELECT LAST_INSERT_ID()")
-                .map_err(explain)?
-                .unwrap_or(0)),
+            0 => Ok(self.query("SELECT LAST_INSERT_ID()", Vec::new())?.pop().unwrap_or(0)),
             id => Ok(id),
         }
     }
 }
 
-fn code(error: &mysql::Error) -> Option<u16> {
-    if let mysql::Error::MySqlError(error) = error { Some(error.code) } else { None }
+fn read_row<T: FromRow>(row: mysql_async::Row) -> Result<T> {
+    T::from_row_opt(row).map_err(Error::store_refused)
 }
 
 /// For a statement with no parameters. No rows if this kind of server does not show such things.
-fn show<T: FromRow>(connection: &mut Conn, sql: &str) -> Result<Vec<T>> {
-    Ok(if_allowed(connection.query_opt(sql).map_err(explain))?.into_iter().flatten().collect())
+fn show<T: FromRow>(connection: &mut Client, sql: &str) -> Result<Vec<T>> {
+    Ok(if_allowed(connection.query(sql))?.into_iter().flat_map(read_row).collect())
 }
 
 impl Backend for MySql {
@@ -228,7 +225,7 @@ impl Backend for MySql {
     }
 
     fn set_timeout(&mut self, timeout: Duration) {
-        login::set_timeout(&self.connection, timeout);
+        self.connection.set_timeout(timeout);
     }
 }
 

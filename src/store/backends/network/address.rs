@@ -23,7 +23,6 @@ pub(crate) struct Address<'a> {
     pub options: Vec<&'a str>,
     timeout: Option<Duration>,
     connect_wait: Option<Duration>,
-    pub warnings: Vec<String>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -78,8 +77,7 @@ impl<'a> Address<'a> {
         let (hosts, path) = place.split_at(place.find('/').unwrap_or(place.len()));
         let hosts = hosts.split(',').filter(|host| !host.is_empty()).map(Host::parse);
         let hosts = hosts.collect::<Result<_>>()?;
-        let (timeout, connect_wait, warnings) = Default::default();
-        let mut address = Self { login, hosts, path, options, timeout, connect_wait, warnings };
+        let mut address = Self { login, hosts, path, options, timeout: None, connect_wait: None };
         let millis = Duration::from_millis;
         address.timeout = address.take_duration("timeout", millis(10)..=millis(600_000))?;
         address.connect_wait =
@@ -123,19 +121,15 @@ impl<'a> Address<'a> {
         time.map(Some).ok_or_else(|| malformed(&format!("a {name} in {allowed:?}, with its unit")))
     }
 
-    /// Refuses the first option left that `is_known` does not accept.
-    pub(crate) fn check_options(&self, is_known: impl Fn(&str) -> bool) -> Result<()> {
-        let Some(option) = self.options.iter().find(|option| !is_known(option)) else {
-            return Ok(());
-        };
+    /// Refuses any option that has not been taken.
+    pub(crate) fn check_options(&self) -> Result<()> {
+        let Some(option) = self.options.first() else { return Ok(()) };
         // What does not look like an option's name may be a password that has slipped.
         let (name, value) = split(option);
         let is_word = name.bytes().all(|byte| byte.is_ascii_alphabetic() || b"_-.".contains(&byte));
         let is_name = is_word && name.len() <= 40 && option.contains('=') && name != value;
         let name = if is_name { format!("the option {name}") } else { "an option".to_owned() };
-        Err(Error::config(format!(
-            "{name} in the store URL is unknown, or has a value that cannot be honoured"
-        )))
+        Err(Error::config(format!("{name} in the store URL is unknown, or cannot be honoured")))
     }
 
     /// `target`, with this URL's hosts and times.
@@ -147,7 +141,6 @@ impl<'a> Address<'a> {
             timeout: self.timeout.unwrap_or(DEFAULT_TIMEOUT),
             connect_wait: self.connect_wait.unwrap_or(target.connect_wait),
             hosts: self.hosts.len(),
-            warnings: self.warnings,
             ..target
         })
     }

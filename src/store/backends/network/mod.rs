@@ -1,7 +1,7 @@
 //! What the network stores share.
 
 pub(super) mod address;
-#[cfg(any(feature = "etcd", feature = "postgres", feature = "zookeeper"))]
+#[cfg(any(feature = "etcd", feature = "mysql", feature = "postgres", feature = "zookeeper"))]
 pub(super) mod reactor;
 pub(super) mod tls;
 

@@ -8,7 +8,9 @@ use rustls::crypto::{self, CryptoProvider};
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer, ServerName, UnixTime};
 use rustls::server::ParsedCertificate;
-use rustls::{CertificateError, ClientConfig, DigitallySignedStruct, SignatureScheme};
+use rustls::{
+    CertificateError, ClientConfig, DigitallySignedStruct, RootCertStore, SignatureScheme,
+};
 
 use super::address::{Address, malformed};
 use crate::error::{Error, Fault, Quoted, Result};
@@ -87,6 +89,19 @@ impl Tls {
         )
     }
 
+    /// The certificates to trust: those of the CA file alone, or else the system's.
+    pub(crate) fn roots(&self) -> Result<Vec<CertificateDer<'static>>> {
+        let mut roots = match self.read_ca()? {
+            Some(pem) => certificates(&pem),
+            None => rustls_native_certs::load_native_certs().certs,
+        };
+        roots.retain(|root| RootCertStore::empty().add(root.clone()).is_ok());
+        if roots.is_empty() {
+            return Err(Error::config("found no certificate to trust; give a PEM file as tls_ca"));
+        }
+        Ok(roots)
+    }
+
     pub(crate) fn verifier(&self, verifies: bool) -> Result<Arc<dyn ServerCertVerifier>> {
         let (provider, checks_name) = (provider(), self.checks_name());
         if !verifies {
@@ -97,15 +112,12 @@ impl Tls {
                 provider,
             }));
         }
-        let given = self.read_ca()?.as_deref().map(certificates);
-        let mut roots = rustls::RootCertStore::empty();
-        roots.add_parsable_certificates(
-            given.clone().unwrap_or_else(|| rustls_native_certs::load_native_certs().certs),
-        );
+        let (given, mut roots) = (self.roots()?, RootCertStore::empty());
+        roots.add_parsable_certificates(given.clone());
         let chain =
             WebPkiServerVerifier::builder_with_provider(roots.into(), Arc::clone(&provider));
-        let none = |_| Error::config("found no certificate to trust; give a PEM file as tls_ca");
-        let (chain, given) = (Some(chain.build().map_err(none)?), given.unwrap_or_default());
+        let chain = Some(chain.build().map_err(Error::store)?);
+        let given = if self.ca_file().is_some() { given } else { Vec::new() };
         Ok(Arc::new(Verifier { chain, given, checks_name, provider }))
     }
 }

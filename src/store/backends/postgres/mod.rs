@@ -2,11 +2,10 @@
 //! the session. So it works behind a pooler, and no lock outlasts a paused client.
 
 mod abandoned;
-mod hosts;
 mod login;
+mod parameters;
 mod password;
 mod tables;
-mod variables;
 
 use std::ops::Range;
 use std::sync::Arc;
@@ -118,11 +117,9 @@ impl Postgres {
         if let Some(row) = if_allowed(postgres.query(SURVEY, &[]))?.first() {
             postgres.warnings = (0..row.len()).filter_map(|column| get(row, column).ok()).collect();
         }
-        postgres.warnings.extend(login.hosts.warning(host));
         if postgres.server("").is_ok_and(|server| server.is_some_and(|s| s.is_unknown())) {
             postgres.warnings.push(UNKNOWN_SERVER.to_owned());
         }
-        login.hosts.keep_to(host)?;
         // Only from here on, so that a run of failed logins pushes no write off the list.
         postgres.abandoned = Arc::clone(abandoned);
         Ok(postgres)

@@ -54,7 +54,7 @@ impl Settings {
             let user = address.take(&["sentinel_username"]).unwrap_or_default();
             sentinel = Some((decode(name), (user, address.take_exact(&["sentinel_password"]))));
         }
-        address.check_options(|_| false)?;
+        address.check_options()?;
         let database = if path.is_empty() { Ok(0) } else { path.parse() };
         Ok(Self {
             hosts: address.hosts.clone(),
