@@ -168,7 +168,7 @@ fn a_ca_file_means_that_ca_alone() {
     for server in ["POSTGRES", "MYSQL", "REDIS_TLS", "ETCD_TLS", "ZOOKEEPER_TLS"] {
         let url = std::env::var(format!("FLAKEGEN_TEST_{server}")).unwrap();
         let said_with = |ca: &str| {
-            let url = format!("{url}?timeout=20s&tls_check_name=false&tls_ca={ca}");
+            let url = format!("{url}?timeout=20s&connect_wait=0s&tls_check_name=false&tls_ca={ca}");
             crate::command(&url, "segment list", &[("SSL_CERT_FILE", &shared("ca.pem"))])[1].clone()
         };
         assert!(server == "ZOOKEEPER_TLS" || !said_with("system").contains("error"), "{server}");
@@ -190,7 +190,7 @@ fn etcd_and_zookeeper_take_the_same_options() {
             .replace("127.0.0.1", "localhost");
         let with_ca = |name| {
             Store::open(&format!(
-                "{url}/tls?timeout=20s&{client}&tls_check_name=false&tls_ca={}",
+                "{url}/tls?timeout=20s&connect_wait=0s&{client}&tls_check_name=false&tls_ca={}",
                 shared(name)
             ))
         };

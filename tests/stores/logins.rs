@@ -53,7 +53,11 @@ fn tls_works_with_the_right_ca_and_name_only(site: &Site) {
         "re" => format!("{}?ssl_ca_certs=", variable("REDIS_TLS")),
         "et" => format!("{}/{}?tls_ca=", variable("ETCD_TLS"), fresh_name()),
         // Its first handshake is slow, on a cold JVM.
-        _ => format!("{}/{}?timeout=20s&tls_ca=", variable("ZOOKEEPER_TLS"), fresh_name()),
+        _ => format!(
+            "{}/{}?timeout=20s&connect_wait=0s&tls_ca=",
+            variable("ZOOKEEPER_TLS"),
+            fresh_name()
+        ),
     };
     let with_ca = |name: &str| format!("{url}{}/{name}.pem", variable("DIR"));
     generate(&with_ca("ca")).unwrap();

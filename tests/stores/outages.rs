@@ -165,13 +165,13 @@ fn a_connection_that_goes_silent_is_replaced_well_inside_a_short_ttl(site: &Site
 fn a_start_waits_for_a_store_that_is_briefly_away(site: &Site) {
     let (proxy, store) = behind_proxy(site);
     let starts: [&(dyn Fn() -> Result<(), flakegen::Error> + Sync); 3] = [
-        &|| Store::open(&format!("{}?connect_wait=20s", proxy.url)).map(drop),
+        &|| Store::open(&proxy.url).map(drop),
         &|| leased(Lease::new(&store, "orders")).map(drop),
         &|| Segments::builder(&store, "invoice").create(true).build().map(drop),
     ];
     for start in starts {
         set_outage(&proxy, true, false);
-        assert_fails(Store::open(&proxy.url), ErrorKind::Store, &[]);
+        assert_fails(Store::open(&format!("{}?connect_wait=0s", proxy.url)), ErrorKind::Store, &[]);
         let before = proxy.faults().connections;
         std::thread::scope(|scope| {
             let starting = scope.spawn(start);

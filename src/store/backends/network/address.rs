@@ -12,6 +12,8 @@ use crate::human::{date, pasted};
 use crate::store::connection::{DEFAULT_TIMEOUT, Target};
 
 const MAX_HOSTS: usize = 32;
+/// How long a start keeps trying a store that is away, as in a restart or a fail-over.
+const CONNECT_WAIT: Duration = Duration::from_secs(10);
 
 /// `login@hosts/path?options`. The texts are still percent-encoded.
 pub(crate) struct Address<'a> {
@@ -139,7 +141,7 @@ impl<'a> Address<'a> {
         }
         Ok(Target {
             timeout: self.timeout.unwrap_or(DEFAULT_TIMEOUT),
-            connect_wait: self.connect_wait.unwrap_or(target.connect_wait),
+            connect_wait: self.connect_wait.unwrap_or(target.connect_wait.max(CONNECT_WAIT)),
             hosts: self.hosts.len(),
             ..target
         })
