@@ -229,7 +229,8 @@ fn swaps_flat_out(stores: &[Store], key: &str) -> Result<()> {
 
 fn leases(stores: &[Store], namespace: &str) -> Result<()> {
     let build = |store: &Store| {
-        let lease = Lease::new(store, namespace).worker_count(2).ttl(Duration::from_secs(60));
+        let lease =
+            Lease::new(store, namespace).create(true).worker_count(2).ttl(Duration::from_secs(60));
         Generator::builder().lease(lease).build()
     };
     let holders = race(stores, build)?;

@@ -55,7 +55,7 @@ fn generating_allocates_nothing_and_memory_does_not_grow() {
 
 fn leases_segments_and_text() {
     let store = Store::open("memory:").unwrap();
-    let lease = Lease::new(&store, "orders").ttl(std::time::Duration::from_millis(20));
+    let lease = Lease::new(&store, "orders").create(true).ttl(std::time::Duration::from_millis(20));
     let ids = Generator::builder().lease(lease).build().unwrap();
     let numbers =
         Segments::builder(&store, "invoice").create(true).max_step(1_000).build().unwrap();

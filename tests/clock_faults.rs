@@ -15,7 +15,8 @@ use support::{assert_rising, eventually, millis};
 fn glitch_and_recover(url: &str) {
     static ONE_AT_A_TIME: std::sync::Mutex<()> = std::sync::Mutex::new(());
     let _turn = ONE_AT_A_TIME.lock();
-    let lease = Lease::new(&Store::open(url).unwrap(), format!("glitch_{}", std::process::id()));
+    let lease = Lease::new(&Store::open(url).unwrap(), format!("glitch_{}", std::process::id()))
+        .create(true);
     let ids = Generator::builder().lease(lease).build().unwrap();
     let mut issued = vec![ids.next_id().unwrap()];
     for jump in [90_000, 86_400_000] {

@@ -81,7 +81,7 @@ fn build_says_what_it_waits_for_and_an_id_leads_to_the_process_that_issued_it() 
     let waits = events("waiting until");
     assert!(waits.len() == 1 && waits[0]["message"].contains("live holders"), "{waits:?}");
 
-    time.advance(Duration::from_secs(11));
+    time.advance(Duration::from_secs(31));
     issued.push((paused.next_id().unwrap(), &first));
     paused.close().unwrap();
     assert_eq!(paused.status().worker_changes(), 1);
@@ -93,7 +93,7 @@ fn build_says_what_it_waits_for_and_an_id_leads_to_the_process_that_issued_it() 
     assert!(events(QUARANTINE).is_empty());
     let folder = tempfile::tempdir().unwrap();
     let store = Store::open(&format!("file:{}", folder.path().display())).unwrap();
-    let lease = Lease::new(&store, "orders").ttl(Duration::from_millis(400));
+    let lease = Lease::new(&store, "orders").create(true).ttl(Duration::from_millis(400));
     let ids = Generator::builder().lease(lease).build().unwrap();
     std::fs::remove_file(folder.path().join("orders.workers")).unwrap();
     eventually(|| (ids.status().renewals() > 5).then_some(()));

@@ -38,7 +38,8 @@ fn a_child_cannot_use_or_release_its_parents_lease_and_counter_but_can_take_its_
     let url = format!("file:{}", folder.path().display());
     let open = || {
         let store = Store::open(&url).unwrap();
-        let ids = Generator::builder().lease(Lease::new(&store, "orders")).build().unwrap();
+        let ids =
+            Generator::builder().lease(Lease::new(&store, "orders").create(true)).build().unwrap();
         let numbers = Segments::builder(&store, "invoice").create(true).build().unwrap();
         assert!(ids.next_id().is_ok() && numbers.next_id().is_ok());
         (store, ids, numbers)

@@ -35,7 +35,9 @@ fn each_thread_runs_the_hook() {
     assert_fails(flakegen::on_thread_start(hook), ErrorKind::InvalidConfig, &["once"]);
 
     let store = Store::open("memory:").unwrap();
-    let builder = Generator::builder().clock(Clock::coarse()).lease(Lease::new(&store, "orders"));
+    let builder = Generator::builder()
+        .clock(Clock::coarse())
+        .lease(Lease::new(&store, "orders").create(true));
     let _both = (builder.build(), Segments::builder(&store, "invoice").create(true).build());
     let mut started = STARTED.lock().unwrap().clone();
     started.sort();
@@ -57,7 +59,7 @@ fn sleeps_of_the_lease_thread() -> u64 {
 fn an_overdue_renewal_is_not_woken_by_each_call() {
     let folder = tempfile::tempdir().unwrap();
     let store = Store::open(&format!("file:{}", folder.path().display())).unwrap();
-    let lease = Lease::new(&store, "orders").ttl(millis(400));
+    let lease = Lease::new(&store, "orders").create(true).ttl(millis(400));
     let ids = Generator::builder().lease(lease).build().unwrap();
     let lock = std::fs::File::open(folder.path().join("orders.workers.lock")).unwrap();
     lock.lock().unwrap();

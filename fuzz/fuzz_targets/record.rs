@@ -40,7 +40,7 @@ libfuzzer_sys::fuzz_target!(|input: &[u8]| {
             .iter()
             .flatten()
             .for_each(|record| _ = (record.holder_host(), record.holder_pid()));
-        let lease = Lease::new(store, "n").worker(0).max_wait(Duration::ZERO);
+        let lease = Lease::new(store, "n").create(true).worker(0).max_wait(Duration::ZERO);
         Generator::builder().lease(lease).build().and_then(|ids| ids.try_next_id()).ok();
         store.reset_worker("n", 0).ok();
         Segments::builder(store, "n")

@@ -87,7 +87,7 @@ fn no_anchor_outlasts_a_revoked_permit() {
 
         let ids = rig.ids.clone();
         let (_, step) = both(move || ids.try_next_id().ok(), || rig.extend(&store));
-        assert_eq!(step, Some(Outcome::Rival(0)));
+        assert_eq!(step, Some(Outcome::Taken(0)));
         assert!(rig.ids.try_next_id().is_err());
     });
 }

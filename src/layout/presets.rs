@@ -78,18 +78,12 @@ impl Layout {
     pub const YITTER_DOTNET: Self =
         preset(41, &[("worker", 6)], 6, 1_582_165_202_020).build_const().unwrap();
 
-    /// Every preset, with the name that parses to it. Later releases may add more.
+    /// The same as [`presets`](Self::presets).
     pub fn all_presets() -> impl Iterator<Item = (&'static str, Self)> {
-        Self::presets().chain([
-            ("unix", Self::UNIX),
-            ("tsid", Self::TSID),
-            ("shardingsphere", Self::SHARDINGSPHERE),
-            ("yitter", Self::YITTER),
-            ("yitter-dotnet", Self::YITTER_DOTNET),
-        ])
+        Self::presets()
     }
 
-    /// The first ten of [`all_presets`](Self::all_presets), a list that never changes.
+    /// Every preset, with the name that parses to it. Later releases may add more.
     pub fn presets() -> impl Iterator<Item = (&'static str, Self)> {
         [
             ("default", Self::DEFAULT),
@@ -102,6 +96,11 @@ impl Layout {
             ("instagram", Self::INSTAGRAM),
             ("mastodon", Self::MASTODON),
             ("js-safe", Self::JS_SAFE),
+            ("unix", Self::UNIX),
+            ("tsid", Self::TSID),
+            ("shardingsphere", Self::SHARDINGSPHERE),
+            ("yitter", Self::YITTER),
+            ("yitter-dotnet", Self::YITTER_DOTNET),
         ]
         .into_iter()
     }

@@ -52,9 +52,9 @@ impl FromStr for Layout {
 }
 
 fn preset_named(name: &str) -> Result<Layout> {
-    let found = Layout::all_presets().find(|preset| preset.0.eq_ignore_ascii_case(name));
+    let found = Layout::presets().find(|preset| preset.0.eq_ignore_ascii_case(name));
     found.map(|preset| preset.1).ok_or_else(|| {
-        let names = Layout::all_presets().map(|preset| preset.0).collect::<Vec<_>>().join(", ");
+        let names = Layout::presets().map(|preset| preset.0).collect::<Vec<_>>().join(", ");
         Error::config(format!(
             "unknown layout {}: use one of {names}, or a form like {EXAMPLE}",
             Quoted(name)

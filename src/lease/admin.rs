@@ -1,12 +1,15 @@
 //! What operators can see and mend.
 
-use super::quarantine::Look;
-use super::records::{Namespace, RETIRED, Record};
+use super::namespace::{ALL_WORKERS, Header, Namespace, RETIRED};
+use super::quarantine::Quarantine;
+use super::records::Record;
+use super::time::{DEFAULT_TTL, now_millis};
 use crate::error::{Error, ErrorKind, Result};
 use crate::layout::Layout;
-use crate::store::backend::Backend;
-use crate::store::record::{self, COUNTER_HISTORY_SLOT, COUNTER_SERVER_SLOT, RETIRED_SLOT};
+use crate::store::backend::{Backend, Server};
+use crate::store::record::{self, LAYOUT_SLOT};
 use crate::store::{Queue, Store};
+use crate::sys::backoff;
 
 /// What a store holds for one worker id, from [`Store::workers`].
 #[derive(Clone, Debug)]
@@ -67,30 +70,62 @@ impl WorkerRecord {
 }
 
 impl Store {
-    /// The namespaces that leases have used, in order.
+    /// Makes `namespace`, a new series of IDs with this `layout`, as `flakegen init` does. Returns
+    /// false, and changes nothing, if it exists already.
+    ///
+    /// ```
+    /// use flakegen::{Generator, Layout, Lease, Store};
+    ///
+    /// # let folder = tempfile::tempdir().unwrap();
+    /// # let url = &format!("file:{}", folder.path().display());
+    /// let store = Store::open(url)?;
+    /// store.create_namespace("orders", Layout::DEFAULT)?;
+    /// assert!(Generator::builder().lease(Lease::new(&store, "orders")).build().is_ok());
+    /// assert!(Generator::builder().lease(Lease::new(&store, "order")).build().is_err());
+    /// # Ok::<(), flakegen::Error>(())
+    /// ```
+    ///
+    /// # Errors
+    ///
+    /// [`ErrorKind::StoreData`] if it exists with another layout or was retired, and
+    /// [`ErrorKind::Store`] if the store fails.
+    pub fn create_namespace(&self, namespace: &str, layout: Layout) -> Result<bool> {
+        let (namespace, mut store) = (Namespace::new(namespace)?, self.client(Queue::General));
+        backoff::retry(self.target().timeout, || namespace.create(&mut store, &layout))
+    }
+
+    /// Makes sure that `namespace` exists and has this `layout`.
+    ///
+    /// # Errors
+    ///
+    /// [`ErrorKind::InvalidConfig`], with the names of those that do, if it does not exist. Otherwise
+    /// as for [`create_namespace`](Self::create_namespace).
+    pub fn check_namespace(&self, namespace: &str, layout: Layout) -> Result<()> {
+        Namespace::new(namespace)?.check_layout(Some(self.existing_layout(namespace)?), &layout)
+    }
+
+    pub(super) fn existing_layout(&self, name: &str) -> Result<Layout> {
+        match self.layout(name)? {
+            Some(layout) => Ok(layout),
+            None => Err(Namespace::new(name)?.missing(&mut self.client(Queue::General))),
+        }
+    }
+
+    /// The namespaces that exist, in order.
     ///
     /// # Errors
     ///
     /// [`ErrorKind::Store`] if the store fails.
     pub fn namespaces(&self) -> Result<Vec<String>> {
         let mut store = self.client(Queue::General);
-        let mut names = Vec::new();
-        for name in store.list()? {
-            // A counter can have records under its name, which make it no namespace.
-            let is_of_counter = |slot| slot == COUNTER_SERVER_SLOT || slot <= COUNTER_HISTORY_SLOT;
-            let records = store.read(&name, RETIRED_SLOT..0).unwrap_or_default();
-            let is_counter =
-                !records.is_empty() && records.iter().all(|record| is_of_counter(record.0));
-            if !is_counter || !store.read(&name, 0..i64::MAX)?.is_empty() {
-                names.push(name);
-            }
-        }
+        let mut names = store.list()?;
         names.sort();
         names.dedup();
+        names.retain(|name| Namespace::is_one(&mut store, name));
         Ok(names)
     }
 
-    /// The layout with which `namespace` was first leased, if it has been.
+    /// The layout of `namespace`, if that exists.
     ///
     /// # Errors
     ///
@@ -109,7 +144,7 @@ impl Store {
     /// [`ErrorKind::Store`] if the store fails. A damaged record is listed, not an error.
     pub fn workers(&self, namespace: &str) -> Result<Vec<WorkerRecord>> {
         let (namespace, mut store) = (Namespace::new(namespace)?, self.client(Queue::General));
-        let found = namespace.workers(&mut store, 0..i64::MAX as u64)?;
+        let found = namespace.workers(&mut store, ALL_WORKERS)?;
         let layout = namespace.layout(&namespace.header(&mut store)?).ok().flatten();
         let layout = layout.filter(|layout| *layout != RETIRED);
         let listed = |(worker, record): (u64, Result<Record>)| {
@@ -136,8 +171,23 @@ impl Store {
         let (namespace, mut store) = (Namespace::new(namespace)?, self.client(Queue::General));
         // A standby does not say, and shows what was recorded.
         let server = store.server(&namespace.name).ok().flatten();
-        let look = Look::take(&namespace, &mut store, server.as_ref(), &now_millis)?;
-        Ok(Some(look.record.end()).filter(|&end| end > now_millis()))
+        let (_, quarantine) = find_quarantine(&namespace, &mut store, server.as_ref())?;
+        Ok(Some(quarantine.end()).filter(|&end| end > now_millis()))
+    }
+
+    /// As [`quarantine_end_millis`](Self::quarantine_end_millis), and records a quarantine that
+    /// nobody has begun yet, so that it also ends.
+    pub(super) fn record_quarantine(&self, namespace: &Namespace) -> Result<Option<u64>> {
+        let mut store = self.client(Queue::General);
+        backoff::retry(self.target().timeout, || {
+            let server = store.server(&namespace.name)?;
+            let (header, quarantine) = find_quarantine(namespace, &mut store, server.as_ref())?;
+            let end = Some(quarantine.end()).filter(|&end| end > now_millis());
+            if end.is_some() && !quarantine.write(namespace, &mut store, &header)? {
+                return Err(namespace.keeps_changing());
+            }
+            Ok(end)
+        })
     }
 
     /// Ends the quarantine of `namespace` at once, and returns whether it had one.
@@ -151,22 +201,23 @@ impl Store {
     /// [`ErrorKind::Store`] if the store fails.
     pub fn end_quarantine(&self, namespace: &str) -> Result<bool> {
         let (namespace, mut store) = (Namespace::new(namespace)?, self.client(Queue::General));
-        crate::sys::backoff::retry(self.target().timeout, || {
+        backoff::retry(self.target().timeout, || {
             let server = store.server(&namespace.name)?;
-            let mut look = Look::take(&namespace, &mut store, server.as_ref(), &now_millis)?;
-            if look.record.end() <= now_millis() {
+            let (header, mut quarantine) =
+                find_quarantine(&namespace, &mut store, server.as_ref())?;
+            if quarantine.end() <= now_millis() {
                 return Ok(false);
             }
-            look.record.quarantine = 0;
-            let changed = || Error::store(format!("the record of {namespace} keeps changing"));
-            look.write(&namespace, &mut store)?.then_some(true).ok_or_else(changed)
+            quarantine.start = 0;
+            let is_written = quarantine.write(&namespace, &mut store, &header)?;
+            is_written.then_some(true).ok_or_else(|| namespace.keeps_changing())
         })
     }
 
     /// Closes `namespace` in this store for good, after a move to another. Returns the records of the
     /// holders that are left.
     ///
-    /// No replica, of any release, gets or renews a lease after this. One that still runs goes on until its
+    /// No replica gets or renews a lease after this. One that still runs goes on until its
     /// [ceiling](WorkerRecord::ceiling_millis), and then fails. Calling this again is safe.
     ///
     /// # Errors
@@ -174,20 +225,18 @@ impl Store {
     /// [`ErrorKind::InvalidConfig`] if there is no such namespace, and [`ErrorKind::Store`] if the store fails.
     pub fn retire_namespace(&self, namespace: &str) -> Result<Vec<WorkerRecord>> {
         let (namespace, mut store) = (Namespace::new(namespace)?, self.client(Queue::General));
-        let changed = || Error::store(format!("the records of {namespace} keep changing"));
-        crate::sys::backoff::retry(10 * self.target().timeout, || {
-            let missing = || Error::config(format!("{namespace} does not exist"));
+        backoff::retry(10 * self.target().timeout, || {
             let header = namespace.header(&mut store)?;
-            let is_marked =
-                matches!(namespace.layout(&header), Ok(Some(layout)) if layout == RETIRED);
-            let old = header.layout.ok_or_else(missing)?;
-            if !is_marked && !namespace.set_layout(&mut store, Some(old), &RETIRED)? {
-                return Err(changed());
+            if header.get(LAYOUT_SLOT).is_none() {
+                return Err(Error::config(format!("{namespace} does not exist")));
             }
-            // A renewal does not read the layout, so each record has to change too. Only a look that finds
+            if !namespace.set_layout(&mut store, &header, &RETIRED)? {
+                return Err(namespace.keeps_changing());
+            }
+            // A renewal does not read the layout, so each record has to change too. Only a round that finds
             // nothing to do shows that no holder has moved to another meanwhile.
             let mut is_done = true;
-            for (worker, old) in namespace.workers(&mut store, 0..i64::MAX as u64)?.sound {
+            for (worker, old) in namespace.workers(&mut store, ALL_WORKERS)?.sound {
                 if !old.is_retired {
                     let new = Record {
                         version: old.version.wrapping_add(1),
@@ -198,7 +247,7 @@ impl Store {
                     is_done = false;
                 }
             }
-            is_done.then_some(()).ok_or_else(changed)
+            is_done.then_some(()).ok_or_else(|| namespace.keeps_changing())
         })?;
         let mut left = self.workers(&namespace.name)?;
         left.retain(|record| {
@@ -216,7 +265,7 @@ impl Store {
     /// # Errors
     ///
     /// [`ErrorKind::InvalidConfig`] if there is no such record, [`ErrorKind::WorkerInUse`] if it
-    /// changed meanwhile, and [`ErrorKind::StoreData`] if a later release wrote it.
+    /// changed meanwhile, and [`ErrorKind::StoreData`] if it has a newer format.
     pub fn reset_worker(&self, namespace: &str, worker: u64) -> Result<()> {
         let (namespace, mut store) = (Namespace::new(namespace)?, self.client(Queue::General));
         let missing = || Error::config(format!("{namespace} has no record of worker {worker}"));
@@ -242,6 +291,18 @@ impl Store {
     }
 }
 
-pub(super) fn now_millis() -> u64 {
-    crate::clock::wall_micros() / 1000
+/// The quarantine that a newcomer would meet now, and the header that it follows from.
+fn find_quarantine(
+    namespace: &Namespace,
+    store: &mut dyn Backend,
+    server: Option<&Server>,
+) -> Result<(Header, Quarantine)> {
+    let header = namespace.header(store)?;
+    let mut quarantine =
+        Quarantine::find(&header, server, now_millis()).map_err(|error| error.within(namespace))?;
+    // No holder is on record, but the store may have forgotten the first.
+    if quarantine.ttl == 0 {
+        quarantine.ttl = DEFAULT_TTL.as_millis() as u64;
+    }
+    Ok((header, quarantine))
 }

@@ -3,17 +3,19 @@
 use std::ops::Range;
 
 use super::records::Workers;
+use super::time::CLOCK_TOLERANCE_MILLIS;
 
-/// How far clocks may disagree before a host is refused, and after which an expired record is
-/// taken to be abandoned.
-pub(super) const CLOCK_TOLERANCE_MILLIS: u64 = 60_000;
-/// After a conflict, rivals spread out over this many of the best blocks, and then over more.
+/// After a conflict, newcomers spread out over this many of the best blocks, and then over more.
 const SPREAD: usize = 64;
-/// How many worker ids a newcomer who scatters reads at a time, and how often.
+/// A newcomer who scatters reads one part of this many worker ids at a time.
 const PART: u64 = 32;
+/// How many parts it tries before it reads the whole pool.
 const PARTS_TRIED: u32 = 3;
+/// It picks among this many parts at the start of the pool. Each worker id that was ever used keeps
+/// a record, so a layout with millions must not get to use them all.
+const PARTS: u64 = 32;
 
-/// In order of preference.
+/// How good a choice a worker id is, the best first.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum Standing {
     Mine,
@@ -33,7 +35,7 @@ pub(crate) struct Blocks {
     /// The worker ids that this process holds without a lease.
     pub fixed: Vec<Range<u64>>,
     scatters: bool,
-    /// The part of the pool that a newcomer who scatters is looking at, and how many it has tried.
+    /// The part of the pool that a newcomer who scatters has in view, and how many it has tried.
     part: Option<(Range<u64>, u32)>,
 }
 
@@ -44,9 +46,9 @@ impl Blocks {
 
     /// Chooses at random from now on. A newcomer then reads only a part of the pool, or a crowd's
     /// start would grow with its square.
-    pub(crate) fn scatter(&mut self, dice: u64) {
+    pub(crate) fn scatter(&mut self, random: u64) {
         (self.scatters, self.part) = (true, Some((0..0, 0)));
-        self.look_elsewhere(dice);
+        self.view_another_part(random);
     }
 
     /// The worker ids to choose from just now.
@@ -55,18 +57,46 @@ impl Blocks {
     }
 
     /// Moves on to another part, and after a few to the whole pool. False if that was in view.
-    pub(super) fn look_elsewhere(&mut self, dice: u64) -> bool {
+    pub(super) fn view_another_part(&mut self, random: u64) -> bool {
         let Some((_, tried)) = self.part.take() else { return false };
         let (len, size) =
             (self.pool.end - self.pool.start, (PART / self.count).max(1) * self.count);
-        let start = self.pool.start + dice % (len - len % self.count) / size * size;
+        let whole_blocks = (len - len % self.count).min(PARTS * size);
+        let start = self.pool.start + random % whole_blocks / size * size;
         self.part = (tried < PARTS_TRIED && size < len)
             .then(|| (start..self.pool.end.min(start + size), tried + 1));
         true
     }
 
-    pub(super) fn view_all(&mut self) {
-        self.part = None;
+    /// False if the whole pool was in view already.
+    pub(super) fn view_all(&mut self) -> bool {
+        self.part.take().is_some()
+    }
+
+    /// As [`choose`](Self::choose), but only among the blocks that were released with the `pass` of
+    /// a quarantine. The time is `u64::MAX` if there is none.
+    pub(super) fn choose_released(
+        &self,
+        workers: &Workers,
+        pass: u64,
+        now_millis: u64,
+        random: u64,
+    ) -> Result<Range<u64>, u64> {
+        let free_from = |worker: u64| match workers.sound.get(&worker) {
+            _ if self.fixed.iter().any(|run| run.contains(&worker)) => u64::MAX,
+            Some(record) if record.has_pass(pass) => record.ceiling,
+            _ => u64::MAX,
+        };
+        let (mut ready, mut soonest) = (Vec::new(), u64::MAX);
+        let starts_a_block = |first: &&u64| (*first - self.pool.start).is_multiple_of(self.count);
+        for &first in workers.sound.keys().filter(starts_a_block) {
+            let block = first..first + self.count;
+            match block.clone().map(free_from).max().unwrap_or(u64::MAX) {
+                time if time <= now_millis => ready.push(block),
+                time => soonest = soonest.min(time),
+            }
+        }
+        ready.get(random as usize % ready.len().max(1)).cloned().ok_or(soonest)
     }
 
     /// The block to take, or the time at which the first one expires, which is `u64::MAX` if every
@@ -77,7 +107,7 @@ impl Blocks {
         me: &str,
         now_millis: u64,
         failures: u64,
-        dice: u64,
+        random: u64,
     ) -> Result<Range<u64>, u64> {
         let stored = |worker: u64| match workers.sound.get(&worker) {
             None if workers.unreadable.contains_key(&worker) => Standing::BusyUntil(u64::MAX),
@@ -107,8 +137,8 @@ impl Blocks {
         let enough = (workers.sound.len() + workers.unreadable.len() + spread) as u64;
         let after = |run: &Range<u64>| run.end.saturating_sub(pool.start).div_ceil(self.count);
         let total = (pool.end - pool.start) / self.count;
-        let looked_at = std::iter::once(0).chain(self.fixed.iter().map(after));
-        let mut ranked: Vec<_> = looked_at
+        let firsts = std::iter::once(0).chain(self.fixed.iter().map(after));
+        let mut ranked: Vec<_> = firsts
             .flat_map(|first| first..total.min(first + enough))
             .filter_map(|index| Some((block(index).map(standing).max()?, index)))
             .collect();
@@ -119,7 +149,7 @@ impl Blocks {
             Standing::JustExpired | Standing::Fixed if self.part.is_some() => Err(now_millis),
             best => {
                 let equals = ranked.partition_point(|rank| rank.0 == best).min(spread);
-                Ok(block(ranked[dice as usize % equals].1))
+                Ok(block(ranked[random as usize % equals].1))
             }
         }
     }

@@ -3,8 +3,8 @@
 use std::net::SocketAddrV4;
 use std::time::Duration;
 
-use super::protocol::check_clock;
-use super::records::Namespace;
+use super::namespace::Namespace;
+use super::time::check_clock;
 use crate::clock::RunningClock;
 use crate::error::{Error, ErrorKind, Quoted, Result};
 use crate::event::WaitNotice;
@@ -22,7 +22,9 @@ pub(super) fn baidu_worker(store: &Client, host: &str, port: u16, create: bool) 
     let (host, port) = (host.to_owned(), port.to_string());
     let worker = store.call(move |connection| connection.add_worker_row(&host, &port, create))?;
     worker.ok_or_else(|| {
-        Error::config("the table WORKER_NODE does not exist; is this the Java fleet's database?")
+        Error::config(
+            "the table WORKER_NODE does not exist; name the Java fleet's database, or turn `create` on",
+        )
     })
 }
 
@@ -51,7 +53,7 @@ impl LeafNode {
         let service = self.service.clone();
         if !create && !store.call(move |connection| connection.has_leaf_service(&service))? {
             return Err(Error::config(format!(
-                "Leaf's tree for {} does not exist; check leaf.name and the URL's path",
+                "Leaf's tree for {} does not exist; check leaf.name and the URL's path, or turn `create` on",
                 Quoted(&self.service)
             )));
         }

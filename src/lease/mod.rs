@@ -1,17 +1,20 @@
 //! Which process owns which cells: worker ids leased from a store.
 //!
-//! `protocol.rs` has what is written, and `renewer.rs` when.
+//! `protocol.rs` has what a holder writes, and `renewer.rs` when. `namespace.rs` and `records.rs`
+//! have the records, and `quarantine.rs` what follows when a store loses some.
 
 mod admin;
 pub(crate) mod choice;
+mod fixed;
 mod handle;
-mod held;
 mod java;
+pub(crate) mod namespace;
 pub(crate) mod protocol;
 mod quarantine;
 pub(crate) mod records;
 mod renewer;
 mod reservation;
+mod time;
 
 use std::net::SocketAddrV4;
 use std::ops::Range;
@@ -22,8 +25,8 @@ pub use admin::WorkerRecord;
 use choice::Blocks;
 use handle::RenewerHandle;
 use java::LeafNode;
+use namespace::{MAX_BLOCK, Namespace};
 use protocol::Holder;
-use records::Namespace;
 use renewer::Renewer;
 pub(crate) use renewer::Served;
 
@@ -37,8 +40,6 @@ use crate::sys::backoff;
 const MAX_TTL: Duration = Duration::from_secs(24 * 3600);
 /// Without `max_wait`, the longest quarantine that `build` waits out for other holders' longer ttls.
 const QUARANTINE_WAIT: Duration = Duration::from_secs(300);
-/// A block is renewed in one request, which ZooKeeper limits to 1 MB.
-const MAX_BLOCK: u64 = 1024;
 
 /// How a generator gets its worker ids from a [`Store`]. Pass it to
 /// [`GeneratorBuilder::lease`](crate::GeneratorBuilder::lease).
@@ -84,7 +85,8 @@ enum Strategy {
 }
 
 impl Lease {
-    /// A lease in `namespace`, which names one series of IDs and keeps the layout first used in it.
+    /// A lease in `namespace`, which names one series of IDs and keeps its layout. It must
+    /// [exist](Store::create_namespace), unless [`create`](Self::create) is on or the store is `memory:`.
     ///
     /// IDs of different namespaces can be equal. A name has 1 to 128 bytes.
     pub fn new(store: &Store, namespace: impl Into<String>) -> Self {
@@ -93,11 +95,11 @@ impl Lease {
             namespace: namespace.into(),
             strategy: Strategy::Pool(None),
             worker_count: None,
-            ttl: Duration::from_secs(10),
+            ttl: time::DEFAULT_TTL,
             max_wait: None,
-            create: true,
+            create: false,
             quarantine: true,
-            scatter: false,
+            scatter: !store.target().is_in_memory,
         }
     }
 
@@ -138,7 +140,7 @@ impl Lease {
         self
     }
 
-    /// How far ahead each renewal reserves, from three ticks to a day. The default is 10 s.
+    /// How far ahead each renewal reserves, from three ticks to a day. The default is 30 s.
     ///
     /// Generation outlasts a store outage of about three quarters of this, and a crashed holder's
     /// worker ids are out of use for up to this long.
@@ -155,8 +157,8 @@ impl Lease {
         self
     }
 
-    /// Whether the namespace is created on its first use, which is the default. Turn it off so that
-    /// a misspelt name or a wrong database fails, instead of starting a second series of the same IDs.
+    /// Whether the namespace is created on its first use. It is off by default, so that a misspelt
+    /// name or a wrong database fails, instead of starting a second series of the same IDs.
     ///
     /// With [`baidu_worker_node`](Self::baidu_worker_node) or [`leaf_node`](Self::leaf_node), it is
     /// the Java fleet's table or tree that must exist instead.
@@ -165,17 +167,19 @@ impl Lease {
         self
     }
 
-    /// Whether to wait after the store has failed over or lost writes, which is the default.
+    /// Whether to wait after the store has failed over, was restored or has lost writes, which is the default.
     ///
     /// The store may then have forgotten live holders, so no worker id is taken anew for the longest
     /// ttl in use, plus a second for clocks that disagree, or a quarter of that ttl if it is less.
-    /// Running holders keep their ids. Turn it off only if every fail-over is to a synchronous replica.
+    /// Running holders keep their ids, and one that they release serves a newcomer at once.
+    /// Turn it off only if every fail-over is to a synchronous replica.
     pub fn quarantine(mut self, wait: bool) -> Self {
         self.quarantine = wait;
         self
     }
 
-    /// Whether to take a free worker id at random, instead of the lowest. Off by default.
+    /// Whether to take a free worker id at random, instead of the lowest. It is on by default, but
+    /// for a `memory:` store, so that tests get the same IDs each time.
     ///
     /// If the store loses a holder in a way that nobody can see, the lowest free id is that holder's,
     /// and IDs are sure to repeat. A random one is so only once in the pool's size. A crowd also starts
@@ -192,7 +196,7 @@ impl Lease {
         count: u64,
         is_cancelled: Option<&dyn Fn() -> bool>,
     ) -> Result<(RenewerHandle, Arc<Permit>)> {
-        let max_wait = self.max_wait.unwrap_or(self.ttl * 3 / 2);
+        let max_wait = self.longest_wait();
         let (namespace, mut store) =
             (Namespace::new(&self.namespace)?, self.store.client(Queue::Leases));
         let pool =
@@ -210,6 +214,7 @@ impl Lease {
             ttl_millis,
         );
         holder.obeys_quarantine = self.quarantine;
+        holder.may_create = self.may_create() || self.is_java();
 
         let quarantine_wait =
             if self.max_wait.is_none() { QUARANTINE_WAIT } else { Duration::ZERO };
@@ -242,6 +247,20 @@ impl Lease {
         Ok((handle, permit))
     }
 
+    fn longest_wait(&self) -> Duration {
+        self.max_wait.unwrap_or(self.ttl.min(MAX_TTL) * 3 / 2)
+    }
+
+    /// Nothing else can see a store in memory, so it cannot be the wrong one.
+    fn may_create(&self) -> bool {
+        self.create || self.store.target().is_in_memory
+    }
+
+    /// Whether a Java fleet's table or tree gives the worker id.
+    fn is_java(&self) -> bool {
+        matches!(self.strategy, Strategy::Baidu { .. } | Strategy::Leaf(_))
+    }
+
     fn find_pool(
         &self,
         namespace: &Namespace,
@@ -250,16 +269,8 @@ impl Lease {
         max_wait: Duration,
     ) -> Result<Range<u64>> {
         // Java's worker ids are never reused, so none is to be spent on a start that cannot work.
-        let is_java = matches!(self.strategy, Strategy::Baidu { .. } | Strategy::Leaf(_));
-        if is_java || !self.create {
-            let stored = namespace.layout(&namespace.header(store)?)?;
-            namespace.check_layout(stored, layout)?;
-            if stored.is_none() && !is_java {
-                let message = format!(
-                    "{namespace} does not exist, and may not be created; check its name and the store's URL"
-                );
-                return Err(Error::config(message));
-            }
+        if self.is_java() {
+            namespace.check_layout(namespace.layout(&namespace.header(store)?)?, layout)?;
         }
         let worker = match &self.strategy {
             Strategy::Pool(pool) => return Ok(pool.clone().unwrap_or(layout.workers())),

@@ -9,9 +9,10 @@
 //! whatever their clocks read. A clock only decides which record looks expired. For a store that
 //! forgets, there are two more rules:
 //!
-//! 4. Nobody takes a worker id anew during a [quarantine](super::quarantine).
-//! 5. A holder well inside its ceiling writes its own records back. If it finds a rival on its
-//!    cells, it stops at once.
+//! 4. During a [quarantine](super::quarantine), nobody takes a worker id anew, unless a holder that
+//!    kept it through the loss has released it since.
+//! 5. A holder well inside its ceiling writes its own records back. If someone else has started on
+//!    its worker id below that ceiling, it stops at once.
 //!
 //! This file has no thread and no clock of its own, so that the simulation and the loom models can drive it.
 
@@ -19,48 +20,71 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 use std::ops::Range;
 use std::sync::Arc;
 
-use super::choice::{Blocks, CLOCK_TOLERANCE_MILLIS};
-use super::held::Held;
-use super::quarantine::{self, Look, Quarantine};
-use super::records::{Namespace, RETIRED, Record, Workers};
-use crate::error::{Error, ErrorKind, Result};
+use super::choice::Blocks;
+use super::namespace::Namespace;
+use super::quarantine::Quarantine;
+use super::records::{Record, Workers};
+use super::reservation::Reservations;
+use super::time::{Time, check_clock, margin};
+use crate::error::{Error, Result};
+use crate::event::event;
 use crate::generator::permit::Permit;
-use crate::human::date::Date;
 use crate::layout::Layout;
 use crate::store::backend::{Backend, Server};
+use crate::store::record::LAYOUT_SLOT;
 use crate::store::server::Identity;
 
-/// Gives ID time in Unix milliseconds.
-pub(crate) type Time<'a> = &'a dyn Fn() -> u64;
-
+/// One lease: what it asks for, what the store has granted it, and what it knows of its namespace.
+/// Times are Unix milliseconds.
 pub(crate) struct Holder {
     pub(super) namespace: Namespace,
+    /// What its records name as their holder. No other lease has the same.
     pub(super) name: String,
     layout: Layout,
     pub blocks: Blocks,
     ttl_millis: u64,
     pub permit: Arc<Permit>,
     pub obeys_quarantine: bool,
+    /// Whether it makes the namespace if that is missing, as it always does once it has held a block.
+    pub may_create: bool,
     /// No tick before this one is used, since a fixed generator of this process may have.
     pub(super) first_tick: u64,
-    /// Why records of the pool were unreadable, at the latest look.
-    pub(super) damage: Vec<Error>,
-    /// The store did not say which server it is on, at the latest look.
-    pub(super) is_server_unknown: bool,
-    quarantine: Quarantine,
-    held: Option<Held>,
+
+    /// The worker ids that it holds. If there are none, the next five fields mean nothing.
+    block: Range<u64>,
+    /// The record that the store last acknowledged for all of the block.
+    record: Record,
+    /// When that record was written.
+    written_millis: u64,
+    /// The record with which the block was taken, and the store's identity then.
+    first_record: Record,
+    first_store: Identity,
+    /// A renewal has failed to match, so the next step has to read the records first.
+    must_read: bool,
     has_ever_held: bool,
-    /// Writes since the last success.
+    /// Writes since the last one that succeeded.
     attempts: u64,
+
+    /// The namespace's quarantine and reservations as last seen, which may be more than the store
+    /// still knows.
+    quarantine: Quarantine,
+    reservations: Reservations,
+    /// When it made a write that turned out to be lost, until the store has a quarantine for that.
+    lost_write: Option<u64>,
+    /// Why records of the pool were unreadable when they were last read.
+    pub(super) damage: Vec<Error>,
+    /// The store did not say which server it is on when it was last asked.
+    pub(super) is_server_unknown: bool,
 }
 
+/// What one try to extend a lease came to.
 #[derive(Debug, PartialEq, Eq)]
 pub(crate) enum Outcome {
     Extended,
     /// Someone else wrote first. Another try can follow at once.
     Conflict,
     /// Another holder has this worker id, and the permit is revoked. Another try can follow at once.
-    Rival(u64),
+    Taken(u64),
     /// No block is free before this Unix millisecond, unless one is released.
     BusyUntil(u64),
     QuarantineUntil(u64),
@@ -76,52 +100,61 @@ impl Holder {
     ) -> Self {
         Self {
             permit: Permit::new(&layout, blocks.pool.start..blocks.pool.start + blocks.count, 0),
-            quarantine: Quarantine::default(),
             namespace,
             name,
             layout,
             blocks,
             ttl_millis,
             obeys_quarantine: true,
+            may_create: true,
             first_tick: 0,
-            damage: Vec::new(),
-            is_server_unknown: false,
-            held: None,
+            block: 0..0,
+            record: Record::free(0, 0),
+            written_millis: 0,
+            first_record: Record::free(0, 0),
+            first_store: Identity::default(),
+            must_read: false,
             has_ever_held: false,
             attempts: 0,
+            quarantine: Quarantine::default(),
+            reservations: Reservations::default(),
+            lost_write: None,
+            damage: Vec::new(),
+            is_server_unknown: false,
         }
     }
 
     /// Tries once to hold a block until a ttl from now.
     pub(crate) fn extend(&mut self, store: &mut dyn Backend, clock: Time<'_>) -> Result<Outcome> {
         let now = clock();
-        match self.held.clone().filter(|held| self.is_safe(held, now) && !held.is_in_doubt) {
-            // A renewal in time adds at most a ttl, so it needs no look at the store's clock.
-            Some(held) => {
-                let own = held.block.clone().map(|worker| (worker, Some(&held.record)));
-                self.renew(store, &held, &own.collect::<Vec<_>>(), now, clock)
-            }
-            None => self.recover(store, now, clock),
+        if self.must_read || !self.is_safe(now) {
+            return self.recover(store, now, clock);
         }
+        // A renewal in time adds at most a ttl, so it need not ask for the store's clock.
+        let record = self.record.clone();
+        let own: Vec<_> = self.block.clone().map(|worker| (worker, Some(&record))).collect();
+        self.renew(store, &own, false, now, clock)
     }
 
-    /// Raises the ceiling of a block that is held, if its records are as `expected`.
+    /// Raises the ceiling of the block that is held, if its records are as `expected`.
     fn renew(
         &mut self,
         store: &mut dyn Backend,
-        held: &Held,
         expected: &[(u64, Option<&Record>)],
+        has_failed_over: bool,
         now: u64,
         clock: Time<'_>,
     ) -> Result<Outcome> {
+        let found = expected.iter().filter_map(|expected| expected.1);
+        let found = found.filter(|found| !self.is_predecessor(found, has_failed_over));
+        let new = self.record_after(found.chain([&self.record]), now);
+        self.attempts += 1;
         // A write that lands late may follow a successor whom the store has forgotten since.
-        let written = self.write(store, expected, Some(held), now)?;
-        let Some(record) = written.filter(|_| self.is_safe(held, clock())) else {
-            self.held = Some(Held { is_in_doubt: true, ..held.clone() });
+        if !(self.namespace.swap(store, expected, &new)? && self.is_safe(clock())) {
+            self.must_read = true;
             return Ok(Outcome::Conflict);
-        };
-        self.held = Some(Held { record, written_millis: now, is_in_doubt: false, ..held.clone() });
-        self.attempts = 0;
+        }
+        (self.record, self.written_millis, self.must_read, self.attempts) = (new, now, false, 0);
         Ok(Outcome::Extended)
     }
 
@@ -131,141 +164,195 @@ impl Holder {
         let workers = self.namespace.workers(store, self.blocks.in_view())?;
         self.damage = workers.unreadable.values().cloned().collect();
         let server = store.server(&self.namespace.name)?;
-        let identity = identity_of(server.clone());
-        if let Some(held) = &mut self.held {
-            held.has_failed_over = identity.has_replaced(&held.first_server);
-            if held.was_forgotten(&workers) {
-                self.quarantine.lost_write = Some(held.written_millis);
-            }
-            if let Some(worker) = held.rival(&workers, now) {
-                self.held = None;
-                self.permit.revoke();
-                return Ok(Outcome::Rival(worker));
-            }
+        let has_failed_over =
+            server.as_ref().is_some_and(|server| server.loss_since(&self.first_store).is_some());
+        if self.was_forgotten(&workers) {
+            self.lost_write = Some(self.written_millis);
         }
+
+        // The worker ids of the block under which someone else may issue from now on.
+        let mut claimed = workers.sound.range(self.block.clone()).filter(|(_, found)| {
+            !found.is_held_by(&self.name)
+                && found.ceiling > now
+                && !self.is_predecessor(found, has_failed_over)
+        });
+        let can_write_back = claimed.clone().next().is_none()
+            && workers.unreadable.range(self.block.clone()).next().is_none();
+        // A successor who saw this holder's record starts at its ceiling, and is no danger.
+        if let Some((&worker, _)) =
+            claimed.find(|(_, found)| found.floor.max(now) < self.record.ceiling)
+        {
+            self.block = 0..0;
+            self.permit.revoke();
+            return Ok(Outcome::Taken(worker));
+        }
+
         workers.newer_format.clone().map_or(Ok(()), Err)?;
         if !self.update_header(store, server.as_ref(), clock)? {
-            return Ok(Outcome::Conflict);
-        }
-        match self.held.clone() {
-            Some(held) if self.is_safe(&held, now) && held.can_be_written_back(&workers, now) => {
-                self.renew(store, &held, &workers.of(held.block.clone()), now, clock)
-            }
-            _ => self.acquire(store, &workers, identity, now, clock),
+            Ok(Outcome::Conflict)
+        } else if self.is_safe(now) && can_write_back {
+            self.renew(store, &workers.of(self.block.clone()), has_failed_over, now, clock)
+        } else {
+            self.acquire(store, &workers, identity_of(server), now, clock)
         }
     }
 
-    /// Takes a block anew, from among `workers` as they were found on `server`.
+    /// Takes a block anew, from among `workers` as they were found in the store with this `identity`.
     fn acquire(
         &mut self,
         store: &mut dyn Backend,
         workers: &Workers,
-        server: Identity,
+        identity: Identity,
         now: u64,
         clock: Time<'_>,
     ) -> Result<Outcome> {
         // What is left of a partial or half-lost block goes back, down to what callers may use.
         let in_use = self.permit.get().1.end;
-        if self.obeys_quarantine && now < self.quarantine.end() {
-            self.give_back(store, workers, self.block().unwrap_or_default(), in_use)?;
-            return Ok(Outcome::QuarantineUntil(self.quarantine.end()));
+        let (quarantine_end, random) = (self.quarantine.end(), self.random());
+        let choice = if !self.obeys_quarantine || now >= quarantine_end {
+            self.blocks.choose(workers, &self.name, now, self.attempts, random)
+        } else if self.blocks.view_all() {
+            return Ok(Outcome::Conflict);
+        } else {
+            match self.blocks.choose_released(workers, self.quarantine.pass(), now, random) {
+                Err(time) if time >= quarantine_end => {
+                    self.give_back(store, workers, self.block.clone(), in_use)?;
+                    return Ok(Outcome::QuarantineUntil(quarantine_end));
+                }
+                choice => choice,
+            }
+        };
+        if choice.as_ref() != Ok(&self.block) {
+            self.block = 0..0;
         }
-        let choice = self.blocks.choose(workers, &self.name, now, self.attempts, self.dice());
-        self.held.take_if(|held| choice != Ok(held.block.clone()));
         self.give_back(store, workers, choice.clone().unwrap_or_default(), in_use)?;
         let block = match choice {
             Ok(block) => block,
-            Err(_) if self.blocks.look_elsewhere(self.dice()) => return Ok(Outcome::Conflict),
+            Err(_) if self.blocks.view_another_part(random) => return Ok(Outcome::Conflict),
             Err(u64::MAX) if !self.damage.is_empty() => return Err(self.damage[0].clone()),
             Err(time) => return Ok(Outcome::BusyUntil(time)),
         };
+
         // On a slow store, the requests so far may have taken much of a short ttl.
-        let now = clock();
-        let Some(record) = self.write(store, &workers.of(block.clone()), None, now)? else {
+        let (now, expected) = (clock(), workers.of(block.clone()));
+        let new = self.record_after(expected.iter().filter_map(|expected| expected.1), now);
+        self.attempts += 1;
+        if !self.namespace.swap(store, &expected, &new)? {
             return Ok(Outcome::Conflict);
-        };
-        // After a fail-over since the look at the workers, the block's holder may be forgotten.
-        if identity_of(store.server(&self.namespace.name)?) != server {
+        }
+        // After a fail-over since `workers` were read, the block's holder may be forgotten.
+        if identity_of(store.server(&self.namespace.name)?) != identity {
             return Ok(Outcome::Conflict);
         }
         // Until that write, nothing kept others from lowering the recorded ttl, or retiring the namespace.
         let header = self.namespace.header(store)?;
-        if header.ttl() < self.ttl_millis
-            || matches!(self.namespace.layout(&header), Ok(Some(layout)) if layout == RETIRED)
+        if !Quarantine::decode(&header).is_ok_and(|recorded| recorded.ttl >= self.ttl_millis)
+            || self.namespace.is_retired(&header)
         {
             return Ok(Outcome::Conflict);
         }
-        self.held = Some(Held::new(block, record, now, server));
+        (self.block, self.first_record, self.first_store) = (block, new.clone(), identity);
+        (self.record, self.written_millis, self.must_read, self.attempts) = (new, now, false, 0);
+        self.has_ever_held = true;
         self.blocks.view_all();
-        (self.has_ever_held, self.attempts) = (true, 0);
         Ok(Outcome::Extended)
     }
 
-    /// Whether no clock within the margin sees the record as expired yet.
-    fn is_safe(&self, held: &Held, now: u64) -> bool {
-        now + quarantine::margin(self.ttl_millis) < held.record.ceiling
+    /// Whether it holds a block that no clock within the margin sees as expired yet.
+    fn is_safe(&self, now: u64) -> bool {
+        !self.block.is_empty() && now + margin(self.ttl_millis) < self.record.ceiling
     }
 
-    /// Returns the new record, or `None` if someone else wrote first.
-    fn write(
-        &mut self,
-        store: &mut dyn Backend,
-        expected: &[(u64, Option<&Record>)],
-        renewed: Option<&Held>,
-        now: u64,
-    ) -> Result<Option<Record>> {
+    /// The record to write over those `found`: it starts above other holders, and lasts a ttl.
+    fn record_after<'a>(&self, found: impl Iterator<Item = &'a Record>, now: u64) -> Record {
         let wanted =
             self.layout.tick_start(self.layout.tick_at(now.saturating_add(self.ttl_millis)));
         let mut new =
             Record { floor: 0, holder: Some(self.name.clone()), ..Record::free(1, wanted) };
-        let found = expected.iter().filter_map(|expected| expected.1);
-        let found = found.filter(|found| !renewed.is_some_and(|held| held.has_outlived(found)));
-        for found in found.chain(renewed.map(|held| &held.record)) {
+        for found in found {
+            let floor = if found.is_held_by(&self.name) { found.floor } else { found.ceiling };
             new.version = new.version.max(found.version.wrapping_add(1));
-            new.floor = new.floor.max(if found.is_held_by(&self.name) {
-                found.floor
-            } else {
-                found.ceiling
-            });
+            new.floor = new.floor.max(floor);
             new.ceiling = new.ceiling.max(found.ceiling);
         }
-        self.attempts += 1;
-        Ok(self.namespace.swap(store, expected, &new)?.then_some(new))
+        new
     }
 
-    /// Checks the layout, writes it if it is missing, and records any loss. False after a conflict.
+    /// On a store that keeps its writes, a record never goes, and its version only rises.
+    fn was_forgotten(&self, workers: &Workers) -> bool {
+        self.block.clone().any(|worker| match workers.sound.get(&worker) {
+            None => !workers.unreadable.contains_key(&worker),
+            Some(found) if found.is_held_by(&self.name) => found.version < self.record.version,
+            Some(found) => found.version <= self.record.version,
+        })
+    }
+
+    /// Whether `found` is from before this holder took the block, and has only come back in a
+    /// fail-over. Anyone who came after that would have met the quarantine, or have a later ceiling.
+    fn is_predecessor(&self, found: &Record, has_failed_over: bool) -> bool {
+        has_failed_over
+            && found.version < self.first_record.version
+            && found.ceiling <= self.first_record.ceiling
+    }
+
+    /// Checks the namespace, and writes what the store should know: any loss, the longest ttl in use,
+    /// lost reservations, and a missing layout. False after a conflict.
     fn update_header(
         &mut self,
         store: &mut dyn Backend,
         server: Option<&Server>,
         clock: Time<'_>,
     ) -> Result<bool> {
-        let Self { ref namespace, ref layout, has_ever_held, ttl_millis, .. } = *self;
+        let namespace = &self.namespace;
         self.is_server_unknown = server.is_some_and(Server::is_unknown);
-        let look = Look::take(namespace, store, server, clock)?;
-        // Damage to the layout's record tells a running holder nothing new.
-        let stored = namespace.layout(&look.header);
-        let stored = stored.or_else(|error| if has_ever_held { Ok(None) } else { Err(error) })?;
-        namespace.check_layout(stored, layout)?;
-        let has_layout = look.header.layout.is_some();
-        Ok(self.quarantine.update(namespace, store, server, look, ttl_millis)?
-            && (has_layout || namespace.set_layout(store, None, layout)?))
+        let (header, now) = (namespace.header(store)?, clock());
+        match namespace.layout(&header) {
+            Ok(None) if !self.may_create && !self.has_ever_held => {
+                return Err(namespace.missing(store));
+            }
+            Ok(stored) => namespace.check_layout(stored, &self.layout)?,
+            // Damage to the layout's record tells a running holder nothing new.
+            Err(_) if self.has_ever_held => {}
+            Err(error) => return Err(error),
+        }
+
+        let mut quarantine =
+            Quarantine::find(&header, server, now).map_err(|error| error.within(namespace))?;
+        if let Some(written) = self.lost_write {
+            // One that began after that write is for the same loss.
+            if quarantine.start < written {
+                quarantine.start = now;
+            }
+            quarantine.ttl = quarantine.ttl.max(self.quarantine.ttl);
+        }
+        quarantine.update_ttl(namespace, store, &header, server, self.ttl_millis, now)?;
+        if !quarantine.write(namespace, store, &header)? {
+            return Ok(false);
+        }
+        if quarantine.end() > now.max(self.quarantine.end()) && self.has_ever_held {
+            event!(WARN, "the store may have lost writes; a quarantine of {namespace} begins");
+        }
+        (self.quarantine, self.lost_write) = (quarantine, None);
+
+        // The layout goes last, since after a wipe it is what lets newcomers in.
+        Ok(self.reservations.keep(namespace, store, &header)?
+            && (header.get(LAYOUT_SLOT).is_some()
+                || namespace.set_layout(store, &header, &self.layout)?))
     }
 
-    /// Looks for a fail-over that lost none of this holder's writes, so that its quarantine is
-    /// over by the time a newcomer comes. It also learns the longest ttl, in case of a wipe, and
-    /// lowers it once no holder has it.
+    /// Checks for a loss that took none of this holder's writes, so that its quarantine is over by
+    /// the time a newcomer comes. It also learns what it would have to write back after a wipe.
     pub(crate) fn watch_server(&mut self, store: &mut dyn Backend, clock: Time<'_>) -> Result<()> {
         let server = store.server(&self.namespace.name)?;
         self.update_header(store, server.as_ref(), clock).map(drop)
     }
 
     pub(super) fn block(&self) -> Option<Range<u64>> {
-        self.held.as_ref().map(|held| held.block.clone())
+        Some(self.block.clone()).filter(|block| !block.is_empty())
     }
 
     pub(super) fn written_millis(&self) -> u64 {
-        self.held.as_ref().map_or(0, |held| held.written_millis)
+        self.written_millis
     }
 
     /// Lets callers use what the store has acknowledged.
@@ -273,7 +360,7 @@ impl Holder {
     /// A new permit starts above the old one's ceiling, so it is kept back until then. Returns when
     /// to call again for that, in Unix milliseconds.
     pub(crate) fn publish(&self, now: u64) -> Option<u64> {
-        let Held { block, record, .. } = self.held.as_ref()?;
+        let (block, record) = (self.block()?, &self.record);
         let (first_worker, old) = self.permit.get();
         let new = self.layout.tick_from(record.floor).max(self.first_tick)
             ..self.layout.tick_at(record.ceiling);
@@ -289,26 +376,48 @@ impl Holder {
 
     /// When to extend next, in Unix milliseconds: once a quarter of the ttl is gone.
     pub(crate) fn due_millis(&self) -> u64 {
-        let margin = (self.ttl_millis / 4 * 3).min(self.ttl_millis - self.layout.tick_millis());
-        self.held.as_ref().map_or(0, |held| held.record.ceiling.saturating_sub(margin))
+        let left = (self.ttl_millis / 4 * 3).min(self.ttl_millis - self.layout.tick_millis());
+        if self.block.is_empty() { 0 } else { self.record.ceiling.saturating_sub(left) }
     }
 
     /// Frees every record from `first_unused_tick` on. The words must have been closed before.
+    /// `clock` is `None` while the time cannot be trusted.
     pub(crate) fn release(
         &mut self,
         store: &mut dyn Backend,
         first_unused_tick: u64,
+        clock: Option<Time<'_>>,
     ) -> Result<()> {
-        let workers = match (self.held.take(), self.attempts) {
+        let ids = match (self.block(), self.attempts) {
             (None, 0) => return Ok(()),
-            (Some(held), 0) => held.block,
+            (Some(block), 0) => block,
             // A write with no reply may have landed anywhere.
             _ => self.blocks.pool.clone(),
         };
-        let workers = self.namespace.workers(store, workers)?;
-        self.give_back(store, &workers, 0..0, first_unused_tick)
+        let workers = self.namespace.workers(store, ids)?;
+        let own = workers.of(self.block.clone());
+        let mut freed = 0..0;
+        // The clock is read after the quarantine, so that the lease is known to have outlasted its loss.
+        if let Some(clock) = clock.filter(|_| !own.is_empty())
+            && own.iter().all(|(_, found)| found.is_some_and(|found| found.is_held_by(&self.name)))
+            && self.watch_server(store, clock).is_ok()
+            && let now = clock()
+            && now < self.quarantine.end()
+            && self.is_safe(now)
+        {
+            // The store may have lost renewals, so the ceiling that it shows can be too low.
+            let last =
+                self.record_after(own.iter().filter_map(|own| own.1).chain([&self.record]), 0);
+            let ceiling = last.floor.max(self.layout.tick_start(first_unused_tick));
+            let new = Record::free_with_pass(last.version, ceiling, self.quarantine.pass());
+            self.namespace.swap(store, &own, &new)?;
+            freed = self.block.clone();
+        }
+        self.block = 0..0;
+        self.give_back(store, &workers, freed, first_unused_tick)
     }
 
+    /// Frees this holder's records among `workers`, but for those in `kept`.
     fn give_back(
         &self,
         store: &mut dyn Backend,
@@ -328,15 +437,11 @@ impl Holder {
             new.is_retired = found.is_retired;
         }
         // After a conflict the records have a new holder, or are left to expire.
-        if expected.is_empty() {
-            Ok(())
-        } else {
-            self.namespace.swap(store, &expected, &new).map(drop)
-        }
+        self.namespace.swap(store, &expected, &new).map(drop)
     }
 
-    /// Different from each rival's.
-    fn dice(&self) -> u64 {
+    /// A number that differs between holders and between tries, and that a seeded test can repeat.
+    fn random(&self) -> u64 {
         let mut hasher = DefaultHasher::new();
         (&self.name, self.attempts, self.blocks.in_view()).hash(&mut hasher);
         hasher.finish()
@@ -345,19 +450,4 @@ impl Holder {
 
 fn identity_of(server: Option<Server>) -> Identity {
     server.map(|server| server.identity).unwrap_or_default()
-}
-
-/// A host that is far ahead would see every record as expired, and write ceilings that never are.
-pub(super) fn check_clock(now_millis: u64, store_millis: Option<u64>) -> Result<()> {
-    match store_millis {
-        Some(store) if now_millis.saturating_sub(store) > CLOCK_TOLERANCE_MILLIS => {
-            let (now, store, limit) =
-                (Date(now_millis), Date(store), CLOCK_TOLERANCE_MILLIS / 1000);
-            let message = format!(
-                "ID time here is {now}, over {limit} s ahead of the store's clock, {store}"
-            );
-            Err(Error::new(ErrorKind::ClockSkew, message))
-        }
-        _ => Ok(()),
-    }
 }

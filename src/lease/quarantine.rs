@@ -1,159 +1,170 @@
-//! What to do when a store has forgotten writes, in a fail-over or a wipe.
+//! What to do when a store has forgotten writes, in a fail-over, a restore or a wipe.
 //!
-//! The lost ceilings all lie within one ttl of the loss. So whoever finds out records when that was,
-//! and nobody takes a worker id anew until the longest ttl in use has passed, and a margin for
-//! clocks that disagree.
+//! The ceilings that it has forgotten all lie within one ttl of the loss. So whoever finds out
+//! records when that was, and nobody takes a worker id anew until the longest ttl in use has passed,
+//! and a margin for clocks that disagree.
 
 use std::time::Duration;
 
-use super::choice::CLOCK_TOLERANCE_MILLIS;
-use super::protocol::Time;
-use super::records::{Header, Namespace, Record, ServerRecord};
+use super::namespace::{ALL_WORKERS, Header, Namespace};
+use super::records::Record;
+use super::time::{CLOCK_TOLERANCE_MILLIS, margin};
 use crate::error::Result;
-use crate::event::event;
 use crate::store::backend::{Backend, Server};
-use crate::store::record::{self, HISTORY_SLOT};
-use crate::store::server::History;
+use crate::store::record::{self, HISTORY_SLOT, IDENTITY_SLOT, QUARANTINE_SLOT, number};
+use crate::store::server::{Identity, Loss, UNKNOWN};
 
-/// How far the holders' clocks may disagree, in milliseconds, for a quarantine to hold.
-pub(super) fn margin(ttl_millis: u64) -> u64 {
-    (ttl_millis / 4).min(1_000)
-}
-
-impl ServerRecord {
-    /// The Unix millisecond at which its quarantine ends.
-    pub(super) fn end(&self) -> u64 {
-        let Self { ttl, quarantine, .. } = *self;
-        if quarantine == 0 { 0 } else { quarantine.saturating_add(ttl).saturating_add(margin(ttl)) }
-    }
-}
-
-/// One look at a namespace's server, and what its record should say after that.
-pub(super) struct Look {
-    pub header: Header,
-    history: History,
-    pub record: ServerRecord,
-    now: u64,
-}
-
-impl Look {
-    /// `server` must have been asked for after anything that is to be judged by this look was read.
-    pub(super) fn take(
-        namespace: &Namespace,
-        store: &mut dyn Backend,
-        server: Option<&Server>,
-        clock: Time<'_>,
-    ) -> Result<Self> {
-        let header = namespace.header(store)?;
-        let history = History::compare(HISTORY_SLOT, header.history.clone(), server)?;
-        // Read only now, so that it is later than any loss that was seen.
-        let now = clock();
-        let stored = header.server.as_deref();
-        stored.map_or(Ok(()), record::check_format).map_err(|error| error.within(namespace))?;
-        let (old, id) =
-            (stored.map(ServerRecord::decode), server.and_then(|s| s.identity.id.clone()));
-        let ago = |time: Duration| now.saturating_sub(time.as_millis() as u64);
-        let lost_at = match (&old, server) {
-            _ if history.has_changed => now,
-            // Nobody can tell what a damaged record said.
-            (Some(Err(_)), _) => now,
-            (Some(Ok(old)), Some(server)) if old.id.is_some() && id.is_some() && old.id != id => {
-                server.restarted.map_or(now, ago)
-            }
-            (None, Some(Server { started_empty: Some(uptime), .. })) => ago(*uptime),
-            _ => 0,
-        };
-        let mut record = old.and_then(Result::ok).unwrap_or_default();
-        record.id = id.or(record.id);
-        record.quarantine = record.quarantine.max(lost_at);
-        Ok(Self { header, history, record, now })
-    }
-
-    /// False if someone else has written meanwhile.
-    pub(super) fn write(self, namespace: &Namespace, store: &mut dyn Backend) -> Result<bool> {
-        Ok(namespace.set_server(store, &self.header, &self.record)?
-            && self.history.write(store, &namespace.name)?)
-    }
-}
-
-/// What one holder knows, which may be more than the store still does.
-#[derive(Default)]
+/// The latest quarantine of a namespace, and what is needed to begin the next.
+#[derive(Clone, Debug, Default)]
 pub(super) struct Quarantine {
-    /// The namespace's record as last seen.
-    seen: ServerRecord,
-    /// When the holder made a write that turned out to be lost, until the store has a record of that.
-    pub lost_write: Option<u64>,
+    /// The Unix millisecond at which writes were last found to be lost, or 0.
+    pub start: u64,
+    /// The longest ttl in use, in milliseconds.
+    pub ttl: u64,
+    /// The store that the namespace was last written to.
+    identity: Identity,
 }
 
 impl Quarantine {
-    /// The Unix millisecond at which the latest one ends.
-    pub(super) fn end(&self) -> u64 {
-        self.seen.end()
+    /// The quarantine that `header` records, or a new one if `server` is not the store that was last
+    /// written. `server` must be asked for after the records that are to be judged by the result were
+    /// read, and `now` must be read after both, so that it is later than any loss that shows.
+    pub(super) fn find(header: &Header, server: Option<&Server>, now: u64) -> Result<Self> {
+        for slot in [QUARANTINE_SLOT, IDENTITY_SLOT, HISTORY_SLOT] {
+            header.get(slot).map(record::check_format).transpose()?;
+        }
+        // Nobody can tell what a damaged record said.
+        let mut found = Self::decode(header).unwrap_or(Self { start: now, ..Self::default() });
+        let Some(server) = server else { return Ok(found) };
+        let ago = |time: Duration| now.saturating_sub(time.as_millis() as u64);
+        let lost_at = match server.loss_since(&found.identity) {
+            Some(Loss::Restart) => server.restarted.map_or(now, ago),
+            Some(Loss::FailOver | Loss::Restore) => now,
+            None if header.get(QUARANTINE_SLOT).is_none() => server.started_empty.map_or(0, ago),
+            None => 0,
+        };
+        found.start = found.start.max(lost_at);
+        found.identity = server.identity.or(&found.identity);
+        Ok(found)
     }
 
-    /// Records any loss, and the longest ttl in use. False after a conflict.
-    pub(super) fn update(
+    /// The quarantine that `header` records.
+    pub(super) fn decode(header: &Header) -> Result<Self> {
+        let mut found = Self::default();
+        if let Some(bytes) = header.get(IDENTITY_SLOT) {
+            found.identity = Identity::decode(bytes)?;
+        } else if let Some(bytes) = header.get(HISTORY_SLOT) {
+            let [history] = record::open(bytes, ["history"])?;
+            found.identity.history = Some(history.to_owned());
+        }
+        if let Some(bytes) = header.get(QUARANTINE_SLOT) {
+            let [id, ttl, start] = record::open(bytes, ["server", "ttl", "quarantine"])?;
+            (found.ttl, found.start) = (number(ttl)?, number(start)?);
+            if id != UNKNOWN {
+                found.identity.id = Some(id.to_owned());
+            }
+        }
+        Ok(found)
+    }
+
+    fn encode(&self) -> Vec<u8> {
+        let id = self.identity.id.as_deref().unwrap_or(UNKNOWN);
+        record::seal(&[("server", &id), ("ttl", &self.ttl), ("quarantine", &self.start)])
+    }
+
+    /// False if someone else has written since `header` was read.
+    ///
+    /// The identity goes last. So whoever finds it unchanged also finds the quarantine for any
+    /// change before, since the header is one snapshot on each store that has more than an id.
+    pub(super) fn write(
+        &self,
+        namespace: &Namespace,
+        store: &mut dyn Backend,
+        header: &Header,
+    ) -> Result<bool> {
+        if !namespace.set(store, header, QUARANTINE_SLOT, &self.encode())? {
+            return Ok(false);
+        }
+        let identity = self.identity.encode();
+        if self.identity == Identity::default() || header.get(IDENTITY_SLOT) == Some(&identity) {
+            return Ok(true);
+        }
+        // Clients of format 1.2 go by this record instead of the identity.
+        if let Some(history) = &self.identity.history
+            && !namespace.set(
+                store,
+                header,
+                HISTORY_SLOT,
+                &record::seal(&[("history", history)]),
+            )?
+        {
+            return Ok(false);
+        }
+        namespace.set(store, header, IDENTITY_SLOT, &identity)
+    }
+
+    /// The Unix millisecond at which it ends.
+    pub(super) fn end(&self) -> u64 {
+        match self.start {
+            0 => 0,
+            start => start.saturating_add(self.ttl).saturating_add(margin(self.ttl)),
+        }
+    }
+
+    /// A number that stands for this quarantine on this store, and for no other. A holder that kept
+    /// its lease through the loss puts it into its record as it releases: no forgotten holder can
+    /// have that worker id, so a newcomer need not wait for it. A further loss changes the number.
+    pub(super) fn pass(&self) -> u64 {
+        crc32fast::hash(&[&self.identity.encode(), &self.start.to_be_bytes()[..]].concat()).into()
+    }
+
+    /// Makes `ttl` the longest in use, for a client whose own is `own_ttl`. `header`, `server` and
+    /// `now` are those that [`find`](Self::find) was given.
+    pub(super) fn update_ttl(
         &mut self,
         namespace: &Namespace,
         store: &mut dyn Backend,
+        header: &Header,
         server: Option<&Server>,
-        mut look: Look,
         own_ttl: u64,
-    ) -> Result<bool> {
-        let (new, now) = (&mut look.record, look.now);
-        let was_recorded = look.header.server.as_ref() == Some(&new.encode());
-        if let Some(written) = self.lost_write {
-            // One that began after that write is for the same loss.
-            if new.quarantine < written {
-                new.quarantine = now;
-            }
-            new.ttl = new.ttl.max(self.seen.ttl);
-        } else if was_recorded
-            && new.ttl < own_ttl
-            && new.end().saturating_add(margin(new.ttl)) <= now
-        {
-            // A longer ttl must not bring back a quarantine that is over on every clock.
-            new.quarantine = 0;
+        now: u64,
+    ) -> Result<()> {
+        let is_recorded = header.get(QUARANTINE_SLOT) == Some(&self.encode());
+        // A longer ttl must not bring back a quarantine that is over on every clock.
+        if is_recorded && self.ttl < own_ttl && self.end().saturating_add(margin(self.ttl)) <= now {
+            self.start = 0;
         }
-        if new.end() > now || (new.quarantine > 0 && !was_recorded) {
-            // The record may be from an earlier release, which lowers it by an estimate.
-            new.ttl = new.ttl.max(longest_ttl_in_use(namespace, store, new.ttl, now)?);
-        } else if new.ttl > own_ttl {
-            let longest = longest_ttl_in_use(namespace, store, new.ttl, now)?;
-            // After a fail-over since the look, a holder's record may be missing.
+        if self.end() > now || (self.start > 0 && !is_recorded) {
+            // A client of format 1.1 may have lowered the recorded ttl by an estimate.
+            self.ttl = self.ttl.max(self.longest_ttl_in_use(namespace, store, now)?);
+        } else if self.ttl > own_ttl {
+            let longest = self.longest_ttl_in_use(namespace, store, now)?;
+            // After a fail-over since `server` was asked for, a holder's record may be missing.
             let identity = |server: Option<&Server>| server.map(|server| server.identity.clone());
-            if longest >= new.ttl
+            if longest >= self.ttl
                 || identity(store.server(&namespace.name)?.as_ref()) == identity(server)
             {
-                new.ttl = longest;
+                self.ttl = longest;
             }
         }
-        new.ttl = new.ttl.max(own_ttl);
-        let new = new.clone();
-        if !look.write(namespace, store)? {
-            return Ok(false);
-        }
-        if new.end() > now && new.end() > self.end() {
-            event!(WARN, "the store may have lost writes; a quarantine of {namespace} begins");
-        }
-        (self.seen, self.lost_write) = (new, None);
-        Ok(true)
+        self.ttl = self.ttl.max(own_ttl);
+        Ok(())
     }
-}
 
-/// Among the holders that may be inside their ceilings, or only slow to renew. One that does not
-/// say its ttl may have the `recorded` one.
-fn longest_ttl_in_use(
-    namespace: &Namespace,
-    store: &mut dyn Backend,
-    recorded: u64,
-    now: u64,
-) -> Result<u64> {
-    let workers = namespace.workers(store, 0..i64::MAX as u64)?;
-    let is_in_use = |record: &&Record| {
-        record.holder.is_some() && now < record.ceiling.saturating_add(CLOCK_TOLERANCE_MILLIS)
-    };
-    let ttls = workers.sound.values().filter(is_in_use).map(Record::holder_ttl);
-    let ttls = ttls.chain(workers.unreadable.values().map(|_| None));
-    Ok(ttls.map(|ttl| ttl.unwrap_or(recorded)).max().unwrap_or(0))
+    /// Among the holders that may be inside their ceilings, or only slow to renew. One that does not
+    /// say its ttl may have the recorded one.
+    fn longest_ttl_in_use(
+        &self,
+        namespace: &Namespace,
+        store: &mut dyn Backend,
+        now: u64,
+    ) -> Result<u64> {
+        let workers = namespace.workers(store, ALL_WORKERS)?;
+        let is_in_use = |record: &&Record| {
+            record.holder.is_some() && now < record.ceiling.saturating_add(CLOCK_TOLERANCE_MILLIS)
+        };
+        let ttls = workers.sound.values().filter(is_in_use).map(Record::holder_ttl);
+        let ttls = ttls.chain(workers.unreadable.values().map(|_| None));
+        Ok(ttls.map(|ttl| ttl.unwrap_or(self.ttl)).max().unwrap_or(0))
+    }
 }

@@ -1,46 +1,46 @@
-//! What a store keeps for a namespace: a record for each worker id, its layout, and its server.
+//! The record that a store keeps for each worker id.
 
 use std::collections::BTreeMap;
-use std::fmt;
 use std::ops::Range;
 
-use crate::error::{Error, ErrorKind, Quoted, Result};
-use crate::layout::Layout;
-use crate::store::backend::Backend;
-use crate::store::record::{self, HISTORY_SLOT, LAYOUT_SLOT, SERVER_SLOT, number};
+use crate::error::{Error, Result};
+use crate::store::record::{self, number};
 
 const NOBODY: &str = "-";
 /// A reservation is a holder with no ttl, no pid and a note for a host, which never expires.
 const RESERVED: &str = "reserved+0/0/";
-/// The start of the year 9999, which every release can show as a date.
+/// The start of the year 9999, the last that every client can show as a date.
 pub(super) const NEVER: u64 = 253_370_764_800_000;
-
-/// Takes the place of a retired namespace's layout. Every release refuses a layout that is not its own, and
-/// no generator can have this one, whose epoch is in the year 9000.
-pub(super) const RETIRED: Layout = Layout::builder()
-    .worker_parts(&[("retired", 10)])
-    .epoch_millis(221_845_392_000_000)
-    .build_const()
-    .unwrap();
 
 /// One worker id. Times are Unix milliseconds on tick boundaries.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) struct Record {
     /// Rises with each write, so that a swap on the whole record cannot match an older state.
     pub version: u64,
-    /// The ceiling that the holder found. Its own IDs are at or after this.
+    /// The ceiling that the holder found. Its own IDs are at or after this. Without a holder it is
+    /// the ceiling again, or the pass of a quarantine.
     pub floor: u64,
     /// No ID of this worker, from any holder, is at or after this.
     pub ceiling: u64,
     /// `TOKEN+TTL/PID/HOST`
     pub holder: Option<String>,
-    /// Earlier releases cannot read such a record, which is what stops the first one's holders.
+    /// A client of format 1 or 1.1 cannot read such a record, and so it stops too.
     pub is_retired: bool,
 }
 
 impl Record {
     pub(crate) fn free(version: u64, ceiling: u64) -> Self {
         Self { version, floor: ceiling, ceiling, holder: None, is_retired: false }
+    }
+
+    /// A free record that can be taken during the quarantine which has this
+    /// [pass](super::quarantine::Quarantine::pass).
+    pub(super) fn free_with_pass(version: u64, ceiling: u64, pass: u64) -> Self {
+        Self { floor: pass, ..Self::free(version, ceiling) }
+    }
+
+    pub(super) fn has_pass(&self, pass: u64) -> bool {
+        self.holder.is_none() && self.floor == pass && self.floor != self.ceiling
     }
 
     pub(super) fn reserved(version: u64, floor: u64, note: &str) -> Self {
@@ -59,7 +59,7 @@ impl Record {
         self.holder.as_deref() == Some(holder)
     }
 
-    /// Earlier releases do not say theirs.
+    /// A holder of format 1 or 1.1 does not say its ttl.
     pub(super) fn holder_ttl(&self) -> Option<u64> {
         self.holder.as_ref()?.split('/').next()?.split_once('+')?.1.parse().ok()
     }
@@ -92,36 +92,13 @@ impl Record {
     }
 }
 
-/// The server that a namespace lives on, and its latest quarantine.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub(super) struct ServerRecord {
-    pub id: Option<String>,
-    /// The longest in use, in milliseconds.
-    pub ttl: u64,
-    /// The Unix millisecond at which writes were last found to be lost, or 0.
-    pub quarantine: u64,
-}
-
-impl ServerRecord {
-    pub(super) fn encode(&self) -> Vec<u8> {
-        let id = self.id.as_deref().unwrap_or(NOBODY);
-        record::seal(&[("server", &id), ("ttl", &self.ttl), ("quarantine", &self.quarantine)])
-    }
-
-    pub(super) fn decode(bytes: &[u8]) -> Result<Self> {
-        let [id, ttl, quarantine] = record::open(bytes, ["server", "ttl", "quarantine"])?;
-        let id = (id != NOBODY).then(|| id.to_owned());
-        Ok(Self { id, ttl: number(ttl)?, quarantine: number(quarantine)? })
-    }
-}
-
 /// The records of some worker ids.
 #[derive(Default)]
 pub(crate) struct Workers {
     pub sound: BTreeMap<u64, Record>,
     /// Why each of the others is unreadable. They count as taken, and are never overwritten.
     pub unreadable: BTreeMap<u64, Error>,
-    /// Set if a later release wrote one of those.
+    /// Set if one of those has a newer format.
     pub newer_format: Option<Error>,
 }
 
@@ -130,127 +107,9 @@ impl Workers {
     pub(super) fn of(&self, block: Range<u64>) -> Vec<(u64, Option<&Record>)> {
         block.map(|worker| (worker, self.sound.get(&worker))).collect()
     }
-}
 
-/// The records that are not about one worker id, as they are stored.
-pub(super) struct Header {
-    pub layout: Option<Vec<u8>>,
-    pub server: Option<Vec<u8>>,
-    pub history: Option<Vec<u8>>,
-}
-
-impl Header {
-    pub(super) fn ttl(&self) -> u64 {
-        self.server.as_ref().and_then(|bytes| ServerRecord::decode(bytes).ok()).map_or(0, |r| r.ttl)
-    }
-}
-
-/// Worker ids have at most 61 bits, so they convert to and from slots without loss.
-#[derive(Clone, Debug)]
-pub(crate) struct Namespace {
-    pub name: String,
-}
-
-impl Namespace {
-    pub(crate) fn new(name: &str) -> Result<Self> {
-        crate::store::check_name("namespace", name)?;
-        Ok(Self { name: name.to_owned() })
-    }
-
-    pub(crate) fn workers(&self, store: &mut dyn Backend, ids: Range<u64>) -> Result<Workers> {
-        let mut workers = Workers::default();
-        for (slot, bytes) in store.read(&self.name, ids.start as i64..ids.end as i64)? {
-            match Record::decode(&bytes) {
-                Ok(record) => _ = workers.sound.insert(slot as u64, record),
-                Err(error) => {
-                    let error = error.within(format_args!("the record of worker {slot} in {self}"));
-                    if record::check_format(&bytes).is_err() {
-                        workers.newer_format = Some(error.clone());
-                    }
-                    workers.unreadable.insert(slot as u64, error);
-                }
-            }
-        }
-        Ok(workers)
-    }
-
-    /// True if every worker had the record expected, and now durably has `new`.
-    pub(super) fn swap(
-        &self,
-        store: &mut dyn Backend,
-        expected: &[(u64, Option<&Record>)],
-        new: &Record,
-    ) -> Result<bool> {
-        let raw = expected.iter().map(|(worker, old)| (*worker as i64, old.map(Record::encode)));
-        store.compare_and_swap(&self.name, &raw.collect::<Vec<_>>(), &new.encode())
-    }
-
-    pub(super) fn header(&self, store: &mut dyn Backend) -> Result<Header> {
-        let mut records: BTreeMap<_, _> =
-            store.read(&self.name, HISTORY_SLOT..0)?.into_iter().collect();
-        let [layout, server, history] =
-            [LAYOUT_SLOT, SERVER_SLOT, HISTORY_SLOT].map(|slot| records.remove(&slot));
-        Ok(Header { layout, server, history })
-    }
-
-    /// The layout that the namespace was first used with.
-    pub(super) fn layout(&self, header: &Header) -> Result<Option<Layout>> {
-        let decode = |bytes: &Vec<u8>| {
-            let layout = record::open(bytes, ["layout"]).and_then(|[text]| number(text));
-            layout.map_err(|error| error.within(format_args!("the layout record of {self}")))
-        };
-        header.layout.as_ref().map(decode).transpose()
-    }
-
-    /// IDs of two layouts can be equal whatever their worker ids.
-    pub(super) fn check_layout(&self, stored: Option<Layout>, layout: &Layout) -> Result<()> {
-        match stored.filter(|stored| stored != layout) {
-            None => Ok(()),
-            Some(stored) if stored == RETIRED => Err(self.retired()),
-            Some(stored) => {
-                let message = format!("{self} has the layout {stored}, not {layout}");
-                Err(Error::new(ErrorKind::StoreData, message))
-            }
-        }
-    }
-
-    pub(super) fn retired(&self) -> Error {
-        Error::new(
-            ErrorKind::StoreData,
-            format!("{self} was retired in this store; use the store that replaced it"),
-        )
-    }
-
-    /// False if someone else has changed that record since `header` was read.
-    pub(super) fn set_server(
-        &self,
-        store: &mut dyn Backend,
-        header: &Header,
-        new: &ServerRecord,
-    ) -> Result<bool> {
-        let (expected, new) = ([(SERVER_SLOT, header.server.clone())], new.encode());
-        Ok(header.server.as_ref() == Some(&new)
-            || store.compare_and_swap(&self.name, &expected, &new)?)
-    }
-
-    /// False unless its record was `old`.
-    pub(super) fn set_layout(
-        &self,
-        store: &mut dyn Backend,
-        old: Option<Vec<u8>>,
-        layout: &Layout,
-    ) -> Result<bool> {
-        store.compare_and_swap(
-            &self.name,
-            &[(LAYOUT_SLOT, old)],
-            &record::seal(&[("layout", layout)]),
-        )
-    }
-}
-
-impl fmt::Display for Namespace {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "namespace {}", Quoted(&self.name))
+    pub(super) fn are_all_reserved(&self, ids: &Range<u64>) -> bool {
+        ids.clone().all(|id| self.sound.get(&id).is_some_and(|found| found.reservation().is_some()))
     }
 }
 

@@ -4,11 +4,12 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use super::choice::{Blocks, CLOCK_TOLERANCE_MILLIS};
+use super::choice::Blocks;
 use super::handle::Signals;
 use super::java::LeafNode;
-use super::protocol::{Holder, Outcome, check_clock};
+use super::protocol::{Holder, Outcome};
 use super::records::NEVER;
+use super::time::{CLOCK_TOLERANCE_MILLIS, Time, check_clock};
 use crate::clock::{Reading, RunningClock};
 use crate::error::{Error, ErrorKind, Result};
 use crate::event::{WaitNotice, event};
@@ -109,8 +110,7 @@ impl Renewer {
     /// Renews until it is told to stop.
     pub(super) fn run(&mut self) {
         let mut backoff = Backoff::up_to((self.ttl / 20).min(Backoff::LONGEST));
-        let (mut failures, mut watched) = (0_u32, (Instant::now(), self.store.store.connections()));
-        let mut doublings = 0_u32;
+        let (mut failures, mut doublings) = (0_u32, 0_u32);
         while !self.signals.is_stopped() {
             let now = self.served.clock.now();
             let until = |unix_millis| Duration::from_micros(now.micros_until(unix_millis));
@@ -148,9 +148,7 @@ impl Renewer {
             };
             self.signals.record_renewal(outcome.err(), self.served.clock.now().millis());
 
-            let connections = self.store.store.connections();
             if failures == 0
-                && (watched.0.elapsed() >= self.ttl || watched.1 != connections)
                 && let now = self.served.clock.now()
                 && !now.is_leap
                 && self
@@ -158,7 +156,6 @@ impl Renewer {
                     .watch_server(&mut self.store, &time_from(&self.served.clock, now))
                     .is_ok()
             {
-                watched = (Instant::now(), connections);
                 self.report_findings();
             }
         }
@@ -180,7 +177,7 @@ impl Renewer {
             event!(DEBUG, "lease step: {step:?}", namespace);
             match step? {
                 Outcome::Conflict => {}
-                Outcome::Rival(worker) => self.stop_for_rival(worker, now),
+                Outcome::Taken(worker) => self.stop_for_rival(worker, now),
                 Outcome::BusyUntil(until) => return Ok(Some(self.busy(until))),
                 Outcome::QuarantineUntil(until) => return Ok(Some(self.quarantined(until))),
                 Outcome::Extended => {
@@ -278,7 +275,10 @@ impl Renewer {
             first_unused_tick = first_unused_tick.max(next_tick);
             touched = node.touch(&self.store, layout.tick_start(first_unused_tick)).map(drop);
         }
-        let outcome = self.holder.release(&mut self.store, first_unused_tick).and(touched);
+        let now = clock.now();
+        let time = time_from(clock, now);
+        let time = (!now.is_leap).then_some::<Time<'_>>(&time);
+        let outcome = self.holder.release(&mut self.store, first_unused_tick, time).and(touched);
         let (namespace, holder) = (&self.holder.namespace.name, &self.holder.name);
         match &outcome {
             Ok(()) => event!(INFO, "released the lease", namespace, holder),
@@ -336,7 +336,7 @@ impl Renewer {
 
     fn quarantined(&self, until: u64) -> Wait {
         let message = format!(
-            "{} is in quarantine until {}: its store has failed over or lost writes, so any worker id \
+            "{} is in quarantine until {}: its store has failed over, was restored or has lost writes, so any worker id \
              may have a holder that it has forgotten",
             self.holder.namespace,
             Date(until)

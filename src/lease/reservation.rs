@@ -1,34 +1,37 @@
 //! Worker ids that no lease takes until they are freed.
+//!
+//! Nobody renews a reservation. So every holder remembers them all, and writes back those that the
+//! store loses. A summary in the namespace's header tells it when to read them again.
 
 use std::collections::BTreeMap;
 use std::ops::Range;
 use std::time::Duration;
 
-use super::MAX_BLOCK;
-use super::admin::now_millis;
-use super::records::{Namespace, Record, Workers};
+use super::namespace::{ALL_WORKERS, Header, Namespace};
+use super::records::{Record, Workers};
+use super::time::{CLOCK_MARGIN_MILLIS, now_millis};
 use crate::error::{Error, ErrorKind, Result};
+use crate::event::WaitNotice;
 use crate::human::date::Date;
-use crate::layout::Layout;
 use crate::store::backend::Backend;
-use crate::store::{Client, Queue, Store};
+use crate::store::record::{self, RESERVATIONS_SLOT};
+use crate::store::{Queue, Store};
+use crate::sys::backoff;
 
-const MAX_RUN: u64 = 65_536;
+const MAX_WORKERS: u64 = 65_536;
 const MAX_NOTE: usize = 200;
-/// How far the clock of whoever used a reserved id may be ahead of the clock that frees it.
-const MARGIN_MILLIS: u64 = 1_000;
-/// Each try after the first follows a write by someone else.
-const TRIES: usize = 10;
 
 impl Store {
-    /// Keeps every lease in `namespace`, of any release, off `workers` until they are
-    /// [freed](Self::unreserve_workers): for a backfill, fixed worker ids, SQL or an old fleet.
+    /// Keeps every lease in `namespace` off `workers` until they are [freed](Self::unreserve_workers):
+    /// for a backfill, fixed worker ids, SQL or an old fleet. Running holders learn of it at their
+    /// next renewal, and write it back if the store ever loses it.
     ///
     /// Returns the Unix millisecond before which leases or earlier reservations may have used them, or
     /// 0. That time has passed on this host. Reserving them again with the same `note` changes nothing.
     ///
     /// ```
     /// let store = flakegen::Store::open("memory:")?;
+    /// store.create_namespace("orders", flakegen::Layout::DEFAULT)?;
     /// store.reserve_workers("orders", 1000..1024, "backfill")?;
     /// assert_eq!(store.workers("orders")?[0].reservation().as_deref(), Some("backfill"));
     /// # Ok::<(), flakegen::Error>(())
@@ -38,32 +41,29 @@ impl Store {
     ///
     /// - [`ErrorKind::WorkerInUse`]: one is held or has another note, or the namespace is in quarantine.
     ///   None is newly reserved then.
-    /// - [`ErrorKind::InvalidConfig`]: they do not fit the namespace's layout or are over 65,536, or
-    ///   the note has a control character or over 200 bytes.
+    /// - [`ErrorKind::InvalidConfig`]: the namespace does not exist, they do not fit its layout or are
+    ///   over 65,536, or the note has a control character or over 200 bytes.
     /// - [`ErrorKind::Store`] and [`ErrorKind::StoreData`].
     pub fn reserve_workers(&self, namespace: &str, workers: Range<u64>, note: &str) -> Result<u64> {
         if note.len() > MAX_NOTE || note.contains(char::is_control) {
             let message = format!("a note has at most {MAX_NOTE} bytes, and no control character");
             return Err(Error::config(message));
         }
-        let mut run = Run::new(self, namespace, workers)?;
-        let before = run.read()?;
-        let is_new =
-            |worker| before.sound.get(&worker).is_none_or(|old| old.reservation().is_none());
-        let check_quarantine = || match self.quarantine_end_millis(namespace)? {
+        let (namespace, tick) = self.check_reservable(namespace, &workers)?;
+        let before = self.read_workers(&namespace, &workers)?;
+        let check_quarantine = || match self.record_quarantine(&namespace)? {
             None => Ok(()),
             Some(end) => Err(in_use(format!(
-                "the namespace is in quarantine until {}, so any worker id may have a holder",
+                "{namespace} is in quarantine until {}, so any worker id may have a holder",
                 Date(end)
             ))),
         };
         check_quarantine()?;
-        let tick = run.layout.map_or(1, |layout| layout.tick_millis());
-        let reserved = run.rewrite(|worker, old| {
+        let reserved = self.rewrite_workers(&namespace, &workers, |worker, old| {
             let (version, ceiling) = old.map_or((0, 0), |old| (old.version, old.ceiling));
             // A release leaves its ceiling at the end of the current tick.
-            let grace =
-                if old.is_some_and(|old| old.holder.is_none()) { tick + MARGIN_MILLIS } else { 0 };
+            let is_released = old.is_some_and(|old| old.holder.is_none());
+            let grace = if is_released { tick + CLOCK_MARGIN_MILLIS } else { 0 };
             match old.and_then(Record::reservation) {
                 Some(other) if other == note => Ok(None),
                 Some(other) => {
@@ -77,16 +77,21 @@ impl Store {
         });
         // A fail-over meanwhile may have hidden a holder.
         if let Err(error) = reserved.and_then(|()| check_quarantine()) {
-            let is_ours = |old: &&Record| old.reservation().as_deref() == Some(note);
+            let was_reserved =
+                |worker| before.sound.get(&worker).is_some_and(|old| old.reservation().is_some());
             let undo = |worker, old: Option<&Record>| {
-                let old = old.filter(is_ours).filter(|_| is_new(worker));
+                let old = old.filter(|old| old.reservation().as_deref() == Some(note));
+                let old = old.filter(|_| !was_reserved(worker));
                 Ok(old.map(|old| Record::free(old.version.wrapping_add(1), old.floor)))
             };
-            run.rewrite(undo).ok();
+            self.rewrite_workers(&namespace, &workers, undo).ok();
             return Err(error);
         }
-        let used_until = run.read()?.sound.values().map(|record| record.floor).max().unwrap_or(0);
-        std::thread::sleep(Duration::from_millis(used_until.saturating_sub(now_millis())));
+        let records = self.read_workers(&namespace, &workers)?.sound;
+        let used_until = records.values().map(|record| record.floor).max().unwrap_or(0);
+        let wait = Duration::from_millis(used_until.saturating_sub(now_millis()));
+        WaitNotice::new().waiting(&"these worker ids may have been used until then", wait);
+        std::thread::sleep(wait);
         Ok(used_until)
     }
 
@@ -105,75 +110,143 @@ impl Store {
         workers: Range<u64>,
         note: Option<&str>,
     ) -> Result<u64> {
-        let mut run = Run::new(self, namespace, workers)?;
+        let (namespace, _) = self.check_reservable(namespace, &workers)?;
         let is_meant = |old: &&Record| {
             old.reservation().is_some_and(|own| note.is_none_or(|note| note == own))
         };
-        let count = run.read()?.sound.values().filter(is_meant).count();
-        let now = now_millis().max(run.store.clock_millis()?.unwrap_or(0));
+        let count =
+            self.read_workers(&namespace, &workers)?.sound.values().filter(is_meant).count();
+        let now = now_millis().max(self.client(Queue::General).clock_millis()?.unwrap_or(0));
         // A lease starts at the first tick from this on.
-        let ceiling = now.saturating_add(MARGIN_MILLIS);
-        run.rewrite(|_, old| {
+        let ceiling = now.saturating_add(CLOCK_MARGIN_MILLIS);
+        self.rewrite_workers(&namespace, &workers, |_, old| {
             let old = old.filter(is_meant);
             Ok(old.map(|old| Record::free(old.version.wrapping_add(1), old.floor.max(ceiling))))
         })?;
         Ok(count as u64)
     }
-}
 
-/// Some worker ids of a namespace.
-struct Run {
-    store: Client,
-    namespace: Namespace,
-    layout: Option<Layout>,
-    workers: Range<u64>,
-}
-
-impl Run {
-    fn new(store: &Store, namespace: &str, workers: Range<u64>) -> Result<Self> {
-        let layout = store.layout(namespace)?;
-        layout.map(|layout| layout.count_workers(&workers)).transpose()?;
-        if workers.is_empty() || workers.end - workers.start > MAX_RUN || workers.end > 1 << 61 {
+    /// Gives the namespace and the length of its ticks, if it exists and has such `workers`.
+    fn check_reservable(&self, name: &str, workers: &Range<u64>) -> Result<(Namespace, u64)> {
+        if workers.is_empty() || workers.end - workers.start > MAX_WORKERS {
             let message = format!(
-                "{workers:?} is not a run of 1 to {MAX_RUN} worker ids; the end is exclusive"
+                "{workers:?} is not a run of 1 to {MAX_WORKERS} worker ids; the end is exclusive"
             );
             return Err(Error::config(message));
         }
-        let (store, namespace) = (store.client(Queue::General), Namespace::new(namespace)?);
-        Ok(Self { store, namespace, layout, workers })
+        let layout = self.existing_layout(name)?;
+        layout.count_workers(workers)?;
+        Ok((Namespace::new(name)?, layout.tick_millis()))
     }
 
-    fn read(&mut self) -> Result<Workers> {
-        let workers = self.namespace.workers(&mut self.store, self.workers.clone())?;
+    /// Fails if one of the records is unreadable.
+    pub(super) fn read_workers(&self, namespace: &Namespace, ids: &Range<u64>) -> Result<Workers> {
+        let workers = namespace.workers(&mut self.client(Queue::General), ids.clone())?;
         workers.unreadable.values().next().cloned().map_or(Ok(workers), Err)
     }
 
-    /// Gives each worker the record that `change` returns, if any. Nothing is written while it fails for one.
-    fn rewrite(
-        &mut self,
+    /// Gives each worker the record that `change` returns, if any, and then tells the holders.
+    /// Nothing is written while `change` fails for one.
+    fn rewrite_workers(
+        &self,
+        namespace: &Namespace,
+        ids: &Range<u64>,
         change: impl Fn(u64, Option<&Record>) -> Result<Option<Record>>,
     ) -> Result<()> {
-        for _ in 0..TRIES {
-            let (workers, mut swaps) = (self.read()?, BTreeMap::<_, Vec<_>>::new());
-            for (worker, old) in workers.of(self.workers.clone()) {
-                if let Some(new) = change(worker, old)? {
-                    swaps.entry(new).or_default().push((worker, old));
-                }
+        let store = &mut self.client(Queue::General);
+        backoff::retry(self.target().timeout, || {
+            let (workers, mut changes) = (self.read_workers(namespace, ids)?, Vec::new());
+            for (worker, old) in workers.of(ids.clone()) {
+                changes.extend(change(worker, old)?.map(|new| (worker, new)));
             }
-            let mut is_whole = true;
-            for (new, expected) in &swaps {
-                for expected in expected.chunks(MAX_BLOCK as usize) {
-                    is_whole = is_whole && self.namespace.swap(&mut self.store, expected, new)?;
-                }
-            }
-            if is_whole {
-                return Ok(());
-            }
-        }
-        Err(in_use(format!("the records of the workers {:?} keep changing", self.workers)))
+            let is_done = write_each(namespace, store, &workers, changes)? && {
+                let header = namespace.header(store)?;
+                Reservations::default().read(namespace, store, &header, ALL_WORKERS)?
+            };
+            is_done.then_some(()).ok_or_else(|| namespace.keeps_changing())
+        })
     }
+}
+
+/// Replaces records of `found`, with one swap for all workers that get the same. False after a conflict.
+fn write_each(
+    namespace: &Namespace,
+    store: &mut dyn Backend,
+    found: &Workers,
+    changes: Vec<(u64, Record)>,
+) -> Result<bool> {
+    let mut swaps = BTreeMap::<_, Vec<_>>::new();
+    for (worker, new) in changes {
+        swaps.entry(new).or_default().push((worker, found.sound.get(&worker)));
+    }
+    for (new, expected) in &swaps {
+        if !namespace.swap(store, expected, new)? {
+            return Ok(false);
+        }
+    }
+    Ok(true)
 }
 
 fn in_use(message: String) -> Error {
     Error::new(ErrorKind::WorkerInUse, message)
+}
+
+/// The reserved worker ids of a namespace with their records, as a holder last saw them.
+#[derive(Default)]
+pub(super) struct Reservations(BTreeMap<u64, Record>);
+
+impl Reservations {
+    /// Learns of new reservations and writes back lost ones. It makes no request while the summary in
+    /// `header` shows neither. False after a conflict.
+    pub(super) fn keep(
+        &mut self,
+        namespace: &Namespace,
+        store: &mut dyn Backend,
+        header: &Header,
+    ) -> Result<bool> {
+        let summary = header.get(RESERVATIONS_SLOT);
+        if summary == Some(&self.summary()) {
+            return Ok(true);
+        }
+        summary.map(record::check_format).transpose()?;
+        let stored_span = summary.and_then(|bytes| {
+            let [start, end, _] = record::open(bytes, ["from", "to", "reserved"]).ok()?;
+            Some(start.parse().ok()?..end.parse::<i64>().ok()?.try_into().ok()?)
+        });
+        let ids = stored_span.filter(|span| self.0.is_empty() && !span.is_empty());
+        self.read(namespace, store, header, ids.unwrap_or(ALL_WORKERS))
+    }
+
+    /// As [`keep`](Self::keep), given that every reservation is among `ids`.
+    fn read(
+        &mut self,
+        namespace: &Namespace,
+        store: &mut dyn Backend,
+        header: &Header,
+        ids: Range<u64>,
+    ) -> Result<bool> {
+        let found = namespace.workers(store, ids)?;
+        // A record never goes, and to free a reservation raises its version.
+        let is_lost = |(worker, known): &(u64, Record)| match found.sound.get(worker) {
+            None => !found.unreadable.contains_key(worker),
+            Some(record) => record.reservation().is_none() && record.version <= known.version,
+        };
+        let lost: Vec<_> = self.0.clone().into_iter().filter(is_lost).collect();
+        if !write_each(namespace, store, &found, lost.clone())? {
+            return Ok(false);
+        }
+        let reserved = found.sound.into_iter().filter(|(_, record)| record.reservation().is_some());
+        self.0 = reserved.chain(lost).collect();
+        namespace.set(store, header, RESERVATIONS_SLOT, &self.summary())
+    }
+
+    /// The span of the reserved ids, and a checksum that changes with any of them.
+    fn summary(&self) -> Vec<u8> {
+        let start = self.0.keys().next().map_or(0, |first| *first);
+        let end = self.0.keys().next_back().map_or(0, |last| last + 1);
+        let versions: Vec<_> =
+            self.0.iter().map(|(worker, record)| format!("{worker}:{}", record.version)).collect();
+        let checksum = record::checksum(&versions.join(","));
+        record::seal(&[("from", &start), ("to", &end), ("reserved", &checksum)])
+    }
 }

@@ -21,24 +21,25 @@ impl Settings {
     }
 
     /// The builder behind [`generator`](Self::generator), for a store that is open already, or to set what
-    /// only Rust has. This does no I/O.
+    /// only Rust has. It does I/O only for fixed worker ids beside a store, which it [checks](Lease::fixed_workers) there.
     ///
     /// # Errors
     ///
     /// [`InvalidConfig`](crate::ErrorKind::InvalidConfig) if there is neither a fixed worker id nor a store,
     /// or if arguments contradict each other.
     pub fn generator_builder(&self, store: Option<&Store>) -> Result<GeneratorBuilder> {
-        let mut builder = Generator::builder().layout(self.layout());
-        if let Some(limit) = self.time("max_wait") {
-            builder = builder.max_wait(limit);
-        }
-        match (self.fixed_workers()?, store) {
-            (Some(workers), _) => Ok(builder.workers(workers)),
-            (None, Some(store)) => Ok(builder.lease(self.lease(store))),
-            (None, None) => Err(Error::config(
-                "no worker id: give a store or a worker, or set FLAKEGEN_STORE or FLAKEGEN_WORKER",
-            )),
-        }
+        let (layout, builder) = (self.layout(), Generator::builder().layout(self.layout()));
+        let builder = match (self.fixed_workers()?, store) {
+            (Some(workers), Some(store)) => self.lease(store).fixed_workers(layout, workers)?,
+            (Some(workers), None) => builder.workers(workers),
+            (None, Some(store)) => builder.lease(self.lease(store)),
+            (None, None) => {
+                return Err(Error::config(
+                    "no worker id: give a store or a worker, or set FLAKEGEN_STORE or FLAKEGEN_WORKER",
+                ));
+            }
+        };
+        Ok(self.time("max_wait").into_iter().fold(builder, GeneratorBuilder::max_wait))
     }
 
     /// The worker ids that `worker` or `workers` fixes, or `None` if they are to be leased.
@@ -55,7 +56,11 @@ impl Settings {
             (Some(_), Some(_)) => return Err(Error::config("worker cannot be used with workers")),
         };
         let topics = [Topic::General, Topic::Generator, Topic::Counter, Topic::Form];
-        self.allow_only(&topics, "a fixed worker id, which has no lease")?;
+        if self.text("store").is_none() {
+            self.allow_only(&topics, "a fixed worker id, which has no lease")?;
+        } else if self.is_argument("pool") {
+            return Err(Error::config("pool cannot be used with a fixed worker id"));
+        }
         self.layout().count_workers(&workers)?;
         Ok(Some(workers))
     }

@@ -73,7 +73,7 @@ impl Store {
         let target = url::parse(url)?;
         match target.folder.as_ref().filter(|folder| matches!(folder.try_exists(), Ok(false))) {
             Some(folder) => Err(Error::store_refused(format!(
-                "there is no store at {}: that folder does not exist",
+                "there is no store at {}: that folder does not exist; `flakegen init` makes one",
                 folder.display()
             ))),
             None => Self::connect(target),

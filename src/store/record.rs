@@ -4,13 +4,20 @@ use crate::error::{Error, ErrorKind, Result};
 
 const FORMAT: u64 = 1;
 
-// The slots from 0 up are worker ids. The first release reads those and the layout's, and no other.
+// Under a namespace's name, the slots from 0 up are worker ids, and these are its header.
+/// Its layout.
 pub(crate) const LAYOUT_SLOT: i64 = -1;
-pub(crate) const SERVER_SLOT: i64 = -2;
+/// Its latest quarantine, the longest ttl in use, and the id of its server.
+pub(crate) const QUARANTINE_SLOT: i64 = -2;
+/// The history of its server, for clients of format 1.2.
+pub(crate) const HISTORY_SLOT: i64 = -4;
+/// The identity of the store that it was last written to.
+pub(crate) const IDENTITY_SLOT: i64 = -8;
+/// A summary of its reservations.
+pub(crate) const RESERVATIONS_SLOT: i64 = -9;
+
 /// Under a counter's name: the server on which it last skipped what a fail-over may have lost.
 pub(crate) const COUNTER_SERVER_SLOT: i64 = -3;
-/// The history of the server in each of those two. The second release reads neither.
-pub(crate) const HISTORY_SLOT: i64 = -4;
 pub(crate) const COUNTER_HISTORY_SLOT: i64 = -5;
 /// Under a counter's name: its stride, and where it was retired.
 pub(crate) const STRIDE_SLOT: i64 = -6;
@@ -38,7 +45,7 @@ pub(crate) fn open<'a, const N: usize>(record: &'a [u8], keys: [&str; N]) -> Res
     values().ok_or_else(damaged)
 }
 
-/// Fails if a later release wrote this. It looks at the first field only, since the rest may differ.
+/// Fails if this has a newer format. It looks at the first field only, since the rest may differ.
 pub(crate) fn check_format(record: &[u8]) -> Result<()> {
     let first =
         record.split(u8::is_ascii_whitespace).next().and_then(|field| str::from_utf8(field).ok());
@@ -61,6 +68,6 @@ pub(crate) fn damaged() -> Error {
     Error::new(ErrorKind::StoreData, "it is damaged")
 }
 
-pub(super) fn checksum(text: &str) -> String {
+pub(crate) fn checksum(text: &str) -> String {
     format!("{:08x}", crc32fast::hash(text.as_bytes()))
 }

@@ -128,7 +128,6 @@ fn part(text: &str) -> String {
     }
 }
 
-#[allow(dead_code)]
 impl Identity {
     /// What to record: these parts, and those of `recorded` that this client cannot see.
     pub(crate) fn or(&self, recorded: &Self) -> Self {

@@ -9,7 +9,7 @@ use crate::error::{Error, ErrorKind, Result};
 use crate::lease::protocol::Outcome;
 use crate::lease::records::Record;
 use crate::store::backend::{Backend, Expected, Server};
-use crate::store::record::SERVER_SLOT;
+use crate::store::record::QUARANTINE_SLOT;
 use crate::{Layout, ManualClock};
 
 const START: u64 = 1_800_000_000_000;
@@ -161,7 +161,7 @@ fn a_fail_over_in_the_middle_of_an_acquisition_grants_nothing_and_leaves_the_id_
 
 #[test]
 fn the_record_of_a_predecessor_is_no_rival_if_it_comes_back_in_a_fail_over() {
-    for (server, step) in [(1, Outcome::Extended), (0, Outcome::Rival(0))] {
+    for (server, step) in [(1, Outcome::Extended), (0, Outcome::Taken(0))] {
         let (store, (time, mut old)) = (Stopped::default(), rig("old", 1));
         old.extend(&store);
         let before_its_release = store.store.record(0).unwrap();
@@ -217,7 +217,7 @@ fn the_ttl_of_a_holder_that_has_crashed_counts_for_a_minute_after_its_ceiling() 
     for (passed, ttl) in [(67_999, " ttl=8000 "), (68_000, " ttl=100 ")] {
         short.holder.watch_server(&mut &store, &|| START + passed).unwrap();
         assert!(
-            str::from_utf8(&store.store.0.lock().unwrap()[&SERVER_SLOT]).unwrap().contains(ttl)
+            str::from_utf8(&store.store.0.lock().unwrap()[&QUARANTINE_SLOT]).unwrap().contains(ttl)
         );
     }
 }
@@ -226,9 +226,9 @@ fn the_ttl_of_a_holder_that_has_crashed_counts_for_a_minute_after_its_ceiling() 
 fn a_ttl_that_an_earlier_release_has_lowered_is_put_right_by_the_holders_records() {
     let (store, (time, mut short)) = (Stopped::default(), rig("short+100", 1));
     short.extend(&store);
-    let lowered = store.store.0.lock().unwrap()[&SERVER_SLOT].clone();
+    let lowered = store.store.0.lock().unwrap()[&QUARANTINE_SLOT].clone();
     Rig::new("long+8000", Layout::DEFAULT, 0..4, 1, 8_000, &time).extend(&store);
-    store.store.0.lock().unwrap().insert(SERVER_SLOT, lowered);
+    store.store.0.lock().unwrap().insert(QUARANTINE_SLOT, lowered);
     store.server.set(1);
     assert_eq!(rig("late", 1).1.extend(&store), Some(Outcome::QuarantineUntil(START + 9_000)));
 }
@@ -289,7 +289,7 @@ fn an_anchor_on_a_running_counter_ends_at_the_ceiling() {
 #[test]
 fn a_damaged_record_of_the_server_or_one_that_started_empty_begins_a_quarantine() {
     let damaged = Stopped::default();
-    damaged.store.0.lock().unwrap().insert(SERVER_SLOT, b"flakegen=1 ser".to_vec());
+    damaged.store.0.lock().unwrap().insert(QUARANTINE_SLOT, b"flakegen=1 ser".to_vec());
     let young = Stopped { started_empty: Some(Duration::from_millis(25)), ..Stopped::default() };
     for (store, end) in [(damaged, 125), (young, 100)] {
         assert_eq!(rig("a", 1).1.extend(&store), Some(Outcome::QuarantineUntil(START + end)));
@@ -340,7 +340,7 @@ fn a_holder_that_finds_no_block_holds_none_and_a_release_reads_only_what_it_must
     a.extend(&store);
     store.reads.take();
     a.release(&store);
-    assert!(store.reads.take().into_iter().eq(std::iter::once(0..2)));
+    assert!(store.reads.take().into_iter().filter(|slots| slots.end > 0).eq(std::iter::once(0..2)));
 }
 
 #[test]

@@ -15,8 +15,9 @@ use crate::generator::line::Words;
 use crate::generator::permit::WorkerSource;
 use crate::generator::slow_path::Shared;
 use crate::lease::choice::Blocks;
+use crate::lease::namespace::Namespace;
 use crate::lease::protocol::{Holder, Outcome};
-use crate::lease::records::{Namespace, Record};
+use crate::lease::records::Record;
 use crate::store::backend::{Backend, Expected};
 use crate::sys::fork::Process;
 use crate::{Clock, Generator, Layout, ManualClock};
@@ -66,7 +67,7 @@ impl Rig {
     pub(crate) fn extend(&mut self, mut store: impl Backend) -> Option<Outcome> {
         let clock = &self.ids.shared.clock;
         let step = self.holder.extend(&mut store, &|| clock.now().millis()).ok();
-        if let Some(Outcome::Rival(_)) = step {
+        if let Some(Outcome::Taken(_)) = step {
             self.ids.anchor_line.expire(clock);
         }
         self.holder.publish(clock.now().millis());
@@ -74,7 +75,9 @@ impl Rig {
     }
 
     pub(crate) fn release(&mut self, mut store: impl Backend) {
-        self.holder.release(&mut store, self.words.close(&self.ids.layout())).ok();
+        let (clock, first_unused_tick) =
+            (&self.ids.shared.clock, self.words.close(&self.ids.layout()));
+        self.holder.release(&mut store, first_unused_tick, Some(&|| clock.now().millis())).ok();
     }
 }
 

@@ -11,7 +11,7 @@ use std::time::Duration;
 use super::rig::{PlainStore, Rig, Slots};
 use crate::error::{Error, Result};
 use crate::store::backend::{Backend, Expected, Server};
-use crate::store::record::{self, HISTORY_SLOT, SERVER_SLOT};
+use crate::store::record::{self, IDENTITY_SLOT, QUARANTINE_SLOT};
 use crate::{Generator, Id, Layout, ManualClock};
 
 const START: u64 = 1_800_000_000_000;
@@ -109,7 +109,7 @@ impl World {
     fn replicate_or_fail_over(&self) {
         let (mut primary, mut replica) = (self.store.0.lock().unwrap(), self.replica.borrow_mut());
         // A first use that is lost whole leaves nothing to go by, be it of the namespace or of a ttl.
-        if self.roll(2) == 0 && replica.contains_key(&HISTORY_SLOT) && !self.lacks_a_raise.get() {
+        if self.roll(2) == 0 && replica.contains_key(&IDENTITY_SLOT) && !self.lacks_a_raise.get() {
             primary.clone_from(&replica);
             self.failovers.update(|count| count + 1 + self.roll(2));
             self.writes_in_flight.take();
@@ -171,7 +171,7 @@ impl World {
                 .ok()
         };
         let is_applied = (&self.store).compare_and_swap("n", expected, new).unwrap();
-        if let [(SERVER_SLOT, Some(old))] = &expected[..]
+        if let [(QUARANTINE_SLOT, Some(old))] = &expected[..]
             && is_applied
             && ttl(new) > ttl(old)
         {

@@ -135,7 +135,7 @@ fn an_unlikely_time_gets_a_remark() {
     let narrow = run("generate --layout js-safe --worker 1").ok();
     assert!(decode(narrow).err.contains("js-safe ("));
     run(&format!("decode --layout js-safe {A}")).fails(1, "twitter (2019-12-31");
-    assert!(run("layouts --all").ok().lines().last().unwrap().starts_with("yitter"));
+    assert!(run("layouts").ok().lines().last().unwrap().starts_with("yitter"));
 }
 
 #[test]

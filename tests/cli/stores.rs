@@ -7,13 +7,20 @@ fn on(store: &TempDir, line: &str) -> Run {
     finish(command(line).env("FLAKEGEN_STORE", format!("file:{}", store.path().display())), b"")
 }
 
+/// A store with these namespaces.
+fn made(namespaces: &[&str]) -> TempDir {
+    let store = TempDir::new().unwrap();
+    namespaces.iter().for_each(|name| _ = on(&store, &format!("init --namespace {name}")).ok());
+    store
+}
+
 fn cells(table: &str, row: usize) -> Vec<&str> {
     table.lines().nth(row).unwrap().split_whitespace().collect()
 }
 
 #[test]
 fn generate_leases_a_worker_and_releases_it() {
-    let store = TempDir::new().unwrap();
+    let store = made(&["orders"]);
     let first = on(&store, "generate --namespace orders --pool 5..6 --ttl 1h -n 3").ok();
     let second = run(&format!(
         "generate --namespace orders --pool 5..6 --store file:{}",
@@ -23,10 +30,8 @@ fn generate_leases_a_worker_and_releases_it() {
     assert!(ids(&(first + &second)).is_sorted_by(|a, b| a < b));
     assert_eq!(cells(&on(&store, "workers").ok(), 1)[..3], ["orders", "5", "released"]);
 
-    on(&store, "generate --worker 1").ok();
     assert_eq!(on(&store, "workers list --namespace default").ok().lines().count(), 1);
     on(&store, "generate --namespace orders --layout discord").fails(1, "has the layout");
-    run("generate --worker 1 --store memory:").fails(2, "cannot go with");
     run("workers").fails(2, "FLAKEGEN_STORE");
 }
 
@@ -65,23 +70,35 @@ fn segment_creates_lists_and_draws_without_a_gap() {
 }
 
 #[test]
-fn a_new_series_beside_others_is_announced_or_refused() {
-    let store = TempDir::new().unwrap();
-    on(&store, "generate --namespace orders").ok();
-    on(&store, "generate --namespace ordres --create=false").fails(2, "does not exist");
-    for line in ["generate --namespace ordres", "generate"] {
-        let run = on(&store, line);
-        assert!(
-            run.code == 0 && run.err.contains("new series") && run.err.contains("\"orders\""),
-            "{}",
-            run.err
-        );
-        on(&store, line).ok();
+fn a_namespace_that_nobody_made_is_refused() {
+    let store = made(&["orders"]);
+    for line in
+        ["generate --namespace order", "generate", "generate --worker 5", "workers reserve 1..2"]
+    {
+        on(&store, line).fails(2, "this store has \"orders\"");
     }
-    let line = format!("generate --create=false --store file:{}", store.path().display());
-    finish(command(&line).env("FLAKEGEN_NAMESPACE", "orders\r"), b"").ok();
-    finish(command(&line).env("FLAKEGEN_NAMESPACE", "other"), b"")
-        .fails(2, "\"other\" does not exist");
+    on(&store, "generate --namespace orders").ok();
+    on(&store, "generate --namespace order --create").ok();
+}
+
+#[test]
+fn init_makes_the_folder_and_can_be_run_again() {
+    let parent = TempDir::new().unwrap();
+    let on = |line| run(&format!("{line} --store file:{}/ids", parent.path().display()));
+    on("generate").fails(1, "flakegen init");
+    assert_eq!(on("init --layout discord").ok(), "namespace \"default\" was created\n");
+    assert_eq!(on("init --layout discord").ok(), "namespace \"default\" exists already\n");
+    on("init").fails(1, "has the layout");
+    on("generate --layout discord").ok();
+}
+
+#[test]
+fn a_worker_that_is_given_beside_a_store_is_refused_while_a_lease_has_it() {
+    let store = TempDir::new().unwrap();
+    let held_until_2070 = include_bytes!("../fixtures/store/orders.workers");
+    std::fs::write(store.path().join("orders.workers"), held_until_2070).unwrap();
+    on(&store, "generate --namespace orders --worker 0").fails(1, "live holders");
+    on(&store, "generate --namespace orders --worker 1").ok();
 }
 
 #[test]
@@ -106,7 +123,7 @@ fn a_url_in_the_wrong_place_is_never_printed() {
 
 #[test]
 fn workers_and_counters_are_listed_as_json_and_an_unused_worker_has_no_ceiling() {
-    let store = TempDir::new().unwrap();
+    let store = made(&["default"]);
     on(&store, "generate --pool 0..1 -n 0").ok();
     on(&store, "generate --pool 1..2").ok();
     assert_eq!(cells(&on(&store, "workers").ok(), 1), ["default", "0", "released", "-", "-"]);
@@ -128,7 +145,7 @@ fn workers_and_counters_are_listed_as_json_and_an_unused_worker_has_no_ceiling()
 
 #[test]
 fn workers_are_reserved_with_a_note_and_freed() {
-    let store = TempDir::new().unwrap();
+    let store = made(&["default"]);
     on(&store, "workers reserve 0..2 --note backfill").ok();
     assert_eq!(
         cells(&on(&store, "workers").ok(), 2),
@@ -168,9 +185,9 @@ fn a_counter_keeps_its_stride_starts_again_each_period_and_is_retired() {
     assert_eq!(on(&store, "segment draw odd -n 2").ok(), "200007\n200009\n");
     on(&store, "segment draw odd --stride 2").fails(2, "offset 1");
     on(&store, "segment retire bill").fails(0, "bill@");
+    on(&store, "init --namespace odd").ok();
     on(&store, "workers reserve 3..4 --namespace odd").ok();
     assert_eq!(cells(&on(&store, "workers").ok(), 1)[..3], ["odd", "3", "reserved"]);
-    on(&store, "workers reserve 3..4 --namespace od").fails(0, "new namespace");
     assert_eq!(on(&store, "segment retire odd").ok(), "200011\n");
     on(&store, "segment draw odd").fails(1, "retired");
 }

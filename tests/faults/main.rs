@@ -44,7 +44,7 @@ macro_rules! on_each {
 const TTL: Duration = Duration::from_secs(4);
 
 fn lease(url: &str) -> Lease {
-    Lease::new(&Store::open(url).unwrap(), "orders").ttl(TTL)
+    Lease::new(&Store::open(url).unwrap(), "orders").create(true).scatter(false).ttl(TTL)
 }
 
 fn leased(lease: Lease) -> Result<Generator, Error> {
@@ -52,7 +52,7 @@ fn leased(lease: Lease) -> Result<Generator, Error> {
 }
 
 fn generate(url: &str) -> Result<Id, Error> {
-    leased(Lease::new(&Store::open(url)?, "orders"))?.next_id()
+    leased(Lease::new(&Store::open(url)?, "orders").create(true))?.next_id()
 }
 
 fn counter(url: &str) -> SegmentsBuilder {

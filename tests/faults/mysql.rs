@@ -80,7 +80,8 @@ fn writes_that_wait_for_an_absent_replica_do_not_pile_up() {
     let server = MySql.start("");
     let ask = |sql| MySql.ask(server.port, sql);
     let store = Store::open(&format!("{}?timeout=200ms", MySql.url(&[server.port]))).unwrap();
-    let ids = leased(flakegen::Lease::new(&store, "orders").ttl(millis(1_000))).unwrap();
+    let ids =
+        leased(flakegen::Lease::new(&store, "orders").create(true).ttl(millis(1_000))).unwrap();
     ask(
         "SET GLOBAL rpl_semi_sync_master_timeout = 3600000, GLOBAL rpl_semi_sync_master_enabled = 1",
     );

@@ -33,7 +33,8 @@ fn offline_script(options: &str) -> String {
 
 fn with_namespace(layout: &str) -> Daemon {
     let server = Postgres.start("");
-    let _ = layout;
+    let init = format!("init --namespace orders --layout {layout}");
+    assert_eq!(command(&Postgres.url(&[server.port]), &init, &[])[1], "");
     server
 }
 

@@ -89,7 +89,8 @@ fn outlast_an_absent_standby(pair: &Pair, port: u16) {
     let store = Store::open(&format!("{url}?timeout=200ms")).unwrap();
     wait_until(|| ask("SELECT count(*) FROM pg_stat_replication") == "1");
     assert!(Store::open(&url).unwrap().warnings()[0].contains("synchronous_standby_names"));
-    let ids = leased(flakegen::Lease::new(&store, "orders").ttl(millis(1_000))).unwrap();
+    let ids =
+        leased(flakegen::Lease::new(&store, "orders").create(true).ttl(millis(1_000))).unwrap();
     let numbers = Segments::builder(&store, "invoice")
         .create(true)
         .step(1)

@@ -37,8 +37,13 @@ fn one_that_does_not_persist_is_in_quarantine_until_it_has_been_up_for_a_ttl() {
     leased(lease(&url)).unwrap();
     assert!(started.elapsed() > TTL);
     std::thread::sleep(millis(2_000));
-    leased(Lease::new(&Store::open(&url).unwrap(), "other").ttl(TTL).max_wait(millis(100)))
-        .unwrap();
+    leased(
+        Lease::new(&Store::open(&url).unwrap(), "other")
+            .create(true)
+            .ttl(TTL)
+            .max_wait(millis(100)),
+    )
+    .unwrap();
 }
 
 #[test]
@@ -119,9 +124,9 @@ fn a_cluster_works_from_any_node_listing_included() {
     let stores = ports.map(|port| Store::open(&Redis.url(&[port])).unwrap());
     let names: Vec<_> = ('a'..='i').map(String::from).collect();
     for name in &names {
-        let holders = stores
-            .each_ref()
-            .map(|store| leased(Lease::new(store, name).max_wait(millis(100))).unwrap());
+        let holders = stores.each_ref().map(|store| {
+            leased(Lease::new(store, name).create(true).max_wait(millis(100))).unwrap()
+        });
         assert_eq!(holders.map(|ids| ids.status().workers().start), [0, 1, 2]);
         let draw = |store| {
             Segments::builder(store, name).create(true).step(1).prefetch(false).build()?.next_id()

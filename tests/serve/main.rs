@@ -20,7 +20,7 @@ fn with_store(counters: &[&str], options: &str) -> (TempDir, Store, Served) {
     let url = format!("file:{}/store", folder.path().display());
     let store = Store::open(&url).unwrap();
     counters.iter().for_each(|name| create(&store, name));
-    (folder, store, Served::start(&format!("--store {url} --namespace orders{options}")))
+    (folder, store, Served::start(&format!("--store {url} --namespace orders --create{options}")))
 }
 
 fn create(store: &Store, name: &str) {

@@ -174,7 +174,9 @@ fn a_locked_row_holds_up_neither_other_counters_nor_a_lease(site: &Site) {
             .unwrap()
     };
     let (stuck, healthy) = (build("stuck"), build("healthy"));
-    let ids = leased(flakegen::Lease::new(&store, "orders").ttl(Duration::from_secs(1))).unwrap();
+    let ids =
+        leased(flakegen::Lease::new(&store, "orders").create(true).ttl(Duration::from_secs(1)))
+            .unwrap();
     let leaf = Sql::connect(&site.url);
     leaf.run("BEGIN");
     leaf.run("UPDATE leaf_alloc SET max_id = max_id + 1 WHERE biz_tag = 'stuck'");

@@ -3,7 +3,7 @@ use std::sync::{Barrier, Mutex};
 use std::time::Duration;
 
 use flakegen::ErrorKind::{InvalidConfig, StoreData, WorkerInUse};
-use flakegen::{Generator, Layout, Lease, Segments};
+use flakegen::{Generator, Layout, Lease, Segments, Store};
 
 use crate::site::{Site, leased};
 use crate::support::{assert_fails, assert_rising, eventually, millis, race, take};
@@ -19,7 +19,16 @@ crate::conformance!([memory file postgres mysql redis zookeeper etcd]:
     a_name_stays_a_name_or_is_refused,
     everything_works_inside_a_tokio_runtime,
     the_exported_suite_passes,
-    a_namespace_is_not_created_when_that_is_turned_off,
+);
+
+crate::conformance!([file postgres mysql redis zookeeper etcd]:
+    a_namespace_that_nobody_made_is_refused_with_those_that_exist,
+    making_a_namespace_again_changes_nothing,
+    a_reservation_needs_the_namespace,
+    a_named_worker_is_leased_so_that_nobody_else_has_it,
+    a_named_worker_that_is_reserved_is_used_as_it_is,
+    a_backfill_reserves_its_workers,
+    a_backfill_is_refused_workers_that_a_lease_has_or_had,
 );
 
 fn holders_that_start_together_get_disjoint_blocks(site: &Site) {
@@ -90,7 +99,7 @@ fn a_name_stays_a_name_or_is_refused(site: &Site) {
         &longest,
     ] {
         let counter = Segments::builder(&store, name).create(true).build();
-        match leased(Lease::new(&store, name).max_wait(Duration::ZERO).worker(0)) {
+        match leased(Lease::new(&store, name).create(true).max_wait(Duration::ZERO).worker(0)) {
             Ok(ids) => {
                 assert_eq!(
                     u64::from(counter.unwrap().next_id().unwrap()),
@@ -123,11 +132,67 @@ fn the_exported_suite_passes(site: &Site) {
     flakegen::backend::check(|| Ok(site.open())).unwrap();
 }
 
-fn a_namespace_is_not_created_when_that_is_turned_off(site: &Site) {
-    assert_fails(leased(site.lease().create(false)), InvalidConfig, &["\"orders\" does not exist"]);
-    assert!(site.open().namespaces().unwrap().is_empty());
-    leased(site.lease()).unwrap();
-    assert!(leased(site.lease().create(false)).is_ok());
+/// A store with the namespace `orders`, and a lease there with every setting at its default.
+fn made(site: &Site) -> (Store, Lease) {
+    let store = site.open();
+    assert!(store.create_namespace("orders", Layout::DEFAULT).unwrap());
+    let lease = Lease::new(&store, "orders");
+    (store, lease)
+}
+
+fn a_namespace_that_nobody_made_is_refused_with_those_that_exist(site: &Site) {
+    let (store, lease) = made(site);
+    site.counter().build().unwrap().next_id().unwrap();
+    let words = ["\"order\" does not exist", "has \"orders\".", "flakegen init"];
+    assert_fails(leased(Lease::new(&store, "order")), InvalidConfig, &words);
+    assert_eq!(store.namespaces().unwrap(), ["orders"]);
+    assert!(leased(lease).is_ok());
+}
+
+fn making_a_namespace_again_changes_nothing(site: &Site) {
+    let (store, _) = made(site);
+    assert!(!store.create_namespace("orders", Layout::DEFAULT).unwrap());
+    assert_fails(store.create_namespace("orders", Layout::DISCORD), StoreData, &["has the layout"]);
+    assert_eq!(store.layout("orders").unwrap(), Some(Layout::DEFAULT));
+}
+
+fn a_reservation_needs_the_namespace(site: &Site) {
+    let store = site.open();
+    assert_fails(store.reserve_workers("orders", 1..2, ""), InvalidConfig, &["flakegen init"]);
+    assert!(store.namespaces().unwrap().is_empty());
+}
+
+fn a_named_worker_is_leased_so_that_nobody_else_has_it(site: &Site) {
+    let lease = made(site).1.max_wait(Duration::ZERO);
+    let named = |workers| lease.clone().fixed_workers(Layout::DEFAULT, workers)?.build();
+    let first = named(5..7).unwrap();
+    assert_eq!(first.status().workers(), 5..7);
+    assert_fails(named(6..7), WorkerInUse, &["live holders"]);
+    assert_fails(leased(lease.clone().worker(5)), WorkerInUse, &["live holders"]);
+}
+
+fn a_named_worker_that_is_reserved_is_used_as_it_is(site: &Site) {
+    let (store, lease) = made(site);
+    store.reserve_workers("orders", 900..902, "cron").unwrap();
+    let named = |workers| lease.clone().fixed_workers(Layout::DEFAULT, workers)?.build();
+    assert_eq!(named(900..902).unwrap().status().lease_remaining(), None);
+    assert_fails(named(901..903), WorkerInUse, &["reserved"]);
+}
+
+fn a_backfill_reserves_its_workers(site: &Site) {
+    let lease = made(site).1;
+    (0..2).for_each(|_| _ = lease.backfill(Layout::DEFAULT, 5..7).unwrap());
+    assert_fails(leased(lease.worker(6)), WorkerInUse, &["reserved"]);
+}
+
+fn a_backfill_is_refused_workers_that_a_lease_has_or_had(site: &Site) {
+    let (store, lease) = made(site);
+    let ids = leased(lease.clone().worker(5)).unwrap();
+    ids.next_id().unwrap();
+    assert_fails(lease.backfill(Layout::DEFAULT, 4..6), WorkerInUse, &["worker 5"]);
+    ids.close().unwrap();
+    assert_fails(lease.backfill(Layout::DEFAULT, 4..6), WorkerInUse, &["worker 5"]);
+    assert!(store.workers("orders").unwrap().iter().all(|record| record.reservation().is_none()));
 }
 
 fn holders_that_scatter_fill_a_pool_exactly(site: &Site) {
@@ -140,7 +205,7 @@ fn holders_that_scatter_fill_a_pool_exactly(site: &Site) {
 }
 
 fn no_lease_takes_a_reserved_worker_and_one_starts_above_its_last_use(site: &Site) {
-    let (store, note) = (site.open(), "old fleet: 100% 'Java' 订单");
+    let (store, note) = (made(site).0, "old fleet: 100% 'Java' 订单");
     assert_eq!(store.reserve_workers("orders", 0..3, note).unwrap(), 0);
     let holder = leased(site.lease()).unwrap();
     assert_eq!(holder.status().workers(), 3..4);

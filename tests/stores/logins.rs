@@ -19,7 +19,7 @@ crate::conformance!([postgres mysql]:
 crate::conformance!([zookeeper]: a_path_that_exists_under_a_read_only_parent_works);
 
 fn generate(url: &str) -> Result<(), Error> {
-    leased(Lease::new(&Store::open(url)?, "orders"))?.next_id().map(drop)
+    leased(Lease::new(&Store::open(url)?, "orders").create(true))?.next_id().map(drop)
 }
 
 fn a_wrong_password_is_refused_and_never_shown(site: &Site) {

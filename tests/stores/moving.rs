@@ -103,6 +103,7 @@ fn one_rollout_to_redis_repeats_nothing_and_fails_no_call(old: &Site) {
     };
     let flags: [AtomicBool; 4] = Default::default();
     flakegen(old, "segment create invoice");
+    flakegen(new, "init --namespace orders");
 
     let drawn = std::thread::scope(|scope| {
         let steps = || {

@@ -34,7 +34,7 @@ fn set_outage(proxy: &Proxy, is_out: bool, hangs: bool) {
 
 fn a_short_outage_is_no_error_and_a_long_one_ends_at_the_ceiling(site: &Site) {
     let (proxy, store) = behind_proxy(site);
-    let ids = leased(Lease::new(&store, "orders").ttl(millis(4_000))).unwrap();
+    let ids = leased(Lease::new(&store, "orders").create(true).ttl(millis(4_000))).unwrap();
     let mut issued = Vec::new();
     for hangs in [false, true] {
         let mut generate_until = |is_failing: bool| {
@@ -64,7 +64,8 @@ fn a_short_outage_is_no_error_and_a_long_one_ends_at_the_ceiling(site: &Site) {
 
 fn a_lease_write_whose_reply_is_lost_repeats_nothing(site: &Site) {
     let (proxy, store) = behind_proxy(site);
-    let lease = Lease::new(&store, "orders").worker(0).ttl(millis(400)).max_wait(millis(50));
+    let lease =
+        Lease::new(&store, "orders").create(true).worker(0).ttl(millis(400)).max_wait(millis(50));
     let lose_next_write = || proxy.faults().lose_reply_to = Some("ceiling=");
     let mut issued = take(1, || leased(lease.clone())?.next_id());
 
@@ -86,7 +87,9 @@ fn a_lease_write_whose_reply_is_lost_repeats_nothing(site: &Site) {
 
 fn round_trips_to_acquire_do_not_grow_with_the_pool(site: &Site) {
     let trips = [10, 1_000].map(|taken| {
-        let lease = |store| Lease::new(&store, format!("pool of {taken}")).ttl(millis(600_000));
+        let lease = |store| {
+            Lease::new(&store, format!("pool of {taken}")).create(true).ttl(millis(600_000))
+        };
         let _others = leased(lease(site.open()).worker_count(taken)).unwrap();
         let proxy = Proxy::before(&site.url);
         let store = Store::open(&proxy.url).unwrap();
@@ -154,7 +157,7 @@ fn a_thousand_counters_share_one_connection(site: &Site) {
 fn a_connection_that_goes_silent_is_replaced_well_inside_a_short_ttl(site: &Site) {
     let proxy = Proxy::before(&site.url);
     let store = Store::open(&proxy.url).unwrap();
-    let ids = leased(Lease::new(&store, "orders").ttl(millis(2_000))).unwrap();
+    let ids = leased(Lease::new(&store, "orders").create(true).ttl(millis(2_000))).unwrap();
     let mut faults = proxy.faults();
     faults.silent_connections = faults.connections;
     drop(faults);
@@ -166,7 +169,7 @@ fn a_start_waits_for_a_store_that_is_briefly_away(site: &Site) {
     let (proxy, store) = behind_proxy(site);
     let starts: [&(dyn Fn() -> Result<(), flakegen::Error> + Sync); 3] = [
         &|| Store::open(&proxy.url).map(drop),
-        &|| leased(Lease::new(&store, "orders")).map(drop),
+        &|| leased(Lease::new(&store, "orders").create(true)).map(drop),
         &|| Segments::builder(&store, "invoice").create(true).build().map(drop),
     ];
     for start in starts {
@@ -186,8 +189,10 @@ fn a_start_waits_for_a_store_that_is_briefly_away(site: &Site) {
 
 fn a_store_that_is_steadily_slow_is_given_longer_for_good(site: &Site) {
     let proxy = Proxy::before(&site.url);
-    let ids =
-        leased(Lease::new(&Store::open(&proxy.url).unwrap(), "orders").ttl(millis(2_000))).unwrap();
+    let ids = leased(
+        Lease::new(&Store::open(&proxy.url).unwrap(), "orders").create(true).ttl(millis(2_000)),
+    )
+    .unwrap();
     proxy.faults().delay = millis(450);
     let failures_after = |renewals| {
         eventually(|| Some(ids.status()).filter(|status| status.renewals() >= renewals))

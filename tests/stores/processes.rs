@@ -41,7 +41,11 @@ impl Process {
 
     /// It goes on until it is killed, blocked on its pipe most of the time.
     fn generating(site: &Site, options: &str, clock: &str) -> Self {
-        Self::start(site, &format!("generate -n 1000000000 --namespace orders {options}"), clock)
+        Self::start(
+            site,
+            &format!("generate -n 1000000000 --namespace orders --create {options}"),
+            clock,
+        )
     }
 
     fn next(&mut self) -> Result<Id, String> {

@@ -38,8 +38,9 @@ impl Site {
         self.only_handle.clone().unwrap_or_else(|| Store::open(&self.url).unwrap())
     }
 
+    /// It takes the lowest free worker id, so that a test knows which.
     pub fn lease(&self) -> Lease {
-        Lease::new(&self.open(), "orders")
+        Lease::new(&self.open(), "orders").create(true).scatter(false)
     }
 
     pub fn counter(&self) -> SegmentsBuilder {

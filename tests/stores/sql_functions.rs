@@ -45,7 +45,7 @@ fn the_functions_agree_with_the_library(site: &Site) {
         Sql::MySql(_) => ("SET time_zone = '-05:00'", "flakegen_time(ID)", ""),
     };
     db.run(zone);
-    for (name, layout) in Layout::all_presets() {
+    for (name, layout) in Layout::presets() {
         install(site, name);
         let last = Id::MAX.get()
             >> (63 - layout.time_bits() - layout.worker_bits() - layout.sequence_bits());

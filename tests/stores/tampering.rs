@@ -13,6 +13,8 @@ crate::conformance!([file postgres mysql redis zookeeper etcd]:
     records_of_format_1_keep_opening,
     one_damaged_record_counts_as_taken_and_the_rest_work,
     after_a_wipe_holders_write_their_own_ids_back_and_newcomers_wait,
+    a_wipe_loses_no_reservation_while_a_holder_lives,
+    a_reservation_that_was_freed_is_not_written_back,
     a_holder_that_finds_a_rival_stops_at_once_and_later_moves_on,
     a_mended_counter_works_on_the_next_call_and_is_ready_without_one,
 );
@@ -110,6 +112,42 @@ fn after_a_wipe_holders_write_their_own_ids_back_and_newcomers_wait(site: &Site)
     assert_eq!(site.back_door.record("orders", -1), layout);
     assert_fails(leased(lease().max_wait(millis(100))), WorkerInUse, &["quarantine"]);
     assert_eq!(leased(lease()).unwrap().status().workers(), 0..1);
+}
+
+/// Returns once `ids` has begun and ended a whole renewal.
+fn wait_for_a_renewal(ids: &flakegen::Generator) {
+    let before = ids.status().renewals();
+    eventually(|| (ids.status().renewals() >= before + 2).then_some(()));
+}
+
+fn reserved(site: &Site) -> Vec<(u64, String)> {
+    let records = site.open().workers("orders").unwrap();
+    records.iter().filter_map(|record| Some((record.worker(), record.reservation()?))).collect()
+}
+
+fn a_wipe_loses_no_reservation_while_a_holder_lives(site: &Site) {
+    let store = site.open();
+    store.create_namespace("orders", flakegen::Layout::DEFAULT).unwrap();
+    store.reserve_workers("orders", 1000..1001, "before its start").unwrap();
+    let ids = leased(site.lease().pool(0..4).ttl(millis(1_000))).unwrap();
+    store.reserve_workers("orders", 7..8, "since").unwrap();
+    let all = reserved(site);
+    wait_for_a_renewal(&ids);
+
+    site.back_door.wipe("orders");
+    wait_for_a_renewal(&ids);
+    assert!(reserved(site) == all && all.len() == 2);
+    let late = site.lease().worker(7).quarantine(false);
+    assert_fails(leased(late), WorkerInUse, &["reserved"]);
+}
+
+fn a_reservation_that_was_freed_is_not_written_back(site: &Site) {
+    let (store, ids) = (site.open(), leased(site.lease().ttl(millis(1_000))).unwrap());
+    store.reserve_workers("orders", 7..9, "").unwrap();
+    wait_for_a_renewal(&ids);
+    store.unreserve_workers("orders", 7..8, None).unwrap();
+    wait_for_a_renewal(&ids);
+    assert_eq!(reserved(site), [(8, String::new())]);
 }
 
 fn a_holder_that_finds_a_rival_stops_at_once_and_later_moves_on(site: &Site) {

@@ -34,7 +34,7 @@ fn the_suite_passes_a_sound_store_and_names_the_rule_that_another_breaks() {
 fn a_blip_between_two_looks_leaves_a_trace_in_the_counts() {
     let own = Own::default();
     let ids = Generator::builder()
-        .lease(Lease::new(&own.open(), "orders").ttl(millis(200)))
+        .lease(Lease::new(&own.open(), "orders").create(true).ttl(millis(200)))
         .build()
         .unwrap();
     own.state().is_down = true;
@@ -59,8 +59,10 @@ fn a_renewal_does_not_queue_behind_a_counter() {
     let store = own.open();
     let numbers =
         Segments::builder(&store, "invoice").create(true).prefetch(false).build().unwrap();
-    let ids =
-        Generator::builder().lease(Lease::new(&store, "orders").ttl(millis(200))).build().unwrap();
+    let ids = Generator::builder()
+        .lease(Lease::new(&store, "orders").create(true).ttl(millis(200)))
+        .build()
+        .unwrap();
     own.stick_on(Some("invoice"));
     assert!(numbers.try_next_id().is_err());
     eventually(|| (own.state().stuck_requests == 1).then_some(()));
@@ -79,7 +81,8 @@ fn the_records_of_servers_are_as_first_released() {
         .collect();
     let own = Own::default();
     own.state().server = Some("a");
-    let build = || Generator::builder().lease(Lease::new(&own.open(), "orders")).build();
+    let lease = Lease::new(&own.open(), "orders").create(true).ttl(millis(10_000));
+    let build = || Generator::builder().lease(lease.clone()).build();
     build().unwrap();
     Segments::builder(&own.open(), "invoice").create(true).skip_after_failover(9).build().unwrap();
     let place = |key: &str, slot| (key.to_owned(), slot);
@@ -95,7 +98,7 @@ fn the_records_of_servers_are_as_first_released() {
 fn by_default_a_newcomer_waits_out_a_quarantine_that_is_longer_than_its_own_ttl() {
     let own = Own::default();
     own.state().server = Some("a");
-    let lease = Lease::new(&own.open(), "orders");
+    let lease = Lease::new(&own.open(), "orders").create(true);
     Generator::builder().lease(lease.clone().ttl(millis(400))).build().unwrap();
     own.state().server = Some("b");
     let build = |lease: Lease| Generator::builder().lease(lease.ttl(millis(100))).build();
@@ -110,7 +113,7 @@ fn any_two_names_of_servers_stay_apart() {
         let build = |server| {
             own.state().server = Some(server);
             Generator::builder()
-                .lease(Lease::new(&own.open(), "orders").max_wait(millis(1)))
+                .lease(Lease::new(&own.open(), "orders").create(true).max_wait(millis(1)))
                 .build()
         };
         build(old).unwrap();
@@ -123,8 +126,9 @@ fn any_two_names_of_servers_stay_apart() {
 fn a_start_waits_for_a_store_that_is_away_but_a_call_does_not_for_one_that_is_known_to_fail() {
     let own = Own::default();
     own.state().is_down = true;
-    let builder = Generator::builder()
-        .lease(Lease::new(&own.open(), "orders").ttl(millis(100)).max_wait(millis(30_000)));
+    let builder = Generator::builder().lease(
+        Lease::new(&own.open(), "orders").create(true).ttl(millis(100)).max_wait(millis(30_000)),
+    );
     let start = std::thread::spawn(|| builder.build());
     eventually(|| (own.state().refusals.len() > 2).then_some(()));
     own.state().is_down = false;
@@ -146,7 +150,10 @@ fn a_counters_record_is_no_namespace_and_a_worker_says_if_it_never_issued() {
     let store = own.open();
     Segments::builder(&store, "invoice").create(true).skip_after_failover(9).build().unwrap();
     let lease = |worker| {
-        Generator::builder().lease(Lease::new(&store, "orders").worker(worker)).build().unwrap()
+        Generator::builder()
+            .lease(Lease::new(&store, "orders").create(true).worker(worker))
+            .build()
+            .unwrap()
     };
     lease(0).close().unwrap();
     lease(1).next_id().unwrap();
@@ -165,7 +172,7 @@ fn a_counters_record_is_no_namespace_and_a_worker_says_if_it_never_issued() {
 #[test]
 fn a_renewal_gets_a_fifth_of_the_ttl_and_more_after_failures_which_it_spaces_out() {
     let own = Own::default();
-    let lease = Lease::new(&own.open(), "orders").ttl(millis(3_000));
+    let lease = Lease::new(&own.open(), "orders").create(true).ttl(millis(3_000));
     let ids = Generator::builder().lease(lease).build().unwrap();
     own.state().is_down = true;
     eventually(|| (ids.status().failed_renewals() > 0).then_some(()));
@@ -183,23 +190,25 @@ fn a_renewal_gets_a_fifth_of_the_ttl_and_more_after_failures_which_it_spaces_out
 }
 
 #[test]
-fn a_holder_looks_for_a_fail_over_once_in_a_ttl() {
+fn a_holder_begins_the_quarantine_for_a_fail_over_that_lost_none_of_its_writes() {
     let own = Own::default();
     own.state().server = Some("a");
-    let lease = Lease::new(&own.open(), "orders").ttl(millis(400));
-    let ids = Generator::builder().lease(lease).build().unwrap();
-    own.state().server_requests = 0;
+    let lease = Lease::new(&own.open(), "orders").create(true).ttl(millis(400));
+    let _ids = Generator::builder().lease(lease).build().unwrap();
     own.state().server = Some("b");
     let record = || own.state().records[&("workers/orders".to_owned(), -2)].clone();
     eventually(|| record().starts_with(b"flakegen=1 server=b").then_some(()));
-    eventually(|| (ids.status().renewals() >= 8).then_some(()));
-    assert!(own.state().server_requests < 7);
+    assert!(!str::from_utf8(&record()).unwrap().contains("quarantine=0 "));
 }
 
 #[test]
 fn a_rival_stays_in_the_status_until_other_worker_ids_are_in_use() {
     let own = Own::default();
-    let lease = Lease::new(&own.open(), "orders").ttl(millis(4_000)).quarantine(false);
+    let lease = Lease::new(&own.open(), "orders")
+        .create(true)
+        .ttl(millis(4_000))
+        .quarantine(false)
+        .scatter(false);
     let build = || Generator::builder().lease(lease.clone()).build().unwrap();
     let ids = build();
     own.state().records.clear();
@@ -217,7 +226,7 @@ fn a_rival_stays_in_the_status_until_other_worker_ids_are_in_use() {
 fn a_store_of_ones_own_can_warn_refuse_for_good_and_say_that_it_only_restarted() {
     let own = Own::default();
     own.state().server = Some("a");
-    let lease = Lease::new(&own.open(), "orders").ttl(millis(60_000));
+    let lease = Lease::new(&own.open(), "orders").create(true).ttl(millis(60_000));
     let build = |wait| Generator::builder().lease(lease.clone().max_wait(millis(wait))).build();
     build(1).unwrap();
     own.state().server = Some("b");

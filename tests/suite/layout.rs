@@ -25,6 +25,11 @@ fn presets_end_on_their_known_dates() {
         "instagram 2046-06-27",
         "mastodon 6429-10-17",
         "js-safe 2089-08-30",
+        "unix 2039-09-07",
+        "tsid 2089-09-06",
+        "shardingsphere 2086-07-08",
+        "yitter 2089-10-26",
+        "yitter-dotnet 2089-10-26",
     ];
     assert_eq!(ends, known);
 }
@@ -197,7 +202,7 @@ fn a_name_that_only_looks_like_a_stateful_sets_is_refused() {
 #[test]
 fn the_page_for_other_languages_has_every_preset_right() {
     let page = include_str!("../../docs/other-languages.md");
-    for (name, layout) in Layout::all_presets() {
+    for (name, layout) in Layout::presets() {
         let row = page
             .lines()
             .find(|line| line.starts_with("| `") && line.contains(&format!("`{name}`")))

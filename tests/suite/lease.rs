@@ -125,7 +125,7 @@ fn a_paused_holder_whose_worker_was_taken_fails_and_then_recovers_by_itself() {
 
 #[test]
 fn a_restart_after_a_crash_waits_a_bounded_time_or_fails_with_the_reason() {
-    let lease = lease().1.worker(5);
+    let lease = lease().1.worker(5).ttl(millis(10_000));
     // Its clock stands still, so it never renews: it is as good as dead.
     let crashed = host(START, &lease).1.build().unwrap();
     let last = crashed.next_id().unwrap();

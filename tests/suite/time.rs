@@ -18,7 +18,7 @@ fn an_id_is_in_a_range_exactly_when_its_time_is() {
                 || at(base) - millis(2) + Duration::from_micros(500 * random.u64(..2 * spread));
             let times = time()..time();
             let (worker, sequence) =
-                (random.u64(..1 << layout.worker_bits()), random.u64(..2) * 255);
+                (random.u64(..1 << layout.worker_bits()), random.u64(..2) * 63);
             let id = layout.compose(base + random.u64(..spread), worker, sequence).unwrap();
             assert_eq!(
                 layout.id_range(times.clone()).contains(&id),

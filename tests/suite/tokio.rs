@@ -75,7 +75,7 @@ fn waiting_for_a_range_yields_and_can_be_cancelled() {
 fn starting_and_stopping_never_block_and_a_cancelled_start_releases_its_lease() {
     let own = crate::own::Own::default();
     let store = own.open();
-    let builder = Generator::builder().lease(flakegen::Lease::new(&store, "orders"));
+    let builder = Generator::builder().lease(flakegen::Lease::new(&store, "orders").create(true));
     let is_free =
         || store.workers("orders").unwrap().iter().all(|record| record.holder_pid().is_none());
     let wait_until_stuck =
@@ -115,7 +115,9 @@ fn starting_and_stopping_never_block_and_a_cancelled_start_releases_its_lease() 
 #[test]
 fn the_last_drop_of_a_blocking_build_waits_only_briefly_inside_a_runtime() {
     let own = crate::own::Own::default();
-    let ids = Generator::builder().lease(flakegen::Lease::new(&own.open(), "orders")).build();
+    let ids = Generator::builder()
+        .lease(flakegen::Lease::new(&own.open(), "orders").create(true))
+        .build();
     own.stick_on(Some("orders"));
     let started = std::time::Instant::now();
     block_on(async { drop(ids.unwrap()) });

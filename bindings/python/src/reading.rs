@@ -57,5 +57,5 @@ pub fn id_range(start: &Any<'_>, end: &Any<'_>, layout: Option<&Any<'_>>) -> PyR
 /// The text of each preset layout, by its name.
 #[pyfunction]
 pub fn layouts() -> BTreeMap<&'static str, String> {
-    Layout::all_presets().map(|(name, layout)| (name, layout.to_string())).collect()
+    Layout::presets().map(|(name, layout)| (name, layout.to_string())).collect()
 }

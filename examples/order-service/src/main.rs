@@ -2,6 +2,7 @@
 //!
 //! ```text
 //! export DATABASE_URL=postgres://user:password@127.0.0.1/shop ORDERS_KEYS=a=$(openssl rand -hex 32)
+//! flakegen init --store "$DATABASE_URL" --namespace orders
 //! cargo run
 //! curl --json '{"item": "tea"}' 127.0.0.1:3000/orders
 //! ```
@@ -38,8 +39,9 @@ struct App {
 async fn main() -> anyhow::Result<()> {
     let url = env::var("DATABASE_URL").context("DATABASE_URL")?;
     env::var("ORDERS_KEYS").context("ORDERS_KEYS")?.parse::<OpaqueKeys>()?.install()?;
-    let lease = Lease::new(&Store::open_async(&url).await?, "orders").ttl(Duration::from_secs(120));
-    let ids = Generator::builder().lease(lease.scatter(true)).build_async().await?;
+    // `flakegen init --namespace orders` has made the namespace.
+    let lease = Lease::new(&Store::open_async(&url).await?, "orders");
+    let ids = Generator::builder().lease(lease).build_async().await?;
 
     let db = PgPool::connect(&url).await?;
     // The lock keeps replicas that start together from racing to create the table.

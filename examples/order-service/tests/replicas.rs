@@ -62,7 +62,10 @@ async fn new_database(stem: &str) -> String {
         .execute(&mut admin)
         .await
         .unwrap();
-    format!("{}/{name}", server.rsplit_once('/').unwrap().0)
+    let url = format!("{}/{name}", server.rsplit_once('/').unwrap().0);
+    let store = flakegen::Store::open(&url).unwrap();
+    store.create_namespace("orders", flakegen::Layout::DEFAULT).unwrap();
+    url
 }
 
 #[test]

@@ -5,6 +5,7 @@
 //! use flakegen::{Generator, Lease};
 //!
 //! let store = sqlx_store::open(pool).await?;
+//! store.create_namespace("orders", flakegen::Layout::DEFAULT)?; // once, as `flakegen init` does
 //! let ids = Generator::builder().lease(Lease::new(&store, "orders")).build_async().await?;
 //! # Ok(()) }
 //! ```

@@ -56,7 +56,7 @@ impl Contender {
                 let store = Store::open(&format!("file:{}", folder.display()))?;
                 ours(
                     Generator::builder()
-                        .lease(Lease::new(&store, "ids").worker(machine.into()))
+                        .lease(Lease::new(&store, "ids").create(true).worker(machine.into()))
                         .build()?,
                 )
             }

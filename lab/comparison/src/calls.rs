@@ -196,7 +196,7 @@ fn each_tick(run: &Run) {
     let others = [
         ferroid(),
         ours(|copy| Generator::builder().worker(4 + copy).clock(Clock::coarse())),
-        ours(|_| Generator::builder().lease(Lease::new(&store, "calls").pool(16..20))),
+        ours(|_| Generator::builder().lease(Lease::new(&store, "calls").create(true).pool(16..20))),
         contender(
             |copy| snowid::SnowID::new(copy as u16).unwrap(),
             #[inline(always)]

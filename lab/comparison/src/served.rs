@@ -27,7 +27,7 @@ pub fn report(soak_seconds: u64) {
     output(flakegen().args(["segment", "create", "n", &store]));
     let mut server = flakegen();
     let mut server = server
-        .args(["serve", "--listen=127.0.0.1:0", &store])
+        .args(["serve", "--create", "--listen=127.0.0.1:0", &store])
         .stderr(Stdio::piped())
         .spawn()
         .unwrap();

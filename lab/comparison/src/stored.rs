@@ -40,7 +40,7 @@ fn take_guarded(segment: &Mutex<Range<u64>>) -> u64 {
 pub fn rows(run: &Run) {
     run.row("leased on PostgreSQL, renewed every 50 ms", "our fixed worker ids", || {
         let builder = Generator::builder().clock(Clock::coarse());
-        let lease = Lease::new(&Store::open(&url("POSTGRES")).unwrap(), fresh_name());
+        let lease = Lease::new(&Store::open(&url("POSTGRES")).unwrap(), fresh_name()).create(true);
         let leased =
             builder.clone().lease(lease.worker_count(128).ttl(Duration::from_millis(200))).build();
         let both = [leased.unwrap(), builder.workers(0..128).build().unwrap()];
@@ -137,7 +137,7 @@ fn crowd(url: &str, holders: usize, scatters: bool) -> String {
     let (turn, started) = (AtomicU64::new(0), Instant::now());
     let all = on_threads(holders, || {
         let store = &stores[turn.fetch_add(1, Relaxed) as usize % stores.len()];
-        Generator::builder().lease(Lease::new(store, &name).scatter(scatters)).build()
+        Generator::builder().lease(Lease::new(store, &name).create(true).scatter(scatters)).build()
     });
     let (seconds, failed) =
         (started.elapsed().as_secs_f64(), all.iter().filter(|ids| ids.is_err()).count());
@@ -154,7 +154,7 @@ fn crowd(url: &str, holders: usize, scatters: bool) -> String {
 fn acquire(url: &str, taken: u64) -> String {
     let name = fresh_name();
     let build = |store: &Store, count| {
-        let lease = Lease::new(store, &name).worker_count(count).ttl(Duration::from_secs(600));
+        let lease = Lease::new(store, &name).create(true).worker_count(count).ttl(Duration::from_secs(600));
         Generator::builder().lease(lease).build().unwrap()
     };
     let store = Store::open(url).unwrap();

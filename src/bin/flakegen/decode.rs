@@ -99,7 +99,7 @@ impl Decode {
                 && !is_early(layout, id)
                 && millis(layout) <= now_millis() + MINUTES_MILLIS
         };
-        let mut presets: Vec<_> = Layout::all_presets().filter(|preset| fits(&preset.1)).collect();
+        let mut presets: Vec<_> = Layout::presets().filter(|preset| fits(&preset.1)).collect();
         // The IDs that people look up are mostly recent.
         presets.sort_by_key(|preset| Reverse(millis(&preset.1)));
         let show = |(name, layout)| format!("{name} ({})", self.zone.show(millis(&layout)));

@@ -12,6 +12,7 @@ mod find;
 mod flags;
 mod form;
 mod generate;
+mod init;
 mod input;
 mod layouts;
 mod lines;
@@ -45,6 +46,8 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
+    /// Make a namespace in a store, which starts a new series of IDs
+    Init(init::Init),
     /// Print new IDs, one a line
     Generate(generate::Generate),
     /// Show the time, worker and sequence of IDs, or the time of UUIDs and ULIDs
@@ -59,8 +62,7 @@ enum Command {
     Sql(sql::Sql),
     /// List the preset layouts and when each ends
     Layouts {
-        /// List them all, not only the first ten
-        #[arg(long)]
+        #[arg(long, hide = true)]
         all: bool,
     },
     /// List the worker ids in a store, reserve or reset some, end a quarantine, or retire them all
@@ -82,11 +84,12 @@ fn main() -> ExitCode {
     }
     failure::show_warnings();
     let outcome = match Cli::parse().command {
+        Command::Init(init) => init.run(),
         Command::Generate(generate) => generate.run(),
         Command::Decode(decode) => decode.run(),
         Command::Backfill(backfill) => backfill.run(),
         Command::Sql(sql) => sql.run(),
-        Command::Layouts { all } => layouts::run(all),
+        Command::Layouts { .. } => layouts::run(),
         Command::Workers(workers) => workers.run(),
         Command::Segment(segment) => segment.run(),
         #[cfg(feature = "serve")]

@@ -8,7 +8,7 @@ use flakegen::{Store, WorkerRecord};
 use crate::failure::{Failure, Outcome, warn};
 use crate::human::date::Date;
 use crate::output;
-use crate::source::{others_beside_new, parse_run};
+use crate::source::parse_run;
 use crate::store::StoreArg;
 use crate::when::now_millis;
 
@@ -66,14 +66,14 @@ enum Action {
 
 impl Workers {
     pub fn run(self) -> Outcome {
-        let store = self.store.open(matches!(self.action, Some(Action::Reserve { .. })))?;
+        let store = self.store.open(false)?;
         let namespace = crate::store::namespace(self.namespace.clone());
         match self.action {
             None | Some(Action::List) => list(&store, self.namespace, self.json),
             Some(_) if self.json => Err(Failure::WrongCall("--json goes with list".to_owned())),
             Some(Action::Reset { worker, force }) => reset(&store, &namespace, worker, force),
             Some(Action::Reserve { workers, note }) => {
-                reserve(&store, &namespace, workers, &note).map(drop)
+                Ok(store.reserve_workers(&namespace, workers, &note).map(drop)?)
             }
             Some(Action::Unreserve { workers, note }) => {
                 if store.unreserve_workers(&namespace, workers.clone(), note.as_deref())? == 0 {
@@ -102,23 +102,6 @@ impl Workers {
             }
         }
     }
-}
-
-/// Returns the Unix millisecond before which leases may have used them.
-pub fn reserve(
-    store: &Store,
-    namespace: &str,
-    workers: Range<u64>,
-    note: &str,
-) -> Result<u64, Failure> {
-    let others = others_beside_new(store, namespace);
-    let used_until = store.reserve_workers(namespace, workers, note)?;
-    if let Some(others) = others {
-        warn(format!(
-            "reserved them in the new namespace {namespace:?}, and not in the existing {others}"
-        ));
-    }
-    Ok(used_until)
 }
 
 fn list(store: &Store, namespace: Option<String>, json: bool) -> Outcome {
