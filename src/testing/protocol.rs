@@ -160,7 +160,7 @@ fn a_fail_over_in_the_middle_of_an_acquisition_grants_nothing_and_leaves_the_id_
 }
 
 #[test]
-fn the_record_of_a_predecessor_is_no_rival_if_it_comes_back_in_a_fail_over() {
+fn the_record_of_a_predecessor_does_not_stop_a_holder_if_it_comes_back_in_a_fail_over() {
     for (server, step) in [(1, Outcome::Extended), (0, Outcome::Taken(0))] {
         let (store, (time, mut old)) = (Stopped::default(), rig("old", 1));
         old.extend(&store);
@@ -190,7 +190,7 @@ fn after_a_wipe_the_quarantine_covers_a_holder_that_has_not_renewed_yet() {
 
 #[test]
 fn a_quarantine_lasts_the_longest_ttl_that_is_still_in_use() {
-    // A holder of an earlier release has no ttl in its name.
+    // A holder of format 1.1 has no ttl in its name.
     for name in ["long+8000", "long"] {
         for (passed, has_left, end) in
             [(0, false, 9_000), (0, true, 125), (7_401, false, 9_000), (59_000, false, 9_000)]
@@ -223,7 +223,7 @@ fn the_ttl_of_a_holder_that_has_crashed_counts_for_a_minute_after_its_ceiling() 
 }
 
 #[test]
-fn a_ttl_that_an_earlier_release_has_lowered_is_put_right_by_the_holders_records() {
+fn a_ttl_that_a_client_of_an_earlier_format_has_lowered_is_put_right_by_the_holders_records() {
     let (store, (time, mut short)) = (Stopped::default(), rig("short+100", 1));
     short.extend(&store);
     let lowered = store.store.0.lock().unwrap()[&QUARANTINE_SLOT].clone();
@@ -352,7 +352,7 @@ fn on_long_ticks_a_renewal_is_due_no_sooner_than_it_can_raise_the_ceiling() {
 }
 
 #[test]
-fn rivals_spread_out_further_with_each_failure() {
+fn newcomers_spread_out_further_with_each_failure() {
     let spread = |failures| {
         let worker = |name: u64| {
             let time = ManualClock::at_millis(START);
@@ -371,4 +371,62 @@ fn rivals_spread_out_further_with_each_failure() {
         ((0..20).map(worker).max().unwrap() + 1).next_power_of_two()
     };
     assert_eq!([0, 1, 2, 3].map(spread), [1, 64, 256, 1024]);
+}
+
+/// A store that has failed over `passed` milliseconds after worker 0 was leased, which was then released.
+fn released_after_a_fail_over(passed: u64) -> Stopped {
+    let (store, (time, mut old)) = (Stopped::default(), rig("old", 1));
+    old.extend(&store);
+    time.advance(Duration::from_millis(passed));
+    store.server.set(1);
+    old.release(&store);
+    store
+}
+
+#[test]
+fn a_worker_that_was_released_during_a_quarantine_serves_one_newcomer() {
+    let store = released_after_a_fail_over(0);
+    assert_eq!(rig("new", 1).1.extend(&store), Some(Outcome::Extended));
+    assert_eq!(rig("late", 1).1.extend(&store), Some(Outcome::QuarantineUntil(START + 125)));
+}
+
+#[test]
+fn a_worker_whose_lease_may_have_run_out_before_its_release_waits_for_the_quarantine() {
+    let store = released_after_a_fail_over(75);
+    assert_eq!(rig("new", 1).1.extend(&store), Some(Outcome::QuarantineUntil(START + 200)));
+}
+
+#[test]
+fn a_release_does_not_count_after_a_further_fail_over_in_the_same_millisecond() {
+    let store = released_after_a_fail_over(0);
+    store.server.set(2);
+    assert_eq!(rig("new", 1).1.extend(&store), Some(Outcome::QuarantineUntil(START + 125)));
+}
+
+#[test]
+fn a_release_covers_the_ids_of_renewals_that_the_store_has_lost() {
+    let (store, (time, mut old)) = (Stopped::default(), rig("old", 1));
+    old.extend(&store);
+    let first = store.store.record(0).unwrap();
+    for _ in 0..3 {
+        time.advance(Duration::from_millis(50));
+        old.extend(&store);
+    }
+    worker_of_next_id(&old).unwrap();
+    store.store.set(0, &first);
+    store.server.set(1);
+    old.release(&store);
+    assert_eq!(store.store.record(0).unwrap().ceiling, START + 151);
+}
+
+#[test]
+fn those_who_scatter_keep_to_the_start_of_a_huge_pool() {
+    let (store, time) = (PlainStore::default(), ManualClock::at_millis(START));
+    let layout = Layout::builder().worker_bits(20).sequence_bits(2).build().unwrap();
+    for number in 0..50 {
+        let mut rig = Rig::new(&number.to_string(), layout, layout.workers(), 1, 100, &time);
+        rig.holder.blocks.scatter(fastrand::Rng::with_seed(number).u64(..));
+        assert_eq!(rig.extend(&store), Some(Outcome::Extended));
+    }
+    assert!(store.0.lock().unwrap().keys().all(|&slot| slot < 1024));
 }

@@ -25,6 +25,8 @@ fn every_start_succeeds_and_no_call_fails(mut ensemble: Ensemble) {
         ensemble.members[leader].kill();
         start();
         wait_for_renewals(&ids, 1);
+        let store = flakegen::Store::open(&url).unwrap();
+        assert_eq!(store.quarantine_end_millis("orders").unwrap(), None, "an election is no loss");
     };
     without_a_stop(|| ids.try_next_id(), faults);
     assert_distinct(issued);

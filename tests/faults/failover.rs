@@ -14,6 +14,8 @@ crate::on_each!([postgres Postgres, mysql MySql, redis Redis]:
     a_holder_whose_acquisition_is_lost_keeps_its_worker_and_a_newcomer_waits,
     a_ttl_of_lost_renewals_does_not_free_a_pool_of_one,
     the_wait_can_be_turned_off,
+    a_worker_id_that_was_released_since_serves_a_newcomer_at_once,
+    a_reservation_that_meets_a_quarantine_can_be_made_after_it,
     a_durable_server_that_only_restarts_causes_no_wait,
     a_counter_skips_what_was_lost_or_reports_the_change,
     a_writable_host_is_found_and_followed,
@@ -53,6 +55,33 @@ fn a_ttl_of_lost_renewals_does_not_free_a_pool_of_one(kind: Kind) {
         assert_fails(leased(lease(&pair.front.url).pool(0..1)), WorkerInUse, &["live holders"]);
     };
     without_a_stop(|| a.try_next_id(), newcomer);
+}
+
+fn a_worker_id_that_was_released_since_serves_a_newcomer_at_once(kind: Kind) {
+    let mut pair = used(kind);
+    let url = pair.front.url.clone();
+    let start = || leased(lease(&url).scatter(true).ttl(millis(120_000)).max_wait(millis(100)));
+    let old = start().unwrap();
+    pair.cut_replication();
+    let _forgotten = start().unwrap();
+    pair.fail_over();
+    assert_fails(start(), WorkerInUse, &["quarantine"]);
+
+    let (workers, last) = (old.status().workers(), old.next_id().unwrap());
+    old.close().unwrap();
+    let new = start().unwrap();
+    assert!(new.status().workers() == workers && new.next_id().unwrap() > last);
+    assert_fails(start(), WorkerInUse, &["quarantine"]);
+}
+
+fn a_reservation_that_meets_a_quarantine_can_be_made_after_it(kind: Kind) {
+    let mut pair = used(kind);
+    pair.catch_up();
+    pair.fail_over();
+    let store = Store::open(&pair.front.url).unwrap();
+    assert_fails(store.reserve_workers("orders", 9..10, ""), WorkerInUse, &["quarantine"]);
+    std::thread::sleep(TTL + millis(1_100));
+    store.reserve_workers("orders", 9..10, "").unwrap();
 }
 
 fn the_wait_can_be_turned_off(kind: Kind) {

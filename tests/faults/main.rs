@@ -21,6 +21,7 @@ mod next_id;
 mod postgres;
 mod psql;
 mod redis;
+mod restores;
 mod tls;
 
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
