@@ -6,7 +6,7 @@ use std::time::{Duration, Instant, UNIX_EPOCH};
 use crate::error::{Error, ErrorKind, Result};
 use crate::store::backend::Backend;
 use crate::store::connection::Connection;
-use crate::store::{Client, Queue};
+use crate::store::{Client, Lane};
 use crate::{Generator, Id, Lease, Segments, Store};
 
 const RACERS: usize = 6;
@@ -33,7 +33,7 @@ const ATOMIC: &str =
 pub fn check(open: impl Fn() -> Result<Store>) -> Result<()> {
     let stores = (0..RACERS).map(|_| open()).collect::<Result<Vec<_>>>()?;
     let name = |part: &str| format!("check_{:016x}_{part}", crate::sys::backoff::random());
-    let [mut writer, mut reader] = [0, 1].map(|index| stores[index].client(Queue::General));
+    let [mut writer, mut reader] = [0, 1].map(|index| stores[index].client(Lane::Waiting));
     fresh_reads(&mut writer, &mut reader, &name("fresh"))?;
     records(&mut writer, &mut reader, &name("records"))?;
     keys(&mut writer, &name("keys"))?;
@@ -182,7 +182,7 @@ fn racing_swaps(stores: &[Store], key: &str) -> Result<()> {
     for slot in 0..20 {
         for (old, new) in [(None, b"a"), (text("a"), b"b")] {
             let won = race(stores, |store| {
-                store.client(Queue::General).compare_and_swap(key, &[(slot, old.clone())], new)
+                store.client(Lane::Waiting).compare_and_swap(key, &[(slot, old.clone())], new)
             })?;
             require(won.iter().filter(|&&won| won).count() == 1, ATOMIC)?;
         }
@@ -211,7 +211,7 @@ fn swaps_flat_out(stores: &[Store], key: &str) -> Result<()> {
         for round in 0..10 {
             let lists = race(stores, |store| {
                 let (key, started) = (key.to_owned(), Instant::now());
-                store.client(Queue::General).call(move |store| {
+                store.client(Lane::Waiting).call(move |store| {
                     let steps = (round * most..(round + 1) * most)
                         .take_while(|_| started.elapsed() < ROUND);
                     steps

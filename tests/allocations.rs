@@ -80,7 +80,7 @@ fn a_thousand_counters() {
     };
     let counters: Vec<_> = (0..1_000).map(build).collect();
     assert!(counters.iter().all(|counter| counter.fill(&mut [Id::MIN; 3]).is_ok()));
-    assert!(threads() <= before + 2, "one for the store and one for the loader");
+    assert!(threads() <= before + 8, "they share the threads of the store");
 
     drop((store, counters));
     let names = || {

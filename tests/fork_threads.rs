@@ -50,7 +50,7 @@ fn a_child_cannot_use_or_release_its_parents_lease_and_counter_but_can_take_its_
         [ids.next_id(), numbers.next_id(), numbers.try_next_id()]
             .into_iter()
             .for_each(assert_forked);
-        assert_forked(store.namespaces());
+        assert_eq!(store.namespaces().unwrap(), ["orders"]);
         assert_forked(ids.close());
         assert!(!numbers.status().is_ready());
         drop((store, ids, numbers));

@@ -8,7 +8,7 @@ use crate::error::{Error, ErrorKind, Result};
 use crate::layout::Layout;
 use crate::store::backend::{Backend, Server};
 use crate::store::record::{self, LAYOUT_SLOT};
-use crate::store::{Queue, Store};
+use crate::store::{Lane, Store};
 use crate::sys::backoff;
 
 /// What a store holds for one worker id, from [`Store::workers`].
@@ -90,7 +90,7 @@ impl Store {
     /// [`ErrorKind::StoreData`] if it exists with another layout or was retired, and
     /// [`ErrorKind::Store`] if the store fails.
     pub fn create_namespace(&self, namespace: &str, layout: Layout) -> Result<bool> {
-        let (namespace, mut store) = (Namespace::new(namespace)?, self.client(Queue::General));
+        let (namespace, mut store) = (Namespace::new(namespace)?, self.client(Lane::Waiting));
         backoff::retry(self.target().timeout, || namespace.create(&mut store, &layout))
     }
 
@@ -107,7 +107,7 @@ impl Store {
     pub(super) fn existing_layout(&self, name: &str) -> Result<Layout> {
         match self.layout(name)? {
             Some(layout) => Ok(layout),
-            None => Err(Namespace::new(name)?.missing(&mut self.client(Queue::General))),
+            None => Err(Namespace::new(name)?.missing(&mut self.client(Lane::Waiting))),
         }
     }
 
@@ -117,7 +117,7 @@ impl Store {
     ///
     /// [`ErrorKind::Store`] if the store fails.
     pub fn namespaces(&self) -> Result<Vec<String>> {
-        let mut store = self.client(Queue::General);
+        let mut store = self.client(Lane::Waiting);
         let mut names = store.list()?;
         names.sort();
         names.dedup();
@@ -133,7 +133,7 @@ impl Store {
     /// the namespace is retired.
     pub fn layout(&self, namespace: &str) -> Result<Option<Layout>> {
         let namespace = Namespace::new(namespace)?;
-        let layout = namespace.layout(&namespace.header(&mut self.client(Queue::General))?)?;
+        let layout = namespace.layout(&namespace.header(&mut self.client(Lane::Waiting))?)?;
         if layout == Some(RETIRED) { Err(namespace.retired()) } else { Ok(layout) }
     }
 
@@ -143,7 +143,7 @@ impl Store {
     ///
     /// [`ErrorKind::Store`] if the store fails. A damaged record is listed, not an error.
     pub fn workers(&self, namespace: &str) -> Result<Vec<WorkerRecord>> {
-        let (namespace, mut store) = (Namespace::new(namespace)?, self.client(Queue::General));
+        let (namespace, mut store) = (Namespace::new(namespace)?, self.client(Lane::Waiting));
         let found = namespace.workers(&mut store, ALL_WORKERS)?;
         let layout = namespace.layout(&namespace.header(&mut store)?).ok().flatten();
         let layout = layout.filter(|layout| *layout != RETIRED);
@@ -168,7 +168,7 @@ impl Store {
     ///
     /// [`ErrorKind::Store`] if the store fails.
     pub fn quarantine_end_millis(&self, namespace: &str) -> Result<Option<u64>> {
-        let (namespace, mut store) = (Namespace::new(namespace)?, self.client(Queue::General));
+        let (namespace, mut store) = (Namespace::new(namespace)?, self.client(Lane::Waiting));
         // A standby does not say, and shows what was recorded.
         let server = store.server(&namespace.name).ok().flatten();
         let (_, quarantine) = find_quarantine(&namespace, &mut store, server.as_ref())?;
@@ -178,7 +178,7 @@ impl Store {
     /// As [`quarantine_end_millis`](Self::quarantine_end_millis), and records a quarantine that
     /// nobody has begun yet, so that it also ends.
     pub(super) fn record_quarantine(&self, namespace: &Namespace) -> Result<Option<u64>> {
-        let mut store = self.client(Queue::General);
+        let mut store = self.client(Lane::Waiting);
         backoff::retry(self.target().timeout, || {
             let server = store.server(&namespace.name)?;
             let (header, quarantine) = find_quarantine(namespace, &mut store, server.as_ref())?;
@@ -200,7 +200,7 @@ impl Store {
     ///
     /// [`ErrorKind::Store`] if the store fails.
     pub fn end_quarantine(&self, namespace: &str) -> Result<bool> {
-        let (namespace, mut store) = (Namespace::new(namespace)?, self.client(Queue::General));
+        let (namespace, mut store) = (Namespace::new(namespace)?, self.client(Lane::Waiting));
         backoff::retry(self.target().timeout, || {
             let server = store.server(&namespace.name)?;
             let (header, mut quarantine) =
@@ -224,7 +224,7 @@ impl Store {
     ///
     /// [`ErrorKind::InvalidConfig`] if there is no such namespace, and [`ErrorKind::Store`] if the store fails.
     pub fn retire_namespace(&self, namespace: &str) -> Result<Vec<WorkerRecord>> {
-        let (namespace, mut store) = (Namespace::new(namespace)?, self.client(Queue::General));
+        let (namespace, mut store) = (Namespace::new(namespace)?, self.client(Lane::Waiting));
         backoff::retry(10 * self.target().timeout, || {
             let header = namespace.header(&mut store)?;
             if header.get(LAYOUT_SLOT).is_none() {
@@ -267,7 +267,7 @@ impl Store {
     /// [`ErrorKind::InvalidConfig`] if there is no such record, [`ErrorKind::WorkerInUse`] if it
     /// changed meanwhile, and [`ErrorKind::StoreData`] if it has a newer format.
     pub fn reset_worker(&self, namespace: &str, worker: u64) -> Result<()> {
-        let (namespace, mut store) = (Namespace::new(namespace)?, self.client(Queue::General));
+        let (namespace, mut store) = (Namespace::new(namespace)?, self.client(Lane::Waiting));
         let missing = || Error::config(format!("{namespace} has no record of worker {worker}"));
         let layout = self.layout(&namespace.name)?.ok_or_else(missing)?;
         layout.count_workers(&crate::layout::only(worker))?;

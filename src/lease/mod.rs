@@ -34,7 +34,7 @@ use crate::clock::RunningClock;
 use crate::error::{Error, Result};
 use crate::generator::permit::Permit;
 use crate::layout::{self, Layout};
-use crate::store::{Client, Queue, Store};
+use crate::store::{Client, Lane, Store};
 use crate::sys::backoff;
 
 const MAX_TTL: Duration = Duration::from_secs(24 * 3600);
@@ -198,7 +198,7 @@ impl Lease {
     ) -> Result<(RenewerHandle, Arc<Permit>)> {
         let max_wait = self.longest_wait();
         let (namespace, mut store) =
-            (Namespace::new(&self.namespace)?, self.store.client(Queue::Leases));
+            (Namespace::new(&self.namespace)?, self.store.client(Lane::Renewal));
         let pool =
             backoff::retry(max_wait, || self.find_pool(&namespace, &mut store, &served, max_wait))?;
         let mut blocks = Blocks::new(pool, count);

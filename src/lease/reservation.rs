@@ -15,7 +15,7 @@ use crate::event::WaitNotice;
 use crate::human::date::Date;
 use crate::store::backend::Backend;
 use crate::store::record::{self, RESERVATIONS_SLOT};
-use crate::store::{Queue, Store};
+use crate::store::{Lane, Store};
 use crate::sys::backoff;
 
 const MAX_WORKERS: u64 = 65_536;
@@ -116,7 +116,7 @@ impl Store {
         };
         let count =
             self.read_workers(&namespace, &workers)?.sound.values().filter(is_meant).count();
-        let now = now_millis().max(self.client(Queue::General).clock_millis()?.unwrap_or(0));
+        let now = now_millis().max(self.client(Lane::Waiting).clock_millis()?.unwrap_or(0));
         // A lease starts at the first tick from this on.
         let ceiling = now.saturating_add(CLOCK_MARGIN_MILLIS);
         self.rewrite_workers(&namespace, &workers, |_, old| {
@@ -141,7 +141,7 @@ impl Store {
 
     /// Fails if one of the records is unreadable.
     pub(super) fn read_workers(&self, namespace: &Namespace, ids: &Range<u64>) -> Result<Workers> {
-        let workers = namespace.workers(&mut self.client(Queue::General), ids.clone())?;
+        let workers = namespace.workers(&mut self.client(Lane::Waiting), ids.clone())?;
         workers.unreadable.values().next().cloned().map_or(Ok(workers), Err)
     }
 
@@ -153,7 +153,7 @@ impl Store {
         ids: &Range<u64>,
         change: impl Fn(u64, Option<&Record>) -> Result<Option<Record>>,
     ) -> Result<()> {
-        let store = &mut self.client(Queue::General);
+        let store = &mut self.client(Lane::Waiting);
         backoff::retry(self.target().timeout, || {
             let (workers, mut changes) = (self.read_workers(namespace, ids)?, Vec::new());
             for (worker, old) in workers.of(ids.clone()) {

@@ -6,7 +6,7 @@ use crate::error::{Error, ErrorKind, Quoted, Result};
 use crate::store::backend::Backend;
 use crate::store::counter::{Counter, Key};
 use crate::store::record::{self, RETIRED_SLOT};
-use crate::store::{Queue, Store};
+use crate::store::{Lane, Store};
 
 /// What a store holds for one counter, from [`Store::counters`].
 #[derive(Clone, Debug)]
@@ -44,8 +44,7 @@ impl Store {
     ///
     /// [`ErrorKind::Store`] if the store fails.
     pub fn counter_names(&self) -> Result<Vec<String>> {
-        let mut names =
-            self.client(Queue::General).call(|connection| connection.counter_names())?;
+        let mut names = self.client(Lane::Waiting).call(|connection| connection.counter_names())?;
         names.sort();
         Ok(names)
     }
@@ -57,7 +56,7 @@ impl Store {
     /// [`ErrorKind::Store`] if the store fails. A damaged counter is
     /// listed, not an error.
     pub fn counters(&self) -> Result<Vec<CounterRecord>> {
-        let store = self.client(Queue::General);
+        let store = self.client(Lane::Waiting);
         let mut records = Vec::new();
         for name in self.counter_names()? {
             let key = Key { name: name.clone(), foreign: None };
@@ -81,8 +80,8 @@ impl Store {
     pub fn retire_counter(&self, name: &str) -> Result<u64> {
         crate::store::check_name("counter", name)?;
         let (mut store, key) =
-            (self.client(Queue::General), Key { name: name.to_owned(), foreign: None });
-        Source::new(self.client(Queue::General), key.clone(), Series::ALL, None).inspect()?;
+            (self.client(Lane::Waiting), Key { name: name.to_owned(), foreign: None });
+        Source::new(self.client(Lane::Waiting), key.clone(), Series::ALL, None).inspect()?;
         let ended = store.call(move |connection| connection.end_counter(&key))?;
         let old =
             store.read(name, RETIRED_SLOT..RETIRED_SLOT + 1).map(|mut old| Some(old.pop()?.1));

@@ -10,7 +10,7 @@ use super::series::Series;
 use super::source::Source;
 use crate::error::{Error, ErrorKind, Result};
 use crate::store::counter::Key;
-use crate::store::{self, Queue, Store};
+use crate::store::{self, Lane, Store};
 use crate::sys::fork::Process;
 use crate::sys::sync::lock;
 
@@ -161,7 +161,7 @@ impl SegmentsBuilder {
 
     /// Finds or creates the counter. Also gives its step.
     pub(super) fn open(&self) -> Result<(Source, Option<u64>)> {
-        let (store, name) = (self.store.client(Queue::General), &self.key.name);
+        let (store, name) = (self.store.client(Lane::Waiting), &self.key.name);
         let mut source =
             Source::new(store, self.key.clone(), Series::ALL, self.skip_after_failover);
         let mut found = source.inspect();

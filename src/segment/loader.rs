@@ -10,7 +10,7 @@ use super::agenda::Agenda;
 use super::flags::Flags;
 use super::refill::Refill;
 use crate::error::Result;
-use crate::store::{Queue, Store};
+use crate::store::{Lane, Store};
 use crate::sys::backoff::Backoff;
 use crate::sys::fork::Process;
 use crate::sys::sync::{lock, thread};
@@ -39,7 +39,7 @@ struct Threads {
 
 const HEALTHY: usize = 0;
 const FAILING: usize = 1;
-const QUEUES: [Queue; 2] = [Queue::General, Queue::FailingCounters];
+const QUEUES: [Lane; 2] = [Lane::Waiting, Lane::Retry];
 
 #[derive(Default)]
 struct Counters {

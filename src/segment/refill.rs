@@ -10,7 +10,7 @@ use std::time::{Duration, Instant};
 use super::buffer::Buffer;
 use super::source::Source;
 use crate::error::{Error, ErrorKind, Result};
-use crate::store::Queue;
+use crate::store::Lane;
 use crate::sys::backoff::Backoff;
 use crate::sys::sync::lock;
 
@@ -107,9 +107,9 @@ impl Refill {
     }
 
     /// When the next attempt is due, if one is and it belongs in `queue`.
-    pub(super) fn due(&self, queue: Queue) -> Option<Due> {
+    pub(super) fn due(&self, queue: Lane) -> Option<Due> {
         let state = &mut *lock(&self.state);
-        if state.failure.is_some() != (queue == Queue::FailingCounters) {
+        if state.failure.is_some() != (queue == Lane::Retry) {
             return None;
         }
         state.orders.retain(|order| order.caller.strong_count() > 0);
@@ -129,9 +129,9 @@ impl Refill {
     }
 
     /// Fills an order, loads a range, or finds out whether a fault has passed.
-    pub(super) fn attempt(&self, queue: Queue) -> Result<()> {
+    pub(super) fn attempt(&self, queue: Lane) -> Result<()> {
         let loading = &mut *lock(&self.loading);
-        loading.source.store.queue = queue;
+        loading.source.store.lane = queue;
         let (number, ordered, has_failed) = {
             let state = &mut *lock(&self.state);
             state.attempts += 1;

@@ -1,6 +1,6 @@
 //! Where leases and counters are kept.
 //!
-//! A request goes from a `Client` to one of the store's threads, whose `Session` runs it on a
+//! All I/O is a job in the store's `Queue`. One of the store's threads takes the job, and its `Session` runs it on a
 //! `Connection` to one of the `backends`.
 
 pub(crate) mod backend;
@@ -9,35 +9,47 @@ mod client;
 pub(crate) mod connection;
 pub(crate) mod counter;
 mod plain;
+pub(crate) mod queue;
 pub(crate) mod record;
 pub(crate) mod server;
-mod session;
+pub(crate) mod session;
 mod url;
 
 use std::fmt;
 use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
+use std::time::Duration;
 
 use backend::Backend;
-use client::Dispatcher;
-pub(crate) use client::{Client, Queue};
+pub(crate) use client::Client;
 use connection::Target;
 use plain::Plain;
+pub(crate) use queue::Lane;
+use queue::Queue;
+use session::Connector;
 
-use crate::error::{Error, Quoted, Result};
+use crate::error::{Error, ErrorKind, Quoted, Result};
+use crate::sys::per_process::PerProcess;
 use crate::sys::sync::lock;
 
 const MAX_NAME: usize = 128;
 
 /// A place that keeps [leases](crate::Lease) and [counters](crate::Segments) durably.
 ///
-/// A store and its clones share one connection, and open up to three more so that neither a lease
-/// nor a healthy counter waits behind a stuck request. All I/O runs on the store's own threads under
+/// A store and its clones share one connection, and open up to eight more for as long as requests run side by side.
+/// Neither a lease nor a healthy counter waits behind a stuck request. All I/O runs on the store's own threads under
 /// a deadline, so every call is safe inside an async runtime, though it blocks its caller.
+///
+/// A forked child can use the store that it inherits. It starts threads and connections of its own at first use.
 // A backend that panics loses its connection, and leaves nothing half done here.
 #[derive(Clone)]
-pub struct Store(Arc<AssertUnwindSafe<Dispatcher>>);
+pub struct Store(Arc<AssertUnwindSafe<Inner>>);
+
+struct Inner {
+    target: Arc<Target>,
+    queue: PerProcess<Queue>,
+}
 
 impl Store {
     /// Connects to a store.
@@ -80,6 +92,15 @@ impl Store {
         }
     }
 
+    /// As [`open`](Self::open), but only reads the URL. The first use connects, and fails if the store is away.
+    ///
+    /// # Errors
+    ///
+    /// [`InvalidConfig`](crate::ErrorKind::InvalidConfig) if the URL is malformed, or its store is not built in.
+    pub fn open_lazily(url: &str) -> Result<Self> {
+        Self::new(url::parse(url)?)
+    }
+
     /// A store of your own, called `name` in messages. `connect` is called for each connection
     /// that is needed: once now, and again after a failure or to run requests side by side.
     ///
@@ -93,11 +114,16 @@ impl Store {
         Self::connect(Target::new(name, move |_, _| connect().map(Plain)))
     }
 
-    fn connect(target: Target) -> Result<Self> {
+    fn new(target: Target) -> Result<Self> {
         crate::sys::require_os()?;
-        let (wait, store) =
-            (target.connect_wait, Self(Arc::new(AssertUnwindSafe(Dispatcher::new(target)?))));
-        crate::sys::backoff::retry(wait, || store.client(Queue::General).call(|_| Ok(())))?;
+        let target = Arc::new(target);
+        let queue = PerProcess::new(Queue::new(Connector::new(Arc::clone(&target))))?;
+        Ok(Self(Arc::new(AssertUnwindSafe(Inner { target, queue }))))
+    }
+
+    fn connect(target: Target) -> Result<Self> {
+        let (wait, store) = (target.connect_wait, Self::new(target)?);
+        crate::sys::backoff::retry(wait, || store.client(Lane::Waiting).call(|_| Ok(())))?;
         Ok(store)
     }
 
@@ -105,18 +131,43 @@ impl Store {
     /// as its server showed them at the latest login, and what may not be meant in its URL or the
     /// environment. Each is a sentence for people. This does no I/O.
     pub fn warnings(&self) -> Vec<String> {
-        // In a child, the lock may be held by a thread that is not there.
-        let is_own = !self.0.process.is_inherited();
-        if is_own { lock(&self.0.hosts.warnings).clone() } else { Vec::new() }
+        self.0
+            .queue
+            .get()
+            .map(|queue| lock(&queue.connector().warnings).clone())
+            .unwrap_or_default()
     }
 
     pub(crate) fn target(&self) -> &Target {
-        &self.0.hosts.target
+        &self.0.target
+    }
+
+    /// This process's queue, with its dispatcher running.
+    pub(crate) fn queue(&self) -> Result<&Arc<Queue>> {
+        let queue = self.0.queue.get_or_make(|| {
+            if self.target().is_in_memory {
+                let message = "a memory: store does not pass through fork, since the child's copy would \
+                               repeat the parent's IDs; use a file: store";
+                return Err(Error::new(ErrorKind::Forked, message));
+            }
+            Ok(Queue::new(Connector::new(Arc::clone(&self.0.target))))
+        })?;
+        queue.start().map(|()| queue)
+    }
+
+    /// The time to connect and run one request.
+    pub(crate) fn patience(&self) -> Duration {
+        self.target().patience(self.target().timeout)
+    }
+
+    /// The same error, led by the kind of store.
+    pub(crate) fn named(&self, error: Error) -> Error {
+        error.within(format_args!("{} store", self.target().name))
     }
 
     /// How many connections were made. A new one may lead to another server.
     pub(crate) fn connections(&self) -> u64 {
-        self.0.hosts.connections.load(Relaxed)
+        self.0.queue.get().map_or(0, |queue| queue.connector().connections.load(Relaxed))
     }
 
     /// Whether the two are clones of one handle.

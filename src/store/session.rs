@@ -15,9 +15,9 @@ use crate::sys::sync::lock;
 /// How long one host may take before the next is tried beside it.
 const HEAD_START: Duration = Duration::from_millis(200);
 
-/// What the sessions of one store share. Relaxed: the atomics are hints.
-pub(super) struct Hosts {
-    pub target: Target,
+/// Makes the connections of one store, to whichever of its hosts answers. Relaxed: the atomics are hints.
+pub(super) struct Connector {
+    target: Arc<Target>,
     /// The host that answered last.
     preferred: AtomicUsize,
     /// How many connections were made.
@@ -28,15 +28,17 @@ pub(super) struct Hosts {
     pub warnings: Mutex<Vec<String>>,
 }
 
-impl Hosts {
-    pub(super) fn new(target: Target) -> Arc<Self> {
-        let (preferred, connections, breaks, warnings) = Default::default();
-        Arc::new(Self { target, preferred, connections, breaks, warnings })
-    }
-
+impl Target {
     /// The time to connect and run a request, even if a backend misses its own deadline.
     pub(super) fn patience(&self, timeout: Duration) -> Duration {
-        2 * timeout + HEAD_START * (self.target.hosts as u32 - 1)
+        2 * timeout + HEAD_START * (self.hosts as u32 - 1)
+    }
+}
+
+impl Connector {
+    pub(super) fn new(target: Arc<Target>) -> Arc<Self> {
+        let (preferred, connections, breaks, warnings) = Default::default();
+        Arc::new(Self { target, preferred, connections, breaks, warnings })
     }
 
     fn connect(self: &Arc<Self>, timeout: Duration) -> Result<Box<dyn Connection>> {
@@ -63,9 +65,9 @@ impl Hosts {
         while errors.len() < count {
             let mut wait = 2 * timeout;
             if let Some(host) = untried.next() {
-                let (hosts, sender) = (Arc::clone(self), sender.clone());
+                let (connector, sender) = (Arc::clone(self), sender.clone());
                 crate::sys::threads::spawn("flakegen-connect", move || {
-                    sender.send((host, (hosts.target.connect)(host, timeout))).ok();
+                    sender.send((host, (connector.target.connect)(host, timeout))).ok();
                 })?;
                 wait = HEAD_START;
             }
@@ -89,8 +91,8 @@ impl Hosts {
     }
 }
 
-pub(super) struct Session {
-    hosts: Arc<Hosts>,
+pub(crate) struct Session {
+    connector: Arc<Connector>,
     /// The connection, or why there is none. `None` before the first attempt and after a break.
     connection: Option<Result<Box<dyn Connection>>>,
     /// How many breaks there had been when the connection was last known to be current.
@@ -100,21 +102,21 @@ pub(super) struct Session {
 }
 
 impl Session {
-    pub(super) fn new(hosts: Arc<Hosts>) -> Self {
+    pub(super) fn new(connector: Arc<Connector>) -> Self {
         Self {
-            hosts,
+            connector,
             connection: None,
             breaks: 0,
             backoff: Backoff::up_to(Duration::from_millis(100)),
         }
     }
 
-    pub(super) fn run<T>(
+    pub(crate) fn run<T>(
         &mut self,
         timeout: Duration,
         request: &impl Fn(&mut dyn Connection) -> Result<T>,
     ) -> Result<T> {
-        let breaks = self.hosts.breaks.load(Relaxed);
+        let breaks = self.connector.breaks.load(Relaxed);
         if std::mem::replace(&mut self.breaks, breaks) != breaks {
             self.connection.take_if(|connection| connection.is_ok());
         }
@@ -137,9 +139,9 @@ impl Session {
         }
         let connection = self.connection.get_or_insert_with(|| {
             let started = Instant::now();
-            let connection = without_panic(|| self.hosts.connect(timeout));
+            let connection = without_panic(|| self.connector.connect(timeout));
             // Far past its deadline the process stood still, so the next caller must try for itself.
-            if connection.is_ok() || started.elapsed() <= self.hosts.patience(timeout) {
+            if connection.is_ok() || started.elapsed() <= self.connector.target.patience(timeout) {
                 self.backoff.record(&connection);
             }
             connection
@@ -156,7 +158,7 @@ impl Session {
             // A late reply must not be read as the answer to the next request.
             self.connection = None;
             if error.fault() == Some(Fault::Unreachable) {
-                self.breaks = self.hosts.breaks.fetch_add(1, Relaxed) + 1;
+                self.breaks = self.connector.breaks.fetch_add(1, Relaxed) + 1;
             }
         }
         outcome

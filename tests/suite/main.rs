@@ -8,6 +8,7 @@ mod generator;
 mod layout;
 mod lease;
 mod own;
+mod queue;
 mod segment;
 mod segment_faults;
 mod settings;
