@@ -73,7 +73,7 @@ fn an_id_that_the_layout_cannot_have_made_is_refused() {
 #[test]
 fn find_picks_ids_out_of_any_text_and_without_it_the_error_names_it() {
     let clean = decode(A).ok();
-    let find = |text: &str| finish(&mut command("decode --json --find"), text.as_bytes()).ok();
+    let find = |text: &str| finish(&mut command("decode --json --find"), text.as_bytes()).out;
     for text in [
         format!("{A},tea"),
         format!(r#"{{"id":"{A}"}}"#),
@@ -86,7 +86,7 @@ fn find_picks_ids_out_of_any_text_and_without_it_the_error_names_it() {
         format!("{} {A}", "x".repeat(200_000)),
     ] {
         assert_eq!(find(&text), clean, "{text}");
-        decode(&text).fails(1, "--find");
+        decode(&text).fails(1, if text.len() > 1024 { "longer than" } else { "--find" });
     }
     assert_eq!(
         find(&format!("12345678901234 {A}0 0.{A} {A}.5 f{A} 9999999999999999999 at_1700000000000")),
@@ -144,16 +144,20 @@ fn uuids_and_ulids_give_their_time() {
         ("0194251d-9800-7000-8000-000000000001", "2025-01-02T03:44:44.032Z"),
         ("C232AB00-9414-11EC-B3C8-9F6BDECED846", "2022-02-22T19:22:22.000Z"),
         ("01ARZ3NDEKTSV4RRFFQ69G5FAV", "2016-07-30T23:54:10.259Z"),
+        ("ord_01ARZ3NDEKTSV4RRFFQ69G5FAV", "2016-07-30T23:54:10.259Z"),
+        ("70000000000000000000000000", "9774-08-21T16:50:21.824Z"),
+        ("inv_01jgjhv600e008000000000001", "2025-01-02T03:44:44.032Z"),
     ] {
         assert!(run(&format!("decode {text}")).ok().contains(time));
         assert_eq!(serde_json::from_str::<Value>(&decode(text).ok()).unwrap()["time"], time);
     }
+    decode("inv_01jgjhv6008008000000000001").fails(1, "version 4 UUID");
     decode("919108f7-52d1-4320-9bac-f847db4148a8").fails(1, "carries no time");
 }
 
 #[test]
 fn find_sees_through_escapes_and_leaves_other_systems_tokens_alone() {
-    let find = |text: &str| finish(&mut command("decode --json --find"), text.as_bytes()).ok();
+    let find = |text: &str| finish(&mut command("decode --json --find"), text.as_bytes()).out;
     for lead in ["\x1b[2m=\x1b[0m", "\x1b[1;32m", "/o%2F", "a%20", "5%", r"a\n", r"id\u003d"] {
         assert_eq!(find(&format!("{lead}{A}")), decode(A).ok(), "{lead}");
     }

@@ -6,6 +6,7 @@ mod forms;
 mod generate;
 mod settings;
 mod stores;
+mod tables;
 
 use std::io::Write;
 use std::process::{Command, Stdio};

@@ -317,7 +317,16 @@ fn an_installation_with_a_sequence_in_its_schema_is_upgraded_under_load() {
         ask(&server, "postgres", &format!("{fresh} {PER_SCHEMA} {TABLE}"));
         let script = offline_script("3");
         under_load(&server, Layout::DEFAULT, || {
-            at_once(3, || _ = ask(&server, "postgres", &script))
+            // A statement that is running goes on with the function that it began with.
+            std::thread::scope(|scope| {
+                let long = scope.spawn(|| ask(&server, "postgres", &insert(100_000)));
+                let is_running = "SELECT count(*) FROM pg_stat_activity WHERE query ~ '10{5}'";
+                eventually(|| {
+                    (long.is_finished() || ask(&server, "postgres", is_running) != "0")
+                        .then_some(())
+                });
+                at_once(3, || _ = ask(&server, "postgres", &script));
+            });
         });
     }
     let old_word = "SELECT last_value FROM flakegen_word";

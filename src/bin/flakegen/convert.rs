@@ -5,17 +5,17 @@ use std::io::Write;
 use clap::Args;
 
 use crate::failure::Outcome;
-use crate::form::{FormName, KeyArgs};
+use crate::form::{KeyArgs, NAMES};
 use crate::input::IdArgs;
 
 #[derive(Args)]
 pub struct Convert {
     /// The form to read
-    #[arg(long, value_enum, default_value_t, ignore_case = true)]
-    from: FormName,
+    #[arg(long, value_parser = NAMES, default_value = "decimal", ignore_case = true)]
+    from: String,
     /// The form to print
-    #[arg(long, value_enum, default_value_t, ignore_case = true)]
-    to: FormName,
+    #[arg(long, value_parser = NAMES, default_value = "decimal", ignore_case = true)]
+    to: String,
     #[command(flatten)]
     key: KeyArgs,
     #[command(flatten)]
@@ -24,8 +24,8 @@ pub struct Convert {
 
 impl Convert {
     pub fn run(self) -> Outcome {
-        self.key.check_used_by(&[self.from, self.to])?;
-        let (from, to) = (self.key.form(self.from)?, self.key.form(self.to)?.for_writing()?);
+        let [from, to] = self.key.forms([&self.from, &self.to])?;
+        let to = to.for_writing()?;
         let convert = |text: &str| {
             let id = from.read(text, self.ids.pad).map_err(|error| {
                 match from.advice(text, "--from") {

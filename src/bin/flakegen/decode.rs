@@ -1,7 +1,7 @@
 //! `flakegen decode`
 
 use std::cmp::Reverse;
-use std::io::{self, IsTerminal, Write};
+use std::io::{self, Read, Write};
 
 use clap::Args;
 use flakegen::ulid::Ulid;
@@ -13,7 +13,8 @@ use crate::failure::{Outcome, warn};
 use crate::find::{self, Finder};
 use crate::form::{Form, FormatArgs, ROUNDED};
 use crate::input::IdArgs;
-use crate::lines::{self, Out};
+use crate::output::{self, Out};
+use crate::table;
 use crate::when::{Zone, now_millis};
 
 /// The IDs of a layout with fewer bits land this close to the epoch.
@@ -32,7 +33,7 @@ pub struct Decode {
     #[arg(long)]
     json: bool,
     /// Decode each whole number of 15 to 19 digits and each prefixed ID in any text, such as a log
-    #[arg(long, conflicts_with_all = ["format", "pad"])]
+    #[arg(long, conflicts_with_all = ["format", "pad", "column"])]
     find: bool,
     #[command(flatten)]
     zone: Zone,
@@ -44,7 +45,7 @@ pub struct Decode {
 
 enum Item {
     Snowflake(Id),
-    /// A UUID or a ULID, and its time in Unix milliseconds.
+    /// A UUID, a ULID or a TypeID, and its time in Unix milliseconds.
     Timed(String, u64),
 }
 
@@ -84,7 +85,7 @@ impl Decode {
             Err(error) => timed(text).unwrap_or_else(|| match form.advice(text, "--format") {
                 Some(advice) => Err(format!("{error}; {advice}")),
                 None if !find::all_in(text).is_empty() => {
-                    Err(format!("{error}; --find reads IDs out of other text"))
+                    Err(format!("{error}; --find reads IDs out of any text"))
                 }
                 None => Err(error.to_string()),
             }),
@@ -108,18 +109,24 @@ impl Decode {
     }
 
     fn find_each(&self, printer: &mut Printer<'_>) -> Outcome {
-        let (mut out, mut finder, mut found) = (lines::out(), Finder::default(), Vec::new());
+        let (mut out, mut finder, mut found) = (output::out(), Finder::default(), Vec::new());
         let mut unfit = 0;
-        let mut take = |chunk: &[u8], out: &mut Out| {
-            finder.feed(chunk, &mut found);
-            unfit += found.extract_if(.., |id| !self.layout.layout.fits(*id)).count();
-            Ok(found.drain(..).try_for_each(|id| printer.print(&Item::Snowflake(id), out))?)
+        let mut input: Box<dyn Read> = match self.ids.is_stdin() {
+            true => Box::new(table::stdin()),
+            false => Box::new(io::Cursor::new(self.ids.ids.join(" "))),
         };
-        match self.ids.is_stdin() {
-            true => lines::for_each_chunk(&mut out, take)?,
-            false => take((self.ids.ids.join(" ") + " ").as_bytes(), &mut out)?,
+        let mut chunk = vec![0; 1 << 16];
+        loop {
+            let length = input.read(&mut chunk).map_err(table::unreadable)?;
+            finder.feed(&chunk[..length], &mut found);
+            unfit += found.extract_if(.., |id| !self.layout.layout.fits(*id)).count();
+            found.drain(..).try_for_each(|id| printer.print(&Item::Snowflake(id), &mut out))?;
+            // The next read may block, as on a log that is being followed.
+            out.flush()?;
+            if length == 0 {
+                break;
+            }
         }
-        out.flush()?;
         if finder.rounded > 0 {
             warn(format!("passed over {} of the numbers: {ROUNDED}", finder.rounded));
         }
@@ -128,8 +135,7 @@ impl Decode {
             warn(format!("passed over numbers with more bits than this layout: {unfit}"));
         } else if !has_found && !self.ids.is_stdin() {
             warn("found no ID in the arguments; to search a file, give it on standard input");
-        } else if !has_found && (!self.json || io::stderr().is_terminal()) {
-            // A program that reads JSON may take any remark for a failure.
+        } else if !has_found {
             warn(
                 "found no ID in the input: neither a whole number of 15 to 19 digits, nor a prefix with base32",
             );
@@ -138,31 +144,37 @@ impl Decode {
     }
 }
 
-/// `None` if `text` is neither a UUID nor a ULID.
+/// `None` if `text` is no UUID, ULID or TypeID.
 fn timed(text: &str) -> Option<Result<Item, String>> {
     if let Ok(uuid) = Uuid::parse_str(text) {
-        // A time before 1970 wraps around, to beyond what 48 bits of milliseconds hold.
-        let time = uuid
-            .get_timestamp()
-            .map(|time| time.to_unix())
-            .filter(|time| time.0 <= (1 << 48) / 1000);
-        let millis = time.map(|(seconds, nanos)| {
-            seconds.saturating_mul(1000).saturating_add(u64::from(nanos) / 1_000_000)
-        });
-        let timeless = || {
-            format!(
-                "{uuid} is a version {} UUID that carries no time since 1970",
-                uuid.get_version_num()
-            )
-        };
-        return Some(
-            millis.map(|millis| Item::Timed(uuid.to_string(), millis)).ok_or_else(timeless),
-        );
+        return Some(uuid_millis(&uuid).map(|millis| Item::Timed(uuid.to_string(), millis)));
     }
-    // Any 26 digits would pass for a ULID, and one that starts above 7 overflows.
-    let is_ulid = |_: &Ulid| text < "8" && text.contains(char::is_alphabetic);
-    let ulid = Ulid::from_string(text).ok().filter(is_ulid)?;
-    Some(Ok(Item::Timed(text.to_ascii_uppercase(), ulid.timestamp_ms())))
+    let (prefix, digits) = text.rsplit_once('_').unwrap_or(("", text));
+    // One that starts above 7 overflows.
+    let ulid = Ulid::from_string(digits).ok().filter(|_| digits < "8")?;
+    if prefix.is_empty() {
+        return Some(Ok(Item::Timed(digits.to_ascii_uppercase(), ulid.timestamp_ms())));
+    }
+    // A TypeID holds a UUID in a ULID's digits, and always in lower case.
+    let millis = match digits.contains(char::is_uppercase) {
+        true => Ok(ulid.timestamp_ms()),
+        false => uuid_millis(&Uuid::from_bytes(ulid.to_bytes())),
+    };
+    let is_prefix = prefix.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'_');
+    is_prefix.then(|| millis.map(|millis| Item::Timed(text.to_owned(), millis)))
+}
+
+fn uuid_millis(uuid: &Uuid) -> Result<u64, String> {
+    match uuid.get_timestamp().map(|time| time.to_unix()) {
+        // A time before 1970 wraps around, to beyond what 48 bits of milliseconds hold.
+        Some((seconds, nanos)) if seconds <= (1 << 48) / 1000 => {
+            Ok(seconds * 1000 + u64::from(nanos) / 1_000_000)
+        }
+        _ => Err(format!(
+            "{uuid} is a version {} UUID that carries no time since 1970",
+            uuid.get_version_num()
+        )),
+    }
 }
 
 struct Printer<'a> {

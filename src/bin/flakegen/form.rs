@@ -1,31 +1,20 @@
-//! The `--format` option: the library's text forms, and the keyed ones.
+//! The `--format` option: the library's text forms, with a key file, `--pad`, and advice.
 
 use std::fs::File;
 use std::io::Read;
 use std::path::{Path, PathBuf};
 
-use clap::{Args, ValueEnum};
+use clap::Args;
 use encoding_rs_io::DecodeReaderBytes;
-use flakegen::{Error, Format, Id, OpaqueKeys};
+use flakegen::{Error, Format, Id, Settings};
 
 use crate::failure::Failure;
 
+pub const NAMES: [&str; 8] =
+    ["decimal", "base32", "base62", "hex", "typed", "opaque", "code", "public"];
 pub const ROUNDED: &str =
     "a spreadsheet may have rounded what ends in .0, so export that column as text";
-const KEY_VARIABLE: &str = "FLAKEGEN_KEY";
 const MAX_SECRET_FILE: u64 = 8192;
-
-#[derive(Clone, Copy, Default, ValueEnum)]
-pub enum FormName {
-    #[default]
-    Decimal,
-    Base32,
-    Base62,
-    Hex,
-    Opaque,
-    Code,
-    Public,
-}
 
 /// A key is never an argument, where `ps` and the shell's history would show it.
 #[derive(Args)]
@@ -37,7 +26,7 @@ pub struct KeyArgs {
     /// For the same: the scope, which gives another mapping under the same key
     #[arg(long)]
     scope: Option<String>,
-    /// For public: the prefix of the ID's type, such as ord
+    /// For typed and public: the prefix of the ID's type, such as ord
     #[arg(long)]
     prefix: Option<String>,
 }
@@ -45,8 +34,8 @@ pub struct KeyArgs {
 #[derive(Args)]
 pub struct FormatArgs {
     /// The text form of the IDs
-    #[arg(long, value_enum, default_value_t, ignore_case = true)]
-    format: FormName,
+    #[arg(long, value_parser = NAMES, default_value = "decimal", ignore_case = true)]
+    format: String,
     #[command(flatten)]
     key: KeyArgs,
 }
@@ -57,59 +46,39 @@ impl FormatArgs {
     }
 
     pub fn form(&self) -> Result<Form, Failure> {
-        self.key.check_used_by(&[self.format])?;
-        self.key.form(self.format)
+        self.key.forms([&self.format]).map(|[form]| form)
     }
 }
 
-pub enum Form {
-    Plain(Format),
-    Opaque(OpaqueKeys),
-    Code(OpaqueKeys),
-    /// Without a prefix, it reads any.
-    Public(OpaqueKeys, Option<String>),
-}
+pub struct Form(flakegen::Form);
 
 impl KeyArgs {
-    /// Refuses a key that none of the forms uses, since the caller then expects hidden IDs.
-    pub fn check_used_by(&self, names: &[FormName]) -> Result<(), Failure> {
-        let is_public = names.iter().any(|name| matches!(name, FormName::Public));
-        if self.prefix.is_some() && !is_public {
-            return Err(Failure::WrongCall("--prefix goes with the form public".to_owned()));
+    /// Refuses a key or a prefix that none of the forms uses, since the caller then expects other text.
+    pub fn forms<const N: usize>(&self, names: [&str; N]) -> Result<[Form; N], Failure> {
+        let is_among = |name: &str, kinds: &[&str]| kinds.contains(&&*name.to_ascii_lowercase());
+        let has_prefix = |name: &str| is_among(name, &["typed", "public"]);
+        let has_key = |name: &str| is_among(name, &["public", "opaque", "code"]);
+        let wrong = |why: &str| Failure::WrongCall(why.to_owned());
+        if self.prefix.is_some() && !names.into_iter().any(has_prefix) {
+            return Err(wrong("--prefix goes with the form typed or public"));
         }
-        let is_used =
-            is_public || names.iter().any(|name| matches!(name, FormName::Opaque | FormName::Code));
-        if is_used || (self.key_file.is_none() && self.scope.is_none()) {
-            return Ok(());
+        if (self.key_file.is_some() || self.scope.is_some()) && !names.into_iter().any(has_key) {
+            return Err(wrong("--key-file and --scope go with the form public, opaque or code"));
         }
-        Err(Failure::WrongCall(
-            "--key-file and --scope go with the form public, opaque or code".to_owned(),
-        ))
-    }
-
-    pub fn form(&self, name: FormName) -> Result<Form, Failure> {
-        Ok(match name {
-            FormName::Decimal => Form::Plain(Format::Decimal),
-            FormName::Base32 => Form::Plain(Format::Base32),
-            FormName::Base62 => Form::Plain(Format::Base62),
-            FormName::Hex => Form::Plain(Format::Hex),
-            FormName::Opaque => Form::Opaque(self.mapping()?),
-            FormName::Code => Form::Code(self.mapping()?),
-            FormName::Public => Form::Public(self.mapping()?, self.prefix.clone()),
-        })
-    }
-
-    fn mapping(&self) -> Result<OpaqueKeys, Failure> {
-        let key = match &self.key_file {
+        let mut settings = Settings::from_env()?;
+        if let Some(path) = &self.key_file {
             // The path is not shown, in case it is the key itself.
-            Some(path) => {
-                read_secret(path).map_err(|error| format!("cannot read the key file: {error}"))
-            }
-            None => std::env::var(KEY_VARIABLE)
-                .map_err(|_| format!("no key: set {KEY_VARIABLE} or give --key-file")),
-        };
-        let keys: OpaqueKeys = key.map_err(Failure::WrongCall)?.parse()?;
-        Ok(keys.scope(self.scope.as_deref().unwrap_or_default()))
+            let unreadable = |error| wrong(&format!("cannot read the key file: {error}"));
+            settings = settings.set("key", &read_secret(path).map_err(unreadable)?)?;
+        }
+        if let Some(scope) = &self.scope {
+            settings = settings.set("scope", scope)?;
+        }
+        let mut forms = names.map(|_| Form(flakegen::Form::Plain(Format::Decimal)));
+        for (form, name) in forms.iter_mut().zip(names) {
+            form.0 = settings.form(name, self.prefix.as_deref().filter(|_| has_prefix(name)))?;
+        }
+        Ok(forms)
     }
 }
 
@@ -121,93 +90,62 @@ pub fn read_secret(path: &Path) -> std::io::Result<String> {
 impl Form {
     /// Refuses a form that could only read, before any ID is used up.
     pub fn for_writing(self) -> Result<Self, Failure> {
-        match &self {
-            Self::Public(_, None) => {
+        match self.0 {
+            flakegen::Form::Public(_, None) => {
                 Err(Failure::WrongCall("writing the form public needs --prefix".to_owned()))
             }
-            _ => Ok(self.write_line(Id::MIN, &mut Vec::new()).map(|()| self)?),
+            _ => Ok(self.0.encode(Id::MIN).map(|_| self)?),
         }
     }
 
     pub fn write_line(&self, id: Id, out: &mut Vec<u8>) -> Result<(), Error> {
-        let mut add = |text: &str| {
-            out.extend_from_slice(text.as_bytes());
-            out.push(b'\n');
-        };
-        match self {
-            Self::Plain(format) => add(&id.encode(*format)),
-            Self::Opaque(keys) => add(&keys.encode(id)),
-            Self::Code(keys) => add(&keys.encode_code(id)?),
-            Self::Public(keys, prefix) => {
-                add(&keys.encode_public(prefix.as_deref().unwrap_or_default(), id)?)
-            }
+        match &self.0 {
+            // This saves `generate` an allocation for each ID.
+            flakegen::Form::Plain(format) => out.extend_from_slice(id.encode(*format).as_bytes()),
+            form => out.extend_from_slice(form.encode(id)?.as_bytes()),
         }
+        out.push(b'\n');
         Ok(())
     }
 
-    /// A typed ID's prefix says what form follows, so it is read whatever plain form was named.
     pub fn read(&self, text: &str, pad: bool) -> Result<Id, Error> {
-        match self {
-            Self::Plain(format) => {
-                if let Some(digits) = after_prefix(text).filter(|digits| digits.len() == 13) {
-                    return Id::parse(digits, Format::Base32);
-                }
-                let text =
-                    text.strip_prefix("0x").filter(|_| *format == Format::Hex).unwrap_or(text);
-                match Id::MIN.encode(*format).len() {
-                    width if pad && !text.is_empty() => {
-                        Id::parse(&format!("{text:0>width$}"), *format)
-                    }
-                    _ => Id::parse(text, *format),
-                }
-            }
-            Self::Opaque(mapping) => mapping.decode(text),
-            Self::Code(mapping) => mapping.decode_code(text),
-            Self::Public(keys, prefix) => {
-                let own = text.rsplit_once('_').unwrap_or_default().0.to_ascii_lowercase();
-                keys.decode_public(prefix.as_ref().unwrap_or(&own), text)
-            }
+        match self.0 {
+            flakegen::Form::Plain(format) if !text.contains('_') => read_plain(format, text, pad),
+            _ => self.0.parse(text),
         }
     }
 
     /// The options that would read `text`, which this form has refused. `flag` names a form.
     pub fn advice(&self, text: &str, flag: &str) -> Option<String> {
-        let Self::Plain(own) = self else { return None };
-        if after_prefix(text).is_some_and(|digits| {
-            (15..=16).contains(&digits.len()) && digits.parse::<Id>().is_err()
-        }) {
-            return Some(format!("{flag} public reads it, given its key"));
+        let flakegen::Form::Plain(own) = self.0 else { return None };
+        if let Some((_, digits)) = text.rsplit_once('_') {
+            let is_public = (15..=16).contains(&digits.len())
+                && digits.bytes().all(|byte| byte.is_ascii_alphanumeric())
+                && digits.parse::<Id>().is_err();
+            return is_public.then(|| format!("{flag} public reads it, given its key"));
         }
         if text.strip_suffix(".0").is_some_and(|digits| digits.parse::<Id>().is_ok()) {
             return Some(ROUNDED.to_owned());
         }
-        if self.read(text, true).is_ok() {
+        if read_plain(own, text, true).is_ok() {
             return Some("--pad adds the leading zeros that other libraries leave out".to_owned());
         }
         // A short word or a long number is no ID in another form, though it would read as one.
-        let is_likely =
-            text.len() >= 9 && (*own != Format::Decimal || text.contains(char::is_alphabetic));
-        let others = [Format::Base32, Format::Base62, Format::Hex, Format::Decimal];
-        let reads = |pad| {
-            others
-                .into_iter()
-                .find(|&format| is_likely && Self::Plain(format).read(text, pad).is_ok())
-        };
-        match (
-            reads(false),
-            Self::Plain(Format::Base62).read(text, true).is_ok() && is_likely,
-            reads(true),
-        ) {
-            (Some(format), ..) => Some(format!("{flag} {format} reads it")),
-            (_, true, _) => Some(format!("{flag} base62 --pad reads it")),
-            (.., format) => Some(format!("{flag} {} --pad reads it", format?)),
+        if text.len() < 9 || (own == Format::Decimal && !text.contains(char::is_alphabetic)) {
+            return None;
         }
+        let exact = [Format::Base32, Format::Base62, Format::Hex, Format::Decimal];
+        let padded = [Format::Base62, Format::Base32, Format::Hex];
+        let mut ways = exact.map(|it| (it, false)).into_iter().chain(padded.map(|it| (it, true)));
+        let (format, pad) = ways.find(|&(format, pad)| read_plain(format, text, pad).is_ok())?;
+        Some(format!("{flag} {format}{} reads it", if pad { " --pad" } else { "" }))
     }
 }
 
-fn after_prefix(text: &str) -> Option<&str> {
-    let (prefix, digits) = text.rsplit_once('_')?;
-    let is_prefix = prefix.starts_with(|c: char| c.is_ascii_alphabetic())
-        && prefix.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'_');
-    is_prefix.then_some(digits)
+fn read_plain(format: Format, text: &str, pad: bool) -> Result<Id, Error> {
+    let text = text.strip_prefix("0x").filter(|_| format == Format::Hex).unwrap_or(text);
+    match Id::MIN.encode(format).len() {
+        width if pad && !text.is_empty() => Id::parse(&format!("{text:0>width$}"), format),
+        _ => Id::parse(text, format),
+    }
 }

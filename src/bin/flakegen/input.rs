@@ -6,13 +6,17 @@ use std::path::Path;
 use clap::Args;
 
 use crate::failure::{Failure, Outcome, complain};
-use crate::lines::{self, MAX_LINE, Out};
+use crate::output::{self, Out};
+use crate::table::{self, Single, Table};
 
 #[derive(Args)]
 pub struct IdArgs {
     /// The IDs; with none or -, they are read from standard input, one a line
     #[arg(value_name = "ID", allow_negative_numbers = true)]
     pub ids: Vec<String>,
+    /// Standard input is a table, such as a CSV file, with the IDs in the column of this name
+    #[arg(long, value_name = "NAME")]
+    column: Option<String>,
     /// Read base32, base62 or hex that lacks its leading zeros, as other libraries write it
     #[arg(long)]
     pub pad: bool,
@@ -30,7 +34,7 @@ impl IdArgs {
         read: impl Fn(&str) -> Result<T, String>,
         mut print: impl FnMut(T, &mut Out) -> Outcome,
     ) -> Outcome {
-        let (mut out, mut any_bad, mut is_first) = (lines::out(), false, true);
+        let (mut out, mut any_bad) = (output::out(), false);
         let mut take = |place: &str, number: u64, item: Result<T, String>, out: &mut Out| match item
         {
             Ok(value) => print(value, out),
@@ -42,30 +46,24 @@ impl IdArgs {
             }
         };
         let outcome = if self.is_stdin() {
-            lines::for_each_line(&mut out, |number, line, out| {
-                let item = match line.map(lines::cell) {
-                    None => Err(format!(
-                        "longer than {MAX_LINE} bytes; give one ID a line, or use decode --find"
-                    )),
-                    Some("") => return Ok(()),
-                    Some(cell)
-                        if std::mem::take(&mut is_first)
-                            && is_header(cell)
-                            && (read(cell).is_err() || (self.pad && is_cased_as_a_name(cell))) =>
-                    {
-                        return Ok(());
-                    }
-                    Some(cell) => read(cell),
-                };
-                take("line", number, item, out)
-            })
+            let is_name = &|text: &str| {
+                names_ids(text) && (read(text).is_err() || (self.pad && is_cased_as_a_name(text)))
+            };
+            Table::open(self.column.as_deref())?.for_each(
+                Single { is_name, refuses_gaps: false },
+                &read,
+                &mut out,
+                |line, _, item, out| take("line", line, item, out),
+            )
+        } else if self.column.is_some() {
+            Err(Failure::WrongCall("--column reads a table from standard input".to_owned()))
         } else {
             (1..).zip(&self.ids).try_for_each(|(number, text)| {
                 let advise = |why| match Path::new(text).is_file() {
                     true => format!("{why}; to read that file, give it on standard input"),
                     false => why,
                 };
-                take("argument", number, read(lines::cell(text)).map_err(advise), &mut out)
+                take("argument", number, read(table::value(text)).map_err(advise), &mut out)
             })
         };
         match outcome.and_then(|()| Ok(out.flush()?)) {
@@ -75,15 +73,15 @@ impl IdArgs {
     }
 }
 
-/// `id`, `Order ID`, `orderIds` or `id_str`.
-fn is_header(cell: &str) -> bool {
-    let name = cell.to_ascii_lowercase();
-    lines::is_name(cell)
-        && (name.ends_with("id") || name.ends_with("ids") || name.starts_with("id_"))
+/// `id`, `Order ID`, `orderIds`, `id_str` or `Order number`.
+fn names_ids(text: &str) -> bool {
+    let name = text.to_ascii_lowercase();
+    let ends = ["id", "ids", "number", "key", "snowflake"];
+    table::is_words(text) && (ends.iter().any(|end| name.ends_with(end)) || name.starts_with("id_"))
 }
 
 /// With `--pad`, any short word reads as an ID, and only its case tells the two apart.
-fn is_cased_as_a_name(cell: &str) -> bool {
-    let stem = cell.trim_end_matches('s').trim_end_matches(['i', 'I', 'd', 'D']);
-    stem.bytes().skip(1).all(|byte| byte.is_ascii_lowercase()) || cell == cell.to_ascii_uppercase()
+fn is_cased_as_a_name(text: &str) -> bool {
+    let stem = text.trim_end_matches('s').trim_end_matches(['i', 'I', 'd', 'D']);
+    stem.bytes().skip(1).all(|byte| byte.is_ascii_lowercase()) || text == text.to_ascii_uppercase()
 }

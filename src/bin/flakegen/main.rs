@@ -15,7 +15,6 @@ mod generate;
 mod init;
 mod input;
 mod layouts;
-mod lines;
 mod output;
 mod range;
 mod segment;
@@ -24,6 +23,7 @@ mod serve;
 mod source;
 mod sql;
 mod store;
+mod table;
 mod uuid;
 mod when;
 mod workers;
@@ -56,7 +56,7 @@ enum Command {
     Convert(convert::Convert),
     /// Print "LOW HIGH" for `WHERE id >= LOW AND id < HIGH`, from two dates
     Range(range::Range),
-    /// Give old rows IDs with their own times: one time a line in, one ID a line out
+    /// Give old rows IDs with their own times: a column of times or a table in, IDs out
     Backfill(backfill::Backfill),
     /// Print SQL functions for an ID's time, worker and bucket, the first ID at a time, and new IDs
     Sql(sql::Sql),

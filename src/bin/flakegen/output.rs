@@ -1,6 +1,6 @@
 //! Standard output: tables, and long runs of lines.
 
-use std::io::{self, IsTerminal, Write};
+use std::io::{self, BufWriter, IsTerminal, StdoutLock, Write};
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::Duration;
 
@@ -14,6 +14,13 @@ const BATCH: u64 = 4096;
 /// A longer cell sticks out, instead of widening its whole column.
 const WIDEST: usize = 128;
 const LONG_RUN: Duration = Duration::from_millis(500);
+
+pub type Out = BufWriter<StdoutLock<'static>>;
+
+/// Standard output with a buffer, which the caller has to flush.
+pub fn out() -> Out {
+    BufWriter::with_capacity(1 << 16, io::stdout().lock())
+}
 
 /// Prints rows in aligned columns.
 pub fn table<const N: usize>(

@@ -6,26 +6,22 @@ use std::time::Duration;
 use clap::{Args, ValueEnum};
 use flakegen::Layout;
 
-use crate::LayoutArg;
 use crate::failure::{Failure, Outcome};
+use crate::flags::{self, Given};
 use crate::human::date::Date;
-use crate::store::{self, StoreArg};
 use crate::when::now_millis;
 
 #[derive(Args)]
+#[command(args = flags::of(&["layout", "store", "namespace", "create"]))]
 pub struct Sql {
     #[arg(value_enum, ignore_case = true)]
     dialect: Dialect,
-    #[command(flatten)]
-    layout: LayoutArg,
-    /// For postgres: also define flakegen_next_id(), on this worker id, which nothing else may use
+    /// For postgres: also define flakegen_next_id(), on this worker id, which nothing else may use;
+    /// it is reserved in the store, if there is one
     #[arg(long, value_name = "N")]
     worker: Option<u64>,
     #[command(flatten)]
-    store: StoreArg,
-    /// The namespace in which to reserve that worker id [default: FLAKEGEN_NAMESPACE, or "default"]
-    #[arg(long, requires = "worker")]
-    namespace: Option<String>,
+    given: Given,
 }
 
 const NOTE: &str = "flakegen_next_id() in PostgreSQL";
@@ -47,11 +43,11 @@ type Values = Vec<(&'static str, String)>;
 
 impl Sql {
     pub fn run(self) -> Outcome {
-        let layout = self.layout.layout;
+        let layout = self.given.layout();
         let wrong = |why: &str| Err(Failure::WrongCall(why.to_owned()));
         let (script, mut values) = match (self.dialect, self.worker) {
-            (_, None) if self.store.settings.is_argument("store") => {
-                return wrong("--store reserves the id that --worker gives");
+            (_, None) if self.given.is_argument("store") || self.given.is_argument("namespace") => {
+                return wrong("--store and --namespace reserve the id that --worker gives");
             }
             (Dialect::Mysql, Some(_)) => return wrong("flakegen_next_id() is for postgres only"),
             (Dialect::Mysql, None) => (include_str!("sql/mysql.sql"), Vec::new()),
@@ -104,21 +100,20 @@ impl Sql {
     }
 
     fn reserve(&self, layout: &Layout, worker: u64) -> Result<Reservation, Failure> {
-        if !self.store.is_given() && self.namespace.is_none() {
+        if self.given.text("store").is_none() && !self.given.is_argument("namespace") {
             return Ok(Reservation::New { used_until: 0 });
         }
-        let (store, namespace) = (self.store.open(true)?, store::namespace(self.namespace.clone()));
-        if let Some(other) = store.layout(&namespace)?.filter(|other| other != layout) {
-            return Err(Failure::Failed(format!(
-                "namespace {namespace:?} has the layout {other}, not {layout}"
-            )));
+        let (store, namespace) = (self.given.store()?, self.given.namespace());
+        match self.given.creates() {
+            true => _ = store.create_namespace(namespace, *layout)?,
+            false => store.check_namespace(namespace, *layout)?,
         }
         // No other run has this note, so of several at once only one makes the reservation.
         let note = format!("{NOTE}, by pid {} at {}", std::process::id(), Date(now_millis()));
-        match store.reserve_workers(&namespace, worker..worker + 1, &note) {
+        match store.reserve_workers(namespace, worker..worker + 1, &note) {
             Ok(used_until) => Ok(Reservation::New { used_until }),
             Err(error) => {
-                let records = store.workers(&namespace)?;
+                let records = store.workers(namespace)?;
                 let record = records.iter().find(|record| record.worker() == worker);
                 match record.and_then(|record| record.reservation()) {
                     Some(other) if other.starts_with(NOTE) && other != note => {

@@ -16,10 +16,6 @@ pub struct StoreArg {
 }
 
 impl StoreArg {
-    pub fn is_given(&self) -> bool {
-        self.settings.text("store").is_some()
-    }
-
     pub fn open(&self, may_create: bool) -> Result<Store, Failure> {
         open(&self.settings, may_create)
     }

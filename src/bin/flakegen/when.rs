@@ -5,6 +5,7 @@ use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use clap::Args;
 use jiff::Timestamp;
+use jiff::civil::Time;
 use jiff::fmt::rfc2822;
 use jiff::fmt::strtime::BrokenDownTime;
 use jiff::fmt::temporal::DateTimeParser;
@@ -15,6 +16,20 @@ use crate::human::pasted;
 
 const FORMS: &str =
     "write it as 2026-03-04, 2026-03-04T12:00+08:00, Unix seconds or milliseconds, or now";
+
+const DAY_FIRST: [&str; 8] = [
+    "%d.%m.%Y", "%d/%m/%Y", "%d-%m-%Y", "%d %b %Y", "%d %B %Y", "%d-%b-%Y", "%d-%B-%Y", "%d/%b/%Y",
+];
+const MONTH_FIRST: [&str; 8] = [
+    "%m/%d/%Y",
+    "%m-%d-%Y",
+    "%m.%d.%Y",
+    "%b %d, %Y",
+    "%B %d, %Y",
+    "%b %d %Y",
+    "%B %d %Y",
+    "%A, %B %d, %Y",
+];
 
 /// As in mail and HTTP: `Tue, 22 Dec 2026 09:00:00 GMT`.
 static RFC_2822: rfc2822::DateTimeParser = rfc2822::DateTimeParser::new();
@@ -41,13 +56,11 @@ impl Zone {
         if let Some(time) = unix_time(text).or_else(|| RFC_2822.parse_timestamp(text).ok()) {
             return Ok(time);
         }
-        let time =
-            date::parse(&to_iso(with_month_as_number(text).as_deref().unwrap_or(text)), |date| {
-                match date.to_time_zone() {
-                    Ok(named) => Ok(named.unwrap_or_else(|| self.get())),
-                    Err(_) => Err("not a known time zone; write it as Europe/Berlin"),
-                }
-            });
+        let iso = to_iso(with_year_first(text)?.as_deref().unwrap_or(text));
+        let time = date::parse(&iso, |date| match date.to_time_zone() {
+            Ok(named) => Ok(named.unwrap_or_else(|| self.get())),
+            Err(_) => Err("not a known time zone; write it as Europe/Berlin"),
+        });
         Ok(time.ok_or_else(|| unreadable(text))??)
     }
 
@@ -75,21 +88,16 @@ impl Zone {
 
 fn unreadable(text: &str) -> String {
     let first_number = text.bytes().take_while(u8::is_ascii_digit).count();
-    let lower = text.to_ascii_lowercase();
-    let months =
-        ["jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec"];
     let hint = if !text.contains(|c: char| c.is_ascii_digit()) {
         "it holds no time"
     } else if text.parse::<f64>().is_ok() {
         "Unix seconds have 9 or 10 digits, and milliseconds 12 or 13"
-    } else if first_number != 4 && months.iter().any(|month| lower.contains(month)) {
-        "write the month as a number, after the year"
-    } else if text.contains([',', ';', '\t']) {
-        "give only the one column"
     } else if first_number <= 2 && text[first_number..].starts_with(['/', '.', '-']) {
-        "the year comes first, since day and month could be either way round"
+        "check the day, and give the year four digits"
+    } else if text.contains([',', ';', '\t']) {
+        "it seems to be more than one column"
     } else if text.split_whitespace().skip(1).any(|word| word.contains(char::is_alphabetic)) {
-        "use 24 hours, and for the zone only an offset like +01:00 or a name like Europe/Berlin"
+        "for the zone, use only an offset like +01:00 or a name like Europe/Berlin"
     } else {
         "check the day and the time"
     };
@@ -114,29 +122,47 @@ fn unix_time(text: &str) -> Option<Timestamp> {
     Timestamp::from_duration(format!("{text}{unit}").parse().ok()?).ok()
 }
 
-/// For `18 Nov 2022 11:50` or `18-November-2022`, the same with `2022-11-18`.
-fn with_month_as_number(text: &str) -> Option<String> {
-    text.get(..4).filter(|start| !start.bytes().all(|byte| byte.is_ascii_digit()))?;
-    ["%d %b %Y", "%d %B %Y", "%d-%b-%Y", "%d-%B-%Y"].into_iter().find_map(|form| {
+/// For `18 Nov 2022 11:50` or `11/18/2022 11:50`, the same with `2022-11-18`. A date that could be
+/// two days is an error.
+fn with_year_first(text: &str) -> Result<Option<String>, String> {
+    if text.bytes().take(4).all(|byte| byte.is_ascii_digit()) {
+        return Ok(None);
+    }
+    let read = |form: &&str| {
         let (fields, length) = BrokenDownTime::parse_prefix(form, text).ok()?;
         let date = fields.to_date().ok().filter(|date| date.year() >= 1000)?;
-        Some(format!("{date}{}", &text[length..]))
-    })
+        Some((date, text.get(length..)?.trim_start_matches(',')))
+    };
+    let Some((date, rest)) = DAY_FIRST.iter().chain(&MONTH_FIRST).find_map(read) else {
+        return Ok(None);
+    };
+    // Only a day up to 12 could be a month.
+    match MONTH_FIRST.iter().filter(|_| date.day() <= 12).find_map(read) {
+        Some((other, _)) if other != date => Err(format!(
+            "the date is ambiguous, since day and month could be either way round: {date} or \
+             {other}; write it as year-month-day"
+        )),
+        _ => Ok(Some(format!("{date}{rest}"))),
+    }
 }
 
 /// Rewrites the common departures from ISO 8601, and leaves the judging to jiff.
 fn to_iso(text: &str) -> String {
     let (date, rest) = text.split_at(text.find([' ', 'T', 't', '[']).unwrap_or(text.len()));
-    let mut iso = match date.split(['-', '/']).collect::<Vec<_>>()[..] {
-        [year, month] if year.len() == 4 => format!("{year}-{month:0>2}-01"),
+    let mut iso = match date.split(['-', '/', '.']).collect::<Vec<_>>()[..] {
+        [year, month] if year.len() == 4 && !date.contains('.') => format!("{year}-{month:0>2}-01"),
         [year, month, day] if year.len() == 4 => format!("{year}-{month:0>2}-{day:0>2}"),
         _ => date.to_owned(),
     };
     let mut words = rest.trim_start_matches(['T', 't']).split_whitespace().peekable();
     match words.next_if(|word| word.starts_with(|c: char| c.is_ascii_digit())) {
-        Some(time) => {
-            iso += &format!("T{}{time}", if time.find(':') == Some(1) { "0" } else { "" })
-        }
+        Some(time) => match words.peek().and_then(|half| in_24_hours(time, half)) {
+            Some(time) => {
+                words.next();
+                iso += &format!("T{time}");
+            }
+            None => iso += &format!("T{}{time}", if time.find(':') == Some(1) { "0" } else { "" }),
+        },
         None if words.peek().is_some_and(|word| word.starts_with(['+', '-'])) => iso += "T00:00",
         None => {}
     }
@@ -157,6 +183,12 @@ fn to_iso(text: &str) -> String {
         }
     }
     iso
+}
+
+/// `half` is AM or PM.
+fn in_24_hours(time: &str, half: &str) -> Option<Time> {
+    let text = format!("{time} {half}");
+    ["%I:%M:%S%.f %p", "%I:%M %p"].into_iter().find_map(|form| Time::strptime(form, &text).ok())
 }
 
 pub fn system_time(time: Timestamp) -> SystemTime {
