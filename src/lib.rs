@@ -96,7 +96,7 @@ pub use segment::{CounterRecord, Segments, SegmentsBuilder, SegmentsStatus};
 pub use settings::{Form, Setting, Settings, Topic};
 pub use status::StatusValue;
 pub use store::Store;
-pub use sys::threads::on_thread_start;
+pub use sys::threads::{on_thread_start, spawn_thread};
 #[cfg(feature = "ulid")]
 pub use uuids::ulid;
 #[cfg(feature = "uuid")]

@@ -7,7 +7,7 @@ use super::table::Value;
 use super::{Settings, Topic};
 use crate::error::{Error, Result};
 use crate::layout::{self, Layout};
-use crate::{Generator, GeneratorBuilder, Lease, Segments, SegmentsBuilder, Store};
+use crate::{Generator, GeneratorBuilder, Id, Lease, Parts, Segments, SegmentsBuilder, Store};
 
 impl Settings {
     /// Builds a generator: on the fixed `worker` or `workers` if there are any, or else on a lease from `store`.
@@ -80,6 +80,12 @@ impl Settings {
         if let Some(scatter) = self.switch("scatter") {
             lease = lease.scatter(scatter);
         }
+        if let Some(limit) = self.time("lease_wait") {
+            lease = lease.max_wait(limit);
+        }
+        if let Some(quarantine) = self.switch("quarantine") {
+            lease = lease.quarantine(quarantine);
+        }
         lease
     }
 
@@ -101,13 +107,35 @@ impl Settings {
         builder.max_wait(self.max_wait())
     }
 
-    /// Connects to `store`.
+    /// Connects to `store`. A folder that is missing is made only with `create`.
     ///
     /// # Errors
     ///
     /// As for [`Store::open`], and `InvalidConfig` if none is given.
     pub fn store(&self) -> Result<Store> {
-        Store::open(self.url()?)
+        if self.creates() { Store::open(self.url()?) } else { Store::open_existing(self.url()?) }
+    }
+
+    /// Makes `namespace` in `store`, with `layout`, and tells whether it is new.
+    ///
+    /// # Errors
+    ///
+    /// As for [`store`](Self::store) and [`Store::create_namespace`].
+    pub fn init(&self) -> Result<bool> {
+        Store::open(self.url()?)?.create_namespace(self.namespace(), self.layout())
+    }
+
+    /// Takes `id` apart on `layout`.
+    ///
+    /// # Errors
+    ///
+    /// [`InvalidId`](crate::ErrorKind::InvalidId) if it has more bits than that layout.
+    pub fn decode(&self, id: Id) -> Result<Parts> {
+        let layout = self.layout();
+        if !layout.fits(id) {
+            return Err(Error::invalid_id(format!("{id} has more bits than the layout {layout}")));
+        }
+        Ok(layout.decode(id))
     }
 
     /// The URL that `store` was given. It may hold a password.
@@ -116,7 +144,8 @@ impl Settings {
     ///
     /// [`InvalidConfig`](crate::ErrorKind::InvalidConfig) if there is none.
     pub fn url(&self) -> Result<&str> {
-        self.text("store").ok_or_else(|| Error::config("no store: give one, or set FLAKEGEN_STORE"))
+        self.text("store")
+            .ok_or_else(|| Error::config("no store: give its URL, or set FLAKEGEN_STORE"))
     }
 
     /// The setting `layout`, or its default.

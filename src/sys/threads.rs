@@ -59,6 +59,16 @@ pub(crate) fn spawn(
     Ok(handle)
 }
 
+/// Starts a thread as the library starts its own, for a binding to another language: with its signals blocked,
+/// and so that a `fork` is safe once this has returned.
+///
+/// # Errors
+///
+/// [`ErrorKind::System`] if the operating system refuses.
+pub fn spawn_thread(name: &'static str, work: impl FnOnce() + Send + 'static) -> Result<()> {
+    spawn(name, work).map(drop)
+}
+
 /// A thread that `start` makes inherits the mask, so there is no moment in which it can take a signal.
 #[cfg(unix)]
 fn with_signals_blocked<T>(start: impl FnOnce() -> T) -> T {

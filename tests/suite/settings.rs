@@ -30,7 +30,7 @@ fn the_manual_shows_the_table() {
 fn the_defaults_in_the_table_are_those_of_the_builders() {
     let store = flakegen::Store::open("memory:").unwrap();
     let mut written_out = Settings::default();
-    for name in ["create", "layout", "namespace", "ttl", "scatter", "max_wait"] {
+    for name in ["create", "layout", "namespace", "ttl", "scatter", "quarantine", "max_wait"] {
         let setting = Settings::ALL.iter().find(|setting| setting.name == name).unwrap();
         written_out = written_out.set(name, setting.default).unwrap();
     }
@@ -40,11 +40,7 @@ fn the_defaults_in_the_table_are_those_of_the_builders() {
         let (lease, counter) = (settings.lease(&folder), settings.segments(&store, "n"));
         format!("{lease:?} {counter:?} {}", settings.layout())
     };
-    let is_create = |part: &&str| !part.contains("create");
-    assert_eq!(
-        effect(&written_out).split(',').filter(is_create).collect::<Vec<_>>(),
-        effect(&Settings::default()).split(',').filter(is_create).collect::<Vec<_>>()
-    );
+    assert_eq!(effect(&written_out), effect(&Settings::default()));
 }
 
 #[test]
@@ -98,5 +94,52 @@ fn no_secret_is_shown() {
     let misplaced = ["ttl", "namespace", "layout", "stroe"].map(|name| format!("{name}={url}"));
     for text in misplaced.iter().map(String::as_str).chain([url, "hunter2"]) {
         assert!(!refusal(Settings::default().set_all(text)).contains("hunter2"), "{text}");
+    }
+}
+
+/// The vectors that `bindings/python/tests/test_front_ends.py` runs against the command, the server, Python and C.
+fn vectors(kind: &str) -> Vec<serde_json::Value> {
+    let all: serde_json::Value =
+        serde_json::from_str(include_str!("../fixtures/front_ends.json")).unwrap();
+    let rows = all[kind].as_array().unwrap().iter().cloned();
+    rows.filter(|row| cfg!(feature = "opaque") || row["key"].is_null()).collect()
+}
+
+fn form_of(row: &serde_json::Value) -> flakegen::Form {
+    let mut settings = Settings::default();
+    for name in ["key", "scope"] {
+        if let Some(text) = row[name].as_str() {
+            settings = settings.set(name, text).unwrap();
+        }
+    }
+    settings.form(row["form"].as_str().unwrap(), row["prefix"].as_str()).unwrap()
+}
+
+#[test]
+fn each_form_writes_and_reads_the_shared_vectors() {
+    for row in vectors("texts") {
+        let (id, text) =
+            (row["id"].as_str().unwrap().parse().unwrap(), row["text"].as_str().unwrap());
+        assert_eq!(form_of(&row).encode(id).unwrap(), text);
+        assert_eq!(form_of(&row).parse(text).unwrap(), id);
+    }
+}
+
+#[test]
+fn each_form_refuses_the_shared_bad_texts() {
+    for row in vectors("refused") {
+        let error = form_of(&row).parse(row["text"].as_str().unwrap()).unwrap_err();
+        assert_eq!(error.kind(), ErrorKind::InvalidId, "{row}");
+    }
+}
+
+#[test]
+fn the_shared_ids_decode_to_their_parts() {
+    for row in vectors("parts") {
+        let settings = Settings::default().set("layout", row["layout"].as_str().unwrap()).unwrap();
+        let parts = settings.decode(row["id"].as_str().unwrap().parse().unwrap()).unwrap();
+        let expected =
+            ["unix_millis", "worker", "sequence"].map(|name| row[name].as_u64().unwrap());
+        assert_eq!([parts.unix_millis(), parts.worker(), parts.sequence()], expected);
     }
 }

@@ -10,6 +10,7 @@ use crate::output;
 use crate::source::{SourceArgs, announce_wait};
 
 #[derive(Args)]
+#[command(args = crate::flags::of(&["max_wait"]))]
 pub struct Generate {
     /// How many IDs to print
     #[arg(short = 'n', long, default_value_t = 1)]

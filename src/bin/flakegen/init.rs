@@ -16,8 +16,7 @@ pub struct Init {
 
 impl Init {
     pub fn run(self) -> Outcome {
-        let (namespace, layout) = (self.given.namespace(), self.given.layout());
-        let is_new = self.given.store()?.create_namespace(namespace, layout)?;
+        let (namespace, is_new) = (self.given.namespace(), self.given.init()?);
         let outcome = if is_new { "was created" } else { "exists already" };
         Ok(writeln!(std::io::stdout(), "namespace {namespace:?} {outcome}")?)
     }

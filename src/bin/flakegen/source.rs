@@ -9,11 +9,21 @@ use flakegen::{Generator, Settings, Store};
 use crate::failure::{Failure, warn};
 use crate::flags::{self, Given};
 use crate::human::date::Date;
-use crate::store;
 use crate::when::now_millis;
 
-const FLAGS: &[&str] =
-    &["store", "create", "layout", "namespace", "worker", "workers", "ttl", "pool", "scatter"];
+const FLAGS: &[&str] = &[
+    "store",
+    "create",
+    "layout",
+    "namespace",
+    "worker",
+    "workers",
+    "ttl",
+    "pool",
+    "scatter",
+    "lease_wait",
+    "quarantine",
+];
 
 #[derive(Args, Clone)]
 #[command(args = flags::of(FLAGS))]
@@ -31,12 +41,7 @@ impl SourceArgs {
     /// Also gives the store, if there is one.
     pub fn build(&self) -> Result<(Generator, Option<Store>), Failure> {
         let settings = self.settings();
-        if settings.fixed_workers()?.is_none() && settings.text("store").is_none() {
-            let why = "no worker id: give --worker, --workers or --store";
-            return Err(Failure::WrongCall(why.to_owned()));
-        }
-        let store = settings.text("store").map(|_| store::open(settings, settings.creates()));
-        let store = store.transpose()?;
+        let store = settings.text("store").map(|_| settings.store()).transpose()?;
         Ok((settings.generator_builder(store.as_ref())?.build()?, store))
     }
 }
