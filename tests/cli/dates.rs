@@ -61,6 +61,7 @@ fn range_and_backfill_read_dates_as_people_write_them() {
         ("Export by date\n\n2025-12-22", "line 2: blank"),
         ("2025-12-22 tea", "--column"),
         ("2025-12-22 13:00 PM", "year-month-day"),
+        ("43830.8099", "spreadsheet"),
         ("2025.5", "9 or 10 digits"),
         ("2026", "9 or 10 digits"),
         ("202512220900", "9 or 10 digits"),

@@ -24,6 +24,7 @@ fn exports(name: &str, [first, second]: [&str; 2]) -> Vec<(Vec<u8>, char)> {
         (clean.clone(), ','),
         (clean.trim_end().to_owned(), ','),
         (clean.replace(name, &format!(" {} ", name.to_uppercase())), ','),
+        (clean.replace('_', " "), ','),
         (format!("Orders, December\n\nExported by \"ops\"; 2 rows,,\n{clean}"), ','),
         (clean.replace('\n', "\n\n,,\n \n"), ','),
         (clean.replace("tea", "tea,,"), ','),
@@ -101,6 +102,7 @@ fn decode_reports_a_row_without_an_id_and_goes_on() {
 #[test]
 fn a_column_that_is_missing_or_there_twice_is_refused() {
     decode("--column id", "order_id,item\n1,tea\n").fails(1, "no column is called \"id\"");
+    decode("--column id", "").fails(1, "the input is empty");
     decode("--column id", "id,ID\n1,2\n").fails(1, "several columns");
     run("decode --column id orders.csv").fails(2, "standard input");
     decode("", format!("id,item\n{A},tea\n")).fails(1, "--column");

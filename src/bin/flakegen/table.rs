@@ -141,7 +141,9 @@ impl Table {
                 header.cells.len(),
                 char::from(header.separator)
             )),
-            Some(_) if value.is_empty() => Err("the column is empty in this row".to_owned()),
+            Some(_) if value.is_empty() => {
+                Err("the column is empty; fill it in, or remove the row".to_owned())
+            }
             None if value.is_empty() => Err(GAP.to_owned()),
             _ if value.len() > MAX_VALUE => Err(format!("longer than {MAX_VALUE} bytes")),
             _ => Ok(value),
@@ -158,9 +160,10 @@ fn reader_builder() -> ReaderBuilder {
 impl Header {
     /// The first row of `head` that has a cell `name`, under the separator that gives it the most cells.
     fn find(head: &[u8], name: &str) -> Result<Self, Failure> {
-        let wanted = value(name).to_lowercase();
-        let is_wanted =
-            |cell: &[u8]| value(&String::from_utf8_lossy(cell)).to_lowercase() == wanted;
+        // `Order ID` and `orderId` are both `order_id`.
+        let plain = |name: &str| value(name).to_lowercase().replace(['_', '-', ' '], "");
+        let wanted = plain(name);
+        let is_wanted = |cell: &[u8]| plain(&String::from_utf8_lossy(cell)) == wanted;
         let with = |separator| {
             let rows = reader_builder().delimiter(separator).from_reader(head).into_byte_records();
             rows.map_while(Result::ok).enumerate().find_map(|(rows_above, cells)| {
@@ -177,6 +180,7 @@ impl Header {
                 Err(Failure::Failed(format!("several columns are called {name:?}; rename one")))
             }
             Some(header) => Ok(header),
+            None if head.is_empty() => Err(Failure::Failed("the input is empty".to_owned())),
             None => Err(Failure::Failed(format!(
                 "no column is called {name:?} in the first {} KiB; the table needs a header, with \
                  commas, semicolons, tabs or bars between its names",

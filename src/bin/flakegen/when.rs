@@ -90,6 +90,8 @@ fn unreadable(text: &str) -> String {
     let first_number = text.bytes().take_while(u8::is_ascii_digit).count();
     let hint = if !text.contains(|c: char| c.is_ascii_digit()) {
         "it holds no time"
+    } else if first_number == 5 && text.parse::<f64>().is_ok() {
+        "it may be a spreadsheet's count of days, so format that column as dates"
     } else if text.parse::<f64>().is_ok() {
         "Unix seconds have 9 or 10 digits, and milliseconds 12 or 13"
     } else if first_number <= 2 && text[first_number..].starts_with(['/', '.', '-']) {
