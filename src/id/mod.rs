@@ -75,7 +75,8 @@ impl Id {
     ///
     /// ```
     /// let id: flakegen::Id = "1212092628029698048".parse()?;
-    /// let table = format!("orders_{}", id.bucket(16));
+    /// assert_eq!(format!("orders_{}", id.bucket(1000)), "orders_467");
+    /// assert_eq!(flakegen::Id::MAX.bucket(1000), 533);
     /// # Ok::<(), flakegen::Error>(())
     /// ```
     pub const fn bucket(self, buckets: u64) -> u64 {

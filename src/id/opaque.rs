@@ -20,8 +20,8 @@ const CODE_COUNT: u64 = 62_u64.pow(CODE_WIDTH as u32);
 /// A keyed, reversible mapping of IDs to short strings that show neither order, time nor volume.
 /// Needs the `opaque` feature.
 ///
-/// It is FF1 (NIST SP 800-38G) with AES-256 over the ID's base62 digits, with the scope as its
-/// tweak. That is a permutation, so no two IDs share a string. The mapping never changes between
+/// It is FF1 (NIST SP 800-38G) with AES-256 over the ID's zero-padded base62 digits, with the scope's
+/// UTF-8 as its tweak. That is a permutation, so no two IDs share a string. The mapping never changes between
 /// releases, and another key or scope gives other strings. To replace a key, use
 /// [`OpaqueKeys`](crate::OpaqueKeys): trying one key after another gives wrong IDs.
 ///

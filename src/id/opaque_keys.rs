@@ -16,6 +16,9 @@ use crate::id::text::IdText;
 /// **Never try one `Opaque` after another instead.** Under the wrong key, one string in six and every
 /// code decodes without an error, to a wrong ID.
 ///
+/// Roll out a new key in two steps: first every replica reads it, and only then does any write with it.
+/// The first time, step one is `OpaqueKeys::from_unnamed(old).also('b', new)`, or as text `OLD,b=NEW`.
+///
 /// ```
 /// use flakegen::{Id, Opaque, OpaqueKeys};
 ///

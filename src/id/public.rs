@@ -74,6 +74,10 @@ impl OpaqueKeys {
     /// What [`Public`] writes, on these keys instead of the installed ones: `prefix`, `_`, the key's name if it
     /// has one, and 15 letters or digits. It never changes between releases.
     ///
+    /// The digits are FF1, as in [`Opaque`](crate::Opaque), over the ID padded to 15 base62 digits. The tweak is
+    /// what stands before them, `:`, and the scope. Reading checks that the result fits 63 bits. Under the key
+    /// `a=000102…1f`, the ID 1212092628029698048 with the prefix `ord` gives `ord_azmiAr8dsvCO2kDU`.
+    ///
     /// # Errors
     ///
     /// [`ErrorKind::InvalidConfig`](crate::ErrorKind::InvalidConfig) if no typed ID could have `prefix`.

@@ -127,7 +127,11 @@ impl Lease {
     /// Instead of a pool, the number of the ZooKeeper node that Meituan Leaf keeps for `address`
     /// under the `leaf.name` of `service`. Needs a ZooKeeper store.
     ///
-    /// Taking a node over from Java Leaf waits up to 3 s, on top of [`max_wait`](Self::max_wait).
+    /// The node is `/snowflake/SERVICE/forever/IP:PORT-NUMBER`, with the data that Java Leaf expects and a
+    /// timestamp that each renewal refreshes. Leaf never reuses a number, so the 1,025th address fails.
+    ///
+    /// Taking a node over from Java Leaf waits up to 3 s, on top of [`max_wait`](Self::max_wait), since
+    /// Leaf's last ID can be that much later than the timestamp.
     pub fn leaf_node(mut self, service: impl Into<String>, address: SocketAddrV4) -> Self {
         self.strategy = Strategy::Leaf(LeafNode { service: service.into(), address });
         self

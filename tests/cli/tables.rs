@@ -148,3 +148,16 @@ fn beside_a_store_a_backfill_reserves_its_worker_ids_and_refuses_those_that_a_le
     run(&format!("generate {store} --pool 5..6")).ok();
     run(&format!("backfill {store} --workers 5..6")).fails(1, "could repeat");
 }
+
+#[test]
+#[cfg(unix)]
+fn the_manuals_examples_print_what_it_shows() {
+    let blocks = include_str!("../../docs/command.md").split("```console\n").skip(1);
+    let lines = blocks.flat_map(|block| block.split_once("```").unwrap().0.lines());
+    let (commands, shown): (Vec<_>, Vec<_>) = lines.partition(|line| line.starts_with("$ "));
+    let script = commands.join("\n").replace("$ flakegen", "$ \"$0\"").replace("$ ", "");
+    let (folder, mut shell) = (tempfile::tempdir().unwrap(), std::process::Command::new("sh"));
+    shell.args(["-ec", &script, env!("CARGO_BIN_EXE_flakegen")]).env_remove("FLAKEGEN_STORE");
+    let output = shell.current_dir(&folder).output().unwrap();
+    assert_eq!(String::from_utf8_lossy(&output.stdout).lines().collect::<Vec<_>>(), shown);
+}

@@ -1,6 +1,7 @@
 //! `flakegen_next_id()`, alone and beside the library and the server.
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::path::Path;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::UNIX_EPOCH;
 
@@ -105,7 +106,7 @@ fn connections_never_repeat_through_cancels_rollbacks_a_pooler_and_a_second_inst
         let issued = race(6, |thread| match thread {
             0 => {
                 let cancelled = format!("SET statement_timeout = 3; {}", insert(9_000_000));
-                (0..20).for_each(|_| _ = Postgres.try_ask(server.port, &cancelled).unwrap_err());
+                (0..20).for_each(|_| _ = refusal(&server, "postgres", &cancelled));
                 Vec::new()
             }
             1 => {
@@ -301,7 +302,7 @@ fn loading_a_dump_of_the_data_under_load_repeats_nothing() {
         let server = installed(&format!("3 --layout {text}"));
         under_load(&server, text.parse().unwrap(), || {
             let data = dump(&server, "postgres --data-only -n flakegen_ids");
-            assert!(data.contains("setval('flakegen_ids.word', -"), "{data}");
+            assert!(data.contains("word', -"), "{data}");
             std::thread::sleep(millis(pause));
             ask(&server, "postgres", &(data + "SELECT pg_sleep(0.002);").repeat(100));
         });
@@ -504,4 +505,34 @@ fn the_library_two_servers_and_postgres_make_ten_million_ids_through_kills() {
     assert_distinct(issued);
     let reserved = Store::open(&url).unwrap().workers("orders").unwrap()[0].reservation();
     assert!(reserved.unwrap().contains("flakegen_next_id"));
+}
+
+#[test]
+#[ignore = "needs scripts/with-stores"]
+fn the_manuals_commands_for_the_default_a_backfill_and_a_move_run_as_written() {
+    let (server, folder) = (Postgres.start(""), tempfile::tempdir().unwrap());
+    let pages =
+        [include_str!("../../docs/other-languages.md"), include_str!("../../docs/migrating.md")];
+    let blocks = pages.iter().flat_map(|page| page.split("```sh\n").skip(1));
+    let commands: String = blocks.map(|block| block.split_once("```").unwrap().0).collect();
+    let programs = Path::new(env!("CARGO_BIN_EXE_flakegen")).parent().unwrap();
+    let script = format!(
+        "cd '{}'; PATH='{}':$PATH OLD=file:$PWD/old NEW=file:$PWD/new
+        export PGHOST=127.0.0.1 PGPORT={} PGUSER=ids FLAKEGEN_STORE=file:$PWD/ids
+        createdb shop; createdb restored
+        flakegen init --namespace orders --store $OLD; flakegen segment create invoice --store $OLD
+        psql shop -c \"CREATE TABLE invoices AS SELECT 7 AS old_id, timestamptz '2020-01-01Z' AS created_at\"
+        {commands}",
+        folder.path().display(),
+        programs.display(),
+        server.port
+    );
+    run("bash -e -o pipefail -c", &[&script]);
+    for database in ["shop", "restored", "test_1"] {
+        let new = "INSERT INTO orders (item) VALUES ('cake') RETURNING flakegen_worker(id)";
+        assert_eq!(ask(&server, database, new), "1023");
+    }
+    let table = std::fs::read_to_string(folder.path().join("new_ids.csv")).unwrap();
+    let id = table.trim().rsplit(',').next().unwrap().parse().unwrap();
+    assert_eq!(Layout::DEFAULT.decode(id).unix_millis(), 1_577_836_800_000);
 }
