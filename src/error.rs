@@ -50,6 +50,8 @@ pub enum ErrorKind {
     CounterEnded,
     /// The store's counter is below numbers that were already handed out.
     CounterMovedBack,
+    /// The store may have lost numbers of the counter, which goes on once it has been resumed.
+    CounterStopped,
     /// The operating system refused a thread, memory, a fork hook or random bytes.
     System,
 }
@@ -73,6 +75,7 @@ impl fmt::Display for ErrorKind {
             Self::UnknownCounter => "unknown_counter",
             Self::CounterEnded => "counter_ended",
             Self::CounterMovedBack => "counter_moved_back",
+            Self::CounterStopped => "counter_stopped",
             Self::System => "system",
         })
     }

@@ -47,6 +47,7 @@
 //! | `tokio` | `_async` forms of the calls that can wait |
 //! | `opaque` | `Public`, `Opaque` and `OpaqueKeys`, for IDs that show no order, time or volume |
 //! | `dated` | `DatedSegments`, for numbers that start again each day, month or year |
+//! | `tzdb-bundle` | the same with built-in time zones, for a system that has none; part of `cli` |
 //! | `uuid`, `ulid` | the modules of those names |
 //! | `tracing` | events about leases, counters and stores |
 //! | `cli` | the `flakegen` command |
@@ -92,7 +93,7 @@ pub use layout::{Layout, LayoutBuilder, Parts};
 pub use lease::{Lease, WorkerRecord};
 #[cfg(feature = "dated")]
 pub use segment::dated::{DatedNumber, DatedSegments, DatedSegmentsBuilder, Period};
-pub use segment::{CounterRecord, Segments, SegmentsBuilder, SegmentsStatus};
+pub use segment::{CounterRecord, Counters, Segments, SegmentsBuilder, SegmentsStatus};
 pub use settings::{Form, Setting, Settings, Topic};
 pub use status::StatusValue;
 pub use store::Store;

@@ -38,8 +38,10 @@ fn a_child_cannot_use_or_release_its_parents_lease_and_counter_but_can_take_its_
     let url = format!("file:{}", folder.path().display());
     let open = || {
         let store = Store::open(&url).unwrap();
-        let ids =
-            Generator::builder().lease(Lease::new(&store, "orders").create(true)).build().unwrap();
+        let ids = Generator::builder()
+            .lease(Lease::new(&store, "orders").create(true).scatter(false))
+            .build()
+            .unwrap();
         let numbers = Segments::builder(&store, "invoice").create(true).build().unwrap();
         assert!(ids.next_id().is_ok() && numbers.next_id().is_ok());
         (store, ids, numbers)
@@ -47,12 +49,9 @@ fn a_child_cannot_use_or_release_its_parents_lease_and_counter_but_can_take_its_
     let mut parents = Some(open());
     in_child(|| {
         let (store, ids, numbers) = parents.take().unwrap();
-        [ids.next_id(), numbers.next_id(), numbers.try_next_id()]
-            .into_iter()
-            .for_each(assert_forked);
+        assert_forked(ids.next_id());
         assert_eq!(store.namespaces().unwrap(), ["orders"]);
         assert_forked(ids.close());
-        assert!(!numbers.status().is_ready());
         drop((store, ids, numbers));
 
         let (_, ids, numbers) = open();

@@ -41,16 +41,7 @@ fn each_thread_runs_the_hook() {
     let _both = (builder.build(), Segments::builder(&store, "invoice").create(true).build());
     let mut started = STARTED.lock().unwrap().clone();
     started.sort();
-    assert_eq!(
-        started,
-        [
-            "flakegen-lease",
-            "flakegen-loader",
-            "flakegen-queue",
-            "flakegen-store",
-            "flakegen-ticker"
-        ]
-    );
+    assert_eq!(started, ["flakegen-lease", "flakegen-queue", "flakegen-store", "flakegen-ticker"]);
 }
 
 /// How often the one lease thread has gone to sleep.

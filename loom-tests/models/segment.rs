@@ -13,7 +13,7 @@ fn load(buffer: &Buffer, ranges: &mut Vec<std::ops::Range<u64>>) {
     }
 }
 
-/// Races `caller` with a second caller and the loader, then drains what is left, and checks that
+/// Races `caller` with a second caller and the store's queue, then drains what is left, and checks that
 /// exactly the granted numbers came out.
 fn race(caller: fn(&Buffer) -> Vec<u64>) {
     check(move || {
@@ -47,26 +47,4 @@ fn a_switch_of_range_repeats_and_loses_nothing() {
 #[test]
 fn a_fill_across_a_switch_takes_only_granted_numbers() {
     race(|buffer| (0..2).filter_map(|_| buffer.take(3, || ())).flatten().collect());
-}
-
-#[test]
-fn a_loader_that_lowers_a_flag_sees_why_it_was_raised() {
-    use loom::sync::atomic::{AtomicBool, Ordering::Relaxed};
-    super::check(|| {
-        let shared =
-            std::sync::Arc::new((crate::segment::flags::Flags::default(), AtomicBool::new(false)));
-        let (caller, (flags, ran_dry)) = (shared.clone(), &*shared);
-        flags.raise(3);
-        let ring = move || {
-            caller.1.store(true, Relaxed);
-            caller.0.raise(64 + 9);
-        };
-        let ((), early) = super::both(ring, || {
-            flags
-                .take()
-                .inspect(|&index| assert!(index == 3 || ran_dry.load(Relaxed)))
-                .collect::<Vec<_>>()
-        });
-        assert!(early.into_iter().chain(flags.take()).eq([3, 9]));
-    });
 }

@@ -1,8 +1,9 @@
 //! Calls that do not block the runtime.
 //!
 //! Generating only sleeps between calls that never wait, so dropping it at any point can skip IDs
-//! but never repeat one. It needs a runtime with its timer enabled. Opening, building and closing
-//! run on a thread of their own, which cleans up after a caller that has gone.
+//! but never repeat one. It needs a runtime with its timer enabled. Opening a store, and building or
+//! closing a generator, run on a thread of their own, which cleans up after a caller that has gone. Counters need no
+//! thread: the store's queue wakes their callers.
 
 use std::time::Duration;
 
@@ -11,13 +12,11 @@ use tokio::sync::oneshot;
 use crate::error::{Error, ErrorKind, Result};
 use crate::generator::slow_path::Shared;
 use crate::generator::wait::Filling;
-use crate::segment;
+use crate::segment::wait::Wait;
 use crate::{
-    Generator, GeneratorBuilder, Id, Segments, SegmentsBuilder, Shard, ShardedGenerator, Store,
+    Counters, Generator, GeneratorBuilder, Id, Segments, SegmentsBuilder, Shard, ShardedGenerator,
+    Store,
 };
-
-/// The resolution of tokio's timer.
-const POLL: Duration = Duration::from_millis(1);
 
 /// Repeats `advance`, which says how long to wait, until it is done.
 async fn wait(mut advance: impl FnMut() -> Result<Option<Duration>>) -> Result<()> {
@@ -108,7 +107,7 @@ impl SegmentsBuilder {
     ///
     /// As for `build`.
     pub async fn build_async(self) -> Result<Segments> {
-        in_background(|_| self.build()).await
+        self.build_by(Wait::Async).await
     }
 }
 
@@ -120,7 +119,7 @@ impl crate::DatedSegmentsBuilder {
     ///
     /// As for `build`.
     pub async fn build_async(self) -> Result<crate::DatedSegments> {
-        in_background(|_| self.build()).await
+        self.build_by(Wait::Async).await
     }
 }
 
@@ -133,8 +132,42 @@ impl crate::DatedSegments {
     ///
     /// As for `next_number`.
     pub async fn next_number_async(&self) -> Result<crate::DatedNumber> {
-        let numbers = self.clone();
-        in_background(move |_| numbers.next_number()).await
+        self.next_number_by(Wait::Async).await
+    }
+
+    /// The same for [`next_numbers`](Self::next_numbers).
+    ///
+    /// # Errors
+    ///
+    /// As for `next_numbers`.
+    pub async fn next_numbers_async(&self, count: usize) -> Result<Vec<crate::DatedNumber>> {
+        self.next_numbers_by(Wait::Async, count).await
+    }
+}
+
+impl Counters {
+    /// [`get`](Self::get) without blocking the runtime. Safe to cancel. Needs the `tokio` feature.
+    ///
+    /// # Errors
+    ///
+    /// As for `get`.
+    pub async fn get_async(&self, name: &str) -> Result<Segments> {
+        self.open_plain(Wait::Async, name).await
+    }
+
+    /// The same for [`dated`](Self::dated).
+    ///
+    /// # Errors
+    ///
+    /// As for `dated`.
+    #[cfg(feature = "dated")]
+    pub async fn dated_async(
+        &self,
+        name: &str,
+        period: crate::Period,
+        zone: &str,
+    ) -> Result<crate::DatedSegments> {
+        self.open_dated(Wait::Async, name, period, zone).await
     }
 }
 
@@ -249,7 +282,6 @@ impl Segments {
     ///
     /// As for `fill`.
     pub async fn fill_async(&self, ids: &mut [Id]) -> Result<()> {
-        let mut filling = segment::wait::Filling::new(self, ids);
-        wait(|| Ok(filling.advance()?.map(|left| left.min(POLL)))).await
+        self.fill_by(Wait::Async, ids).await
     }
 }

@@ -1,18 +1,25 @@
-//! What operators can see of counters, and closing one.
+//! What operators do with counters: list them, let them go on after a loss, and retire them.
 
-use super::series::Series;
-use super::source::{END, Source};
-use crate::error::{Error, ErrorKind, Quoted, Result};
-use crate::store::backend::Backend;
-use crate::store::counter::{Counter, Key};
-use crate::store::record::{self, RETIRED_SLOT};
+use super::builder::{Options, parent_name};
+use super::notes::{Note, Notes};
+use super::source::{END, ROUNDS, Source};
+use crate::error::{Error, ErrorKind, Result};
+use crate::store::connection::Connection;
+use crate::store::counter::Counter;
 use crate::store::{Lane, Store};
 
 /// What a store holds for one counter, from [`Store::counters`].
 #[derive(Clone, Debug)]
 pub struct CounterRecord {
     name: String,
-    counter: Result<Counter>,
+    found: Result<Found>,
+}
+
+#[derive(Clone, Copy, Debug)]
+struct Found {
+    counter: Counter,
+    skip: Option<u64>,
+    is_stopped: bool,
 }
 
 impl CounterRecord {
@@ -23,17 +30,27 @@ impl CounterRecord {
 
     /// The first number that no client has been given. `None` if it is unreadable or negative.
     pub fn next_number(&self) -> Option<u64> {
-        self.counter.as_ref().ok()?.next.try_into().ok()
+        self.found.as_ref().ok()?.counter.next.try_into().ok()
     }
 
     /// The step that is stored with it, which another program may have set to anything.
     pub fn step(&self) -> Option<i64> {
-        self.counter.as_ref().ok()?.step
+        self.found.as_ref().ok()?.counter.step
+    }
+
+    /// The skip that is stored with it or, for a period, with its parent.
+    pub fn skip_after_failover(&self) -> Option<u64> {
+        self.found.as_ref().ok()?.skip
+    }
+
+    /// Whether it gives no numbers until it is [resumed](Store::resume_counters).
+    pub fn is_stopped(&self) -> bool {
+        self.found.as_ref().is_ok_and(|found| found.is_stopped)
     }
 
     /// Why the counter is unreadable, if it is.
     pub fn error(&self) -> Option<&Error> {
-        self.counter.as_ref().err()
+        self.found.as_ref().err()
     }
 }
 
@@ -44,7 +61,7 @@ impl Store {
     ///
     /// [`ErrorKind::Store`] if the store fails.
     pub fn counter_names(&self) -> Result<Vec<String>> {
-        let mut names = self.client(Lane::Waiting).call(|connection| connection.counter_names())?;
+        let mut names = self.client(Lane::Waiting).call(|store| store.counter_names())?;
         names.sort();
         Ok(names)
     }
@@ -53,49 +70,146 @@ impl Store {
     ///
     /// # Errors
     ///
-    /// [`ErrorKind::Store`] if the store fails. A damaged counter is
-    /// listed, not an error.
+    /// [`ErrorKind::Store`] if the store fails. A damaged counter is listed, not an error.
     pub fn counters(&self) -> Result<Vec<CounterRecord>> {
-        let store = self.client(Lane::Waiting);
         let mut records = Vec::new();
         for name in self.counter_names()? {
-            let key = Key { name: name.clone(), foreign: None };
-            match store.call(move |connection| connection.counter(&key)).transpose() {
+            match self.on_counter(&name, Source::describe).transpose() {
                 Some(Err(error)) if error.kind() == ErrorKind::Store => return Err(error),
-                counter => records.extend(counter.map(|counter| CounterRecord { name, counter })),
+                found => records.extend(found.map(|found| CounterRecord { name, found })),
             }
         }
         Ok(records)
     }
 
-    /// Closes the counter `name` for good, and returns the first number that it did not give out.
+    /// After a fail-over or a restore, advances the counter `name` and its periods by `skip`, and lets them go on.
+    /// With no name, it does so for every counter. Returns the names of those that it advanced.
     ///
-    /// Every client, of any release, fails once it has used the ranges that it has in hand. So does another
-    /// program on the same row or key. Calling this again returns the same number.
+    /// `skip` must be more than the numbers that any one of them can have lost. A counter that is known to be whole
+    /// is left alone, so calling this again changes nothing. Running clients recover by themselves.
     ///
     /// # Errors
     ///
-    /// [`ErrorKind::UnknownCounter`] and [`ErrorKind::Store`]. [`ErrorKind::CounterEnded`] if it was closed
-    /// before, and the store could not note where.
+    /// [`ErrorKind::UnknownCounter`] and [`ErrorKind::Store`]. If a counter is damaged, the others are still resumed.
+    pub fn resume_counters(&self, name: Option<&str>, skip: u64) -> Result<Vec<String>> {
+        let mut names = self.counter_names()?;
+        if let Some(name) = name {
+            crate::store::check_name("counter", name)?;
+            self.on_counter(name, |source, store| source.inspect(store))?;
+            names.retain(|other| other == name || parent_name(other) == Some(name));
+        }
+        let (mut resumed, mut damage) = (Vec::new(), None);
+        for name in names {
+            match self.on_counter(&name, move |source, store| source.resume(store, skip)) {
+                Ok(was_stopped) => resumed.extend(was_stopped.then_some(name)),
+                Err(error) if error.kind() == ErrorKind::Store => return Err(error),
+                Err(error) => damage = damage.or(Some(error)),
+            }
+        }
+        damage.map_or(Ok(resumed), Err)
+    }
+
+    /// Stores a [skip](crate::SegmentsBuilder::skip_after_failover) with the counter `name`, for all its clients and
+    /// periods, in place of any that it has.
+    ///
+    /// # Errors
+    ///
+    /// [`ErrorKind::UnknownCounter`] and [`ErrorKind::Store`].
+    pub fn set_skip_after_failover(&self, name: &str, skip: u64) -> Result<()> {
+        Options { skip: Some(skip), ..Options::named(name) }.check()?;
+        self.on_counter(name, move |source, store| {
+            let mut notes = source.read_notes(store)?;
+            // A counter on another program's Redis key has only its notes under this name.
+            if notes.is_empty() {
+                source.inspect(store)?;
+            }
+            let is_written = source.write_note(store, &mut notes, &Note::Skip(skip))?;
+            is_written.then_some(()).ok_or_else(|| source.contended())
+        })
+    }
+
+    /// Closes the counter `name` for good, and returns the first number that it did not give out.
+    ///
+    /// Every client fails once it has used the ranges that it has in hand. So does another program on the same row or
+    /// key. Calling this again returns the same number, also after a call that failed.
+    ///
+    /// # Errors
+    ///
+    /// [`ErrorKind::UnknownCounter`], [`ErrorKind::CounterStopped`] and [`ErrorKind::Store`].
+    /// [`ErrorKind::CounterEnded`] if it has ended in another way.
     pub fn retire_counter(&self, name: &str) -> Result<u64> {
         crate::store::check_name("counter", name)?;
-        let (mut store, key) =
-            (self.client(Lane::Waiting), Key { name: name.to_owned(), foreign: None });
-        Source::new(self.client(Lane::Waiting), key.clone(), Series::ALL, None).inspect()?;
-        let ended = store.call(move |connection| connection.end_counter(&key))?;
-        let old =
-            store.read(name, RETIRED_SLOT..RETIRED_SLOT + 1).map(|mut old| Some(old.pop()?.1));
-        if let Some(next) = ended.filter(|&next| next < END) {
-            // The counter is closed whether or not this note is kept, and the caller needs the number.
-            let new = record::seal(&[("retired", &next)]);
-            store.compare_and_swap(name, &[(RETIRED_SLOT, old.unwrap_or_default())], &new).ok();
-            return Ok(next);
+        for _ in 0..10 * ROUNDS {
+            if let Some(next) = self.on_counter(name, Source::retire)? {
+                return Ok(next);
+            }
         }
-        let Some(old) = old? else {
-            let message =
-                format!("counter {} has ended, and the store has no note of where", Quoted(name));
-            return Err(Error::new(ErrorKind::CounterEnded, message));
+        let source = Source::new(Options::named(name));
+        Err(source
+            .error(ErrorKind::Store, "never stands still; stop the other programs that use it"))
+    }
+
+    fn on_counter<T: Send + 'static>(
+        &self,
+        name: &str,
+        work: impl Fn(&mut Source, &mut dyn Connection) -> Result<T> + Send + Sync + 'static,
+    ) -> Result<T> {
+        let source = Source::new(Options::named(name));
+        self.client(Lane::Waiting).call(move |store| work(&mut source.clone(), store))
+    }
+}
+
+impl Source {
+    fn describe(&mut self, store: &mut dyn Connection) -> Result<Option<Found>> {
+        let Some(counter) = store.counter(&self.options.key)? else { return Ok(None) };
+        let notes = self.read_notes(store)?;
+        let skip = self.skip(store, &notes)?;
+        let is_stopped = match store.counter_server(&self.options.key)? {
+            Some(server) if skip.is_none() && counter.next < END.into() => {
+                self.loss(store, &notes, &server)?.is_some()
+            }
+            _ => false,
         };
-        record::open(&old, ["retired"]).and_then(|[next]| record::number(next))
+        Ok(Some(Found { counter, skip, is_stopped }))
+    }
+
+    /// Returns whether the counter needed it.
+    fn resume(&mut self, store: &mut dyn Connection, skip: u64) -> Result<bool> {
+        if self.inspect(store)?.0 >= END {
+            return Ok(false);
+        }
+        let mut notes = self.read_notes(store)?;
+        let server = store.counter_server(&self.options.key)?;
+        // Without a server or a note of one, only the operator knows of a loss.
+        let is_whole = match (&server, notes.identity()?) {
+            (Some(server), Some(noted)) => server.loss_since(&noted).is_none(),
+            _ => false,
+        };
+        let skip = skip.max(self.skip(store, &notes)?.unwrap_or(0));
+        if !is_whole {
+            self.skip_ahead(store, &mut notes, skip)?;
+            server.map(|server| self.accept(store, &mut notes, &server)).transpose()?;
+        }
+        // It was given a start, which has left open where its lost periods go on.
+        if notes.resumed()?.is_some_and(|resumed| resumed.skipped.is_none()) {
+            self.note_resumption(store, &mut notes, Some(skip))?;
+        }
+        Ok(!is_whole)
+    }
+
+    /// Notes where the counter stands, and then ends it if it is still there. So an ended counter always has the
+    /// right note, whichever reply is lost. `None` if it has moved in between.
+    fn retire(&mut self, store: &mut dyn Connection) -> Result<Option<u64>> {
+        // The notes come first, so that no rival's note is replaced by an older number.
+        let mut notes = self.read_notes(store)?;
+        let (next, _) = self.inspect(store)?;
+        if next >= END {
+            let noted = Notes::read(store, &self.options.key.name)?.retired()?;
+            let problem = "has ended without being retired, so the store has no note of where";
+            return noted.map(Some).ok_or_else(|| self.error(ErrorKind::CounterEnded, problem));
+        }
+        let is_noted = self.check_store(store, &mut notes)?
+            && self.write_note(store, &mut notes, &Note::Retired(next))?;
+        if is_noted { self.advance(store, END - next, next..=next) } else { Ok(None) }
     }
 }

@@ -8,14 +8,17 @@ use crate::sys::sync::atomic::AtomicU64;
 use crate::sys::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use crate::sys::sync::{Race, unlikely};
 
+/// The positions in hand. `next` is the first that nobody has taken, the fast path may take those below `limit`, and
+/// `start..end` is the range loaded last.
+///
 /// Numbers are taken only by a compare-and-swap that raises `next`, so none is taken twice and
 /// they rise. The rest makes sure that what is taken was granted, and that nothing granted is lost:
 ///
 /// - `limit` is released only after `next` has entered the range that holds it, and is acquired
 ///   before the swap. A swap that succeeds below it is therefore inside that range.
-/// - The loader releases `start` and then `end`, and a caller acquires them in the other order.
+/// - The store's queue releases `start` and then `end`, and a caller acquires them in the other order.
 ///   Ranges rise, so a mixed pair is empty.
-/// - The loader replaces the pair only once `limit` covers the old one. A caller that sees the new
+/// - The queue replaces the pair only once `limit` covers the old one. A caller that sees the new
 ///   pair sees that limit too, so it finishes the old range before it jumps.
 ///
 /// The jump to the next range is that same swap, so no caller ever waits for another.
@@ -49,7 +52,7 @@ impl Buffer {
         None
     }
 
-    /// Takes up to `count` adjacent numbers, and calls `on_room` if the loader may now `offer`.
+    /// Takes up to `count` adjacent numbers, and calls `on_room` if the queue may now `offer`.
     pub(crate) fn take(&self, count: u64, on_room: impl FnOnce()) -> Option<Range<u64>> {
         loop {
             // `next` comes first, so that finding nothing is never the effect of a stale range.
@@ -67,8 +70,8 @@ impl Buffer {
             if is_in_latest {
                 // The fast path first stops a tenth of the way in, so that a process which needs
                 // few numbers does not load a second range only to throw it away.
-                let mark = latest.start + (latest.end - latest.start) / 10;
-                let limit = if taken.end <= mark { mark } else { latest.end };
+                let tenth = latest.start + (latest.end - latest.start) / 10;
+                let limit = if taken.end <= tenth { tenth } else { latest.end };
                 if self.limit.fetch_max(limit, Release) < limit && limit == latest.end {
                     on_room();
                 }
@@ -83,7 +86,7 @@ impl Buffer {
         limit >= latest.end
     }
 
-    /// For the one loader, after `has_room`. The range must lie above all earlier ones.
+    /// For the store's queue alone, after `has_room`. The range must lie above all earlier ones.
     pub(crate) fn offer(&self, range: Range<u64>) {
         self.start.store(range.start, Release);
         self.end.store(range.end, Release);

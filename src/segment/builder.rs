@@ -1,17 +1,17 @@
 //! The settings of a counter.
 
-use std::sync::Arc;
-use std::time::Duration;
+use std::panic::AssertUnwindSafe;
+use std::time::{Duration, Instant};
 
 use super::Segments;
-use super::loader::Loader;
-use super::refill::{Refill, Step};
-use super::series::Series;
-use super::source::Source;
-use crate::error::{Error, ErrorKind, Result};
+use super::stride::Stride;
+use super::supply::Supply;
+use super::wait::{Wait, block};
+use crate::clock::ManualClock;
+use crate::error::{Error, Quoted, Result};
 use crate::store::counter::Key;
-use crate::store::{self, Lane, Store};
-use crate::sys::fork::Process;
+use crate::store::{self, Store};
+use crate::sys::per_process::PerProcess;
 use crate::sys::sync::lock;
 
 const DEFAULT_STEP: u64 = 1_000;
@@ -23,37 +23,58 @@ const MAX_STEP: u64 = i32::MAX as u64;
 #[derive(Clone, Debug)]
 #[must_use]
 pub struct SegmentsBuilder {
-    store: Store,
-    pub(super) key: Key,
-    pub(super) create: bool,
-    pub(super) start: Option<u64>,
-    pub(super) step: Option<u64>,
-    max_step: Option<u64>,
-    pub(super) prefetch: Option<bool>,
-    pub(super) series: Option<Series>,
-    fixes_stride: bool,
-    pub(super) max_wait: Duration,
-    pub(super) skip_after_failover: Option<u64>,
-    pub(super) witness: Option<String>,
+    pub(super) store: Store,
+    pub(super) options: Options,
+}
+
+/// What the user has set for one counter.
+#[derive(Clone, Debug, Default)]
+pub(super) struct Options {
+    /// A period's name is `PARENT@PERIOD`.
+    pub key: Key,
+    pub period: Option<PeriodOf>,
+    pub create: bool,
+    pub resume: bool,
+    pub start: Option<u64>,
+    pub step: Option<u64>,
+    pub max_step: Option<u64>,
+    pub prefetch: Option<bool>,
+    pub stride: Option<Stride>,
+    pub fixes_stride: bool,
+    pub skip: Option<u64>,
+    pub max_wait: Duration,
+    pub clock: Option<ManualClock>,
+}
+
+/// A *period* is a counter that is created as needed, beside a *parent* whose stride and skip it has.
+#[derive(Clone, Debug)]
+pub(super) struct PeriodOf {
+    pub parent: String,
+    /// When it began, in Unix milliseconds. `None` if the caller has named it.
+    pub began_millis: Option<u64>,
+}
+
+/// How an open counter is drawn from, by its options and what the store holds.
+#[derive(Clone, Copy)]
+pub(super) struct Plan {
+    pub stride: Stride,
+    pub step: u64,
+    pub max_step: u64,
+    pub prefetch: bool,
+}
+
+impl Plan {
+    /// Whether each call that can wait loads its own numbers, so that they rise across processes.
+    pub(super) fn is_ordered(&self) -> bool {
+        !self.prefetch && self.max_step == 1
+    }
 }
 
 impl Segments {
     /// Starts a handle on the counter `name`, which has 1 to 128 bytes.
     pub fn builder(store: &Store, name: impl Into<String>) -> SegmentsBuilder {
-        SegmentsBuilder {
-            store: store.clone(),
-            key: Key { name: name.into(), foreign: None },
-            create: false,
-            start: None,
-            step: None,
-            max_step: None,
-            prefetch: None,
-            series: None,
-            fixes_stride: false,
-            max_wait: Duration::from_secs(5),
-            skip_after_failover: None,
-            witness: None,
-        }
+        let options = Options { max_wait: Duration::from_secs(5), ..Options::named(name) };
+        SegmentsBuilder { store: store.clone(), options }
     }
 }
 
@@ -61,21 +82,42 @@ impl SegmentsBuilder {
     /// Whether to create the counter if it does not exist. Off by default, so that a misspelt name
     /// or an emptied store does not start the series again.
     pub fn create(mut self, create: bool) -> Self {
-        self.create = create;
+        self.options.create = create;
         self
     }
 
     /// The lowest number to hand out. A new counter starts here, or else at 1. An existing one
     /// that is lower is advanced, and one that is higher is left alone.
     pub fn start(mut self, start: u64) -> Self {
-        self.start = Some(start);
+        self.options.start = Some(start);
+        self
+    }
+
+    /// Says that [`start`](Self::start) is above every number in use, so that a counter which has stopped after a
+    /// fail-over or a restore may go on from there. This is for an operator's tool: in a service, it would let
+    /// numbers repeat at the next loss.
+    pub fn resume(mut self, resume: bool) -> Self {
+        self.options.resume = resume;
+        self
+    }
+
+    /// Counts within a period that you name, such as `FY2026` or `2026-W53`. Each has the counter `NAME@PERIOD`.
+    ///
+    /// That is created as needed, but only while the counter `NAME` exists, which `create` is then about. `start`
+    /// holds for each period. The default step is 1, so that a restart skips nothing.
+    pub fn period(mut self, period: &str) -> Self {
+        self.options = self.options.of_period(period, None);
         self
     }
 
     /// The fewest numbers to load at a time, and the step of a new counter. The default is the
     /// step in the store, or else 1,000.
+    ///
+    /// A step of 1 is plain auto-increment, unless `prefetch` or `max_step` says otherwise: each `next_id` or `fill`
+    /// makes its own trip to the store, so they are ordered across processes. The `try_` calls cannot be: they
+    /// return the number that the previous one asked for.
     pub fn step(mut self, step: u64) -> Self {
-        self.step = Some(step);
+        self.options.step = Some(step);
         self
     }
 
@@ -84,63 +126,59 @@ impl SegmentsBuilder {
     ///
     /// The default is 100 million; without prefetch it is the step, which then stays fixed.
     pub fn max_step(mut self, max_step: u64) -> Self {
-        self.max_step = Some(max_step);
+        self.options.max_step = Some(max_step);
         self
     }
 
-    /// Whether the next range loads in the background once a tenth of the current one is used. On
-    /// by default.
-    ///
-    /// Off, with a step of 1, is plain auto-increment: each `next_id` or `fill` makes its own trip
-    /// to the store, so they are ordered across processes. The `try_` calls cannot be: they return
-    /// the number that the previous one asked for.
+    /// Whether the next range loads in the background once a tenth of the current one is used. On by default, except
+    /// for a step of 1 and for periods.
     pub fn prefetch(mut self, prefetch: bool) -> Self {
-        self.prefetch = Some(prefetch);
+        self.options.prefetch = Some(prefetch);
         self
     }
 
     /// Hands out only the numbers with `number % stride == offset`, so that `stride` independent
     /// stores, each with its own offset, serve one series.
     ///
-    /// A counter that is created with these two keeps them, as the default for its other clients.
+    /// A counter that is created with these two keeps them. Its other clients then use them too, and one that
+    /// asks for others is refused.
     pub fn stride(mut self, stride: u64) -> Self {
-        self.series.get_or_insert(Series::ALL).stride = stride;
+        self.options.stride.get_or_insert(Stride::EVERY_NUMBER).size = stride;
         self
     }
 
     /// See [`stride`](Self::stride). The default is 0.
     pub fn offset(mut self, offset: u64) -> Self {
-        self.series.get_or_insert(Series::ALL).offset = offset;
+        self.options.stride.get_or_insert(Stride::EVERY_NUMBER).offset = offset;
         self
     }
 
-    /// Has the store keep the stride and offset even if the counter exists already, and refuse every client
-    /// that asks for others. Off by default.
+    /// Has the store keep the stride and offset even if the counter exists already. Off by default.
     pub fn fix_stride(mut self, fix: bool) -> Self {
-        self.fixes_stride = fix;
+        self.options.fixes_stride = fix;
         self
     }
 
     /// On Redis, uses this key, which other programs may `INCR`, instead of one of our own.
     pub fn redis_key(mut self, key: impl Into<String>) -> Self {
-        self.key.foreign = Some(key.into());
+        self.options.key.foreign = Some(key.into());
         self
     }
 
-    /// Advances the counter by `count` when it is found on another server, to pass the numbers whose
-    /// loads a fail-over has lost. Choose more than all clients can load while a replica lags, and
-    /// set it on every one of them.
+    /// After a fail-over or a restore, advances the counter by `count` and goes on, where it would otherwise stop.
+    /// **Numbers repeat if more than that were lost.** A count of 0 says that your replication loses nothing.
     ///
-    /// It keeps a record beside those of leases, costs two round trips with each range, and lowers the
-    /// default of [`max_step`](Self::max_step) to a hundredth of `count`.
+    /// A counter that this client creates keeps the skip for all its clients, and
+    /// [`Store::set_skip_after_failover`] stores one later. Of a stored skip and this one, the larger holds. It lowers
+    /// the default of [`max_step`](Self::max_step) to a hundredth of `count`.
     pub fn skip_after_failover(mut self, count: u64) -> Self {
-        self.skip_after_failover = Some(count);
+        self.options.skip = Some(count);
         self
     }
 
     /// The longest that one `next_id`, `fill` or `build` may wait for the store. The default is 5 s.
     pub fn max_wait(mut self, limit: Duration) -> Self {
-        self.max_wait = limit;
+        self.options.max_wait = limit;
         self
     }
 
@@ -150,79 +188,111 @@ impl SegmentsBuilder {
     ///
     /// # Errors
     ///
-    /// - [`ErrorKind::InvalidConfig`]: a setting or the name cannot be used.
-    /// - [`ErrorKind::UnknownCounter`]: it does not exist, and `create` is off.
-    /// - [`ErrorKind::StoreData`]: its value is negative, or its step in the store is below 1.
-    /// - [`ErrorKind::CounterEnded`] and [`ErrorKind::Store`].
+    /// - [`InvalidConfig`](crate::ErrorKind::InvalidConfig): a setting or the name cannot be used.
+    /// - [`UnknownCounter`](crate::ErrorKind::UnknownCounter): it does not exist, and `create` is off.
+    /// - [`StoreData`](crate::ErrorKind::StoreData): its value is negative, or its step in the store is below 1.
+    /// - [`CounterStopped`](crate::ErrorKind::CounterStopped), [`CounterEnded`](crate::ErrorKind::CounterEnded) and
+    ///   [`Store`](crate::ErrorKind::Store).
     pub fn build(self) -> Result<Segments> {
-        self.check()?;
-        crate::sys::backoff::retry(self.max_wait, || self.build_once())
+        block(self.build_by(Wait::Blocking))
     }
 
-    /// Finds or creates the counter. Also gives its step.
-    pub(super) fn open(&self) -> Result<(Source, Option<u64>)> {
-        let (store, name) = (self.store.client(Lane::Waiting), &self.key.name);
-        let mut source =
-            Source::new(store, self.key.clone(), Series::ALL, self.skip_after_failover);
-        let mut found = source.inspect();
-        let is_new = self.create
-            && found.as_ref().is_err_and(|error| error.kind() == ErrorKind::UnknownCounter);
-        // First, so that no client finds the counter without it.
-        if let Some(series) = self.series.filter(|_| is_new || (self.fixes_stride && found.is_ok()))
+    pub(crate) async fn build_by(self, wait: Wait) -> Result<Segments> {
+        let numbers = self.unopened()?;
+        numbers.open_at_build(wait).await.map(|()| numbers)
+    }
+
+    /// A handle that opens its counter at first use.
+    pub(super) fn unopened(self) -> Result<Segments> {
+        self.options.check()?;
+        if self.options.key.foreign.is_some() && !self.store.target().has_foreign_counters {
+            return Err(Error::config("redis_key needs a redis:// store"));
+        }
+        Ok(Segments(AssertUnwindSafe(PerProcess::new(Supply::new(self)?)?)))
+    }
+
+    /// The same settings, without those that are meant for the first opening alone.
+    pub(super) fn for_reopening(&self) -> Self {
+        self.clone().create(false).resume(false).fix_stride(false)
+    }
+}
+
+impl Segments {
+    pub(super) async fn open_at_build(&self, wait: Wait) -> Result<()> {
+        let (supply, started) = (self.supply()?, Instant::now());
+        supply.first_attempt(wait).await;
+        let failure = lock(&supply.state).failure.clone();
+        if let Some((error, _)) = failure.filter(|failure| supply.is_lasting(&failure.0))
+            && supply.plan.get().is_none()
         {
-            series.keep(&mut source.store, name, self.fixes_stride)?;
+            return Err(error);
         }
-        if is_new {
-            source.create(self.start.unwrap_or(1), self.cap(self.step.unwrap_or(DEFAULT_STEP)))?;
-            found = source.inspect();
-        }
-        let (next, step) = found?;
-        source.series = Series::choose(self.series, &mut source.store, name)?;
-        source.witness = self.witness.clone();
-        source.follow_server(true)?;
-        source.skip_to(self.start.unwrap_or(0), next)?;
-        Ok((source, step))
+        supply.open(wait, supply.builder.options.max_wait.saturating_sub(started.elapsed())).await
+    }
+}
+
+impl Options {
+    pub(super) fn named(name: impl Into<String>) -> Self {
+        Self { key: Key { name: name.into(), foreign: None }, ..Self::default() }
     }
 
-    fn cap(&self, step: u64) -> u64 {
-        step.min(self.max_step.unwrap_or(MAX_STEP))
+    pub(super) fn of_period(&self, period: &str, began_millis: Option<u64>) -> Self {
+        let parent = self.period.as_ref().map_or(&self.key.name, |old| &old.parent).clone();
+        let key = Key { name: format!("{parent}@{period}"), ..self.key.clone() };
+        Self { key, period: Some(PeriodOf { parent, began_millis }), ..self.clone() }
     }
 
-    fn build_once(&self) -> Result<Segments> {
-        let (process, (source, stored_step)) = (Process::current()?, self.open()?);
-        let (series, prefetch) = (source.series, self.prefetch.unwrap_or(true));
-        let step = self.cap(self.step.or(stored_step).unwrap_or(DEFAULT_STEP));
-        let skippable =
-            self.skip_after_failover.map_or(u64::MAX, |count| count / 100 / series.stride);
-        let most = if prefetch { DEFAULT_MAX_STEP.min(skippable).max(step) } else { step };
-        let max_step = self.max_step.unwrap_or(most);
-        let refill = Arc::new(Refill::new(source, Step::new(step, max_step), prefetch));
-        if prefetch {
-            refill.load(&mut lock(&refill.loading))?;
-        }
-        Ok(Segments {
-            loader: Loader::serving(&refill, &self.store, process)?,
-            refill,
-            series,
-            process,
-            max_wait: self.max_wait,
-            is_ordered: !prefetch && max_step == 1,
-        })
+    /// For a period, the options by which its parent is found or created.
+    pub(super) fn of_parent(&self) -> Option<Self> {
+        let key = Key { name: self.period.as_ref()?.parent.clone(), foreign: None };
+        Some(Self { key, period: None, start: None, resume: false, ..self.clone() })
+    }
+
+    pub(super) fn now_millis(&self) -> u64 {
+        let wall = || crate::clock::wall_micros() / 1000;
+        self.clock.as_ref().map_or_else(wall, ManualClock::now_millis)
+    }
+
+    /// The smallest range, for a counter that has the step `stored`.
+    pub(super) fn least_step(&self, stored: Option<u64>) -> u64 {
+        let default = if self.period.is_some() { 1 } else { stored.unwrap_or(DEFAULT_STEP) };
+        self.step.unwrap_or(default).min(self.max_step.unwrap_or(MAX_STEP))
+    }
+
+    pub(super) fn plan(&self, stride: Stride, stored_step: Option<u64>, skip: Option<u64>) -> Plan {
+        let step = self.least_step(stored_step);
+        let has_ranges = self.max_step.unwrap_or(step) > 1;
+        let prefetch = self.prefetch.unwrap_or(has_ranges && self.period.is_none());
+        let within_skip =
+            skip.filter(|&skip| skip > 0).map_or(u64::MAX, |skip| skip / 100 / stride.size);
+        let most = if prefetch { DEFAULT_MAX_STEP.min(within_skip).max(step) } else { step };
+        Plan { stride, step, max_step: self.max_step.unwrap_or(most), prefetch }
     }
 
     pub(super) fn check(&self) -> Result<()> {
-        store::check_name("counter", &self.key.name)?;
-        if self.key.foreign.is_some() && !self.store.target().has_foreign_counters {
-            return Err(Error::config("redis_key needs a redis:// store"));
+        if let Some(PeriodOf { parent, .. }) = &self.period {
+            store::check_name("counter", parent)?;
+            let period = &self.key.name[parent.len() + 1..];
+            store::check_name("period", period)?;
+            if period.contains('@') {
+                return Err(Error::config(format!("period {} has an @", Quoted(period))));
+            }
+            if self.key.foreign.is_some() {
+                return Err(Error::config("a redis_key cannot start again in each period"));
+            }
         }
-        let Series { stride, offset } = self.series.unwrap_or(Series::ALL);
+        store::check_name("counter", &self.key.name)?;
+        if self.resume && self.start.is_none() {
+            return Err(Error::config("resume needs a start, above every number in use"));
+        }
+        let Stride { size, offset } = self.stride.unwrap_or(Stride::EVERY_NUMBER);
         let settings = [
             ("step", self.step, 1..=MAX_STEP),
             ("max_step", self.max_step, self.step.unwrap_or(1)..=MAX_STEP),
-            ("stride", Some(stride), 1..=MAX_STEP),
-            ("offset", Some(offset), 0..=stride.saturating_sub(1)),
+            ("stride", Some(size), 1..=MAX_STEP),
+            ("offset", Some(offset), 0..=size.saturating_sub(1)),
             ("start", self.start, 0..=i64::MAX as u64),
-            ("skip_after_failover", self.skip_after_failover, 1..=i64::MAX as u64),
+            ("skip_after_failover", self.skip, 0..=i64::MAX as u64),
         ];
         for (name, value, allowed) in settings {
             if let Some(value) = value.filter(|value| !allowed.contains(value)) {
@@ -233,4 +303,9 @@ impl SegmentsBuilder {
         }
         Ok(())
     }
+}
+
+/// The parent of the counter `name`, if that is a period's name.
+pub(super) fn parent_name(name: &str) -> Option<&str> {
+    Some(name.rsplit_once('@')?.0).filter(|parent| !parent.is_empty())
 }

@@ -1,23 +1,24 @@
 //! Numbers that start again each day, month or year. Each period has a counter of its own.
 
 use std::fmt;
+use std::str::FromStr;
 use std::sync::{Arc, Mutex};
 
 use jiff::Timestamp;
+use jiff::civil::Date;
 use jiff::fmt::temporal::DateTimeParser;
 use jiff::tz::TimeZone;
 
-use super::series::Series;
-use super::{Segments, SegmentsBuilder};
+use super::wait::{Wait, block};
+use super::{Segments, SegmentsBuilder, SegmentsStatus};
 use crate::clock::ManualClock;
 use crate::error::{Error, Quoted, Result};
 use crate::human::pasted;
 use crate::id::Id;
-use crate::sys::backoff;
-use crate::sys::fork::Process;
+use crate::sys::per_process::PerProcess;
 use crate::sys::sync::lock;
 
-/// How often [`DatedSegments`] start again.
+/// How often [`DatedSegments`] start again. For any other period, see [`SegmentsBuilder::period`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum Period {
@@ -27,6 +28,28 @@ pub enum Period {
     Month,
     /// On the first of January.
     Year,
+}
+
+/// `day`, `month` or `year`.
+impl fmt::Display for Period {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(match self {
+            Self::Day => "day",
+            Self::Month => "month",
+            Self::Year => "year",
+        })
+    }
+}
+
+impl FromStr for Period {
+    type Err = Error;
+
+    fn from_str(text: &str) -> Result<Self> {
+        let is_it = |period: &Self| period.to_string().eq_ignore_ascii_case(pasted::trim(text));
+        [Self::Day, Self::Month, Self::Year].into_iter().find(is_it).ok_or_else(|| {
+            Error::config(format!("{} is not a period: expected day, month or year", Quoted(text)))
+        })
+    }
 }
 
 /// A number with the period in which it is unique. It displays as `20261229-0001`, with more digits past 9999.
@@ -69,16 +92,15 @@ impl fmt::Display for DatedNumber {
 /// assert!(invoices.next_number()?.to_string().ends_with("-0001"));
 /// # Ok::<(), flakegen::Error>(())
 /// ```
-#[derive(Clone, Debug)]
+#[derive(Clone)]
 pub struct DatedSegments(Arc<Dated>);
 
-#[derive(Debug)]
 struct Dated {
-    settings: DatedSegmentsBuilder,
+    counter: SegmentsBuilder,
+    period: Period,
     zone: TimeZone,
-    process: Process,
     /// The period that was drawn from last. What is left of its range goes with it.
-    latest: Mutex<Option<(u32, Segments)>>,
+    latest: PerProcess<Mutex<Option<(u32, Segments)>>>,
 }
 
 /// Builds [`DatedSegments`].
@@ -88,7 +110,6 @@ pub struct DatedSegmentsBuilder {
     counter: SegmentsBuilder,
     period: Period,
     zone: String,
-    clock: Option<ManualClock>,
 }
 
 impl SegmentsBuilder {
@@ -97,12 +118,14 @@ impl SegmentsBuilder {
     /// The defaults are then a step of 1 and no prefetch, so that a restart skips nothing. `create` is about
     /// the counter `NAME`, and `start` holds for each period.
     pub fn per(self, period: Period) -> DatedSegmentsBuilder {
-        DatedSegmentsBuilder { counter: self, period, zone: "+00:00".to_owned(), clock: None }
+        DatedSegmentsBuilder { counter: self, period, zone: "+00:00".to_owned() }
     }
 }
 
 impl DatedSegmentsBuilder {
     /// The time zone whose calendar counts, such as `Europe/Berlin` or `+08:00`. The default is UTC.
+    ///
+    /// Names come from the system's tzdata or, with the feature `tzdb-bundle`, from a built-in copy where that lacks.
     pub fn zone(mut self, zone: impl Into<String>) -> Self {
         self.zone = zone.into();
         self
@@ -110,7 +133,7 @@ impl DatedSegmentsBuilder {
 
     /// For tests: takes the date from this clock.
     pub fn clock(mut self, clock: &ManualClock) -> Self {
-        self.clock = Some(clock.clone());
+        self.counter.options.clock = Some(clock.clone());
         self
     }
 
@@ -119,24 +142,36 @@ impl DatedSegmentsBuilder {
     /// # Errors
     ///
     /// As for [`SegmentsBuilder::build`], and `InvalidConfig` for an unknown zone, a `redis_key`, or a name
-    /// of over 119 bytes.
-    pub fn build(mut self) -> Result<DatedSegments> {
-        let zone =
-            DateTimeParser::new().parse_time_zone(pasted::trim(&self.zone)).map_err(|_| {
-                let zone = Quoted(&self.zone);
+    /// that has over 128 bytes with its period.
+    pub fn build(self) -> Result<DatedSegments> {
+        block(self.build_by(Wait::Blocking))
+    }
+
+    pub(crate) async fn build_by(self, wait: Wait) -> Result<DatedSegments> {
+        let numbers = self.unopened()?;
+        numbers.present()?.1.open_at_build(wait).await.map(|()| numbers)
+    }
+
+    pub(super) fn unopened(self) -> Result<DatedSegments> {
+        let Self { counter, period, zone } = self;
+        let zone = match pasted::trim(&zone) {
+            name if name.eq_ignore_ascii_case("UTC") => TimeZone::UTC,
+            name => DateTimeParser::new().parse_time_zone(name).map_err(|_| {
+                let name = Quoted(name);
                 Error::config(format!(
-                    "{zone} is not a known time zone; write it as Europe/Berlin or +08:00"
+                    "{name} is not a known time zone; write it as Europe/Berlin or +08:00"
                 ))
-            })?;
-        self.counter.of_period(self.counter.series, 99_991_231).check()?;
-        if self.counter.key.foreign.is_some() {
-            return Err(Error::config("a redis_key cannot start again in each period"));
+            })?,
+        };
+        if counter.options.period.is_some() || counter.options.resume {
+            return Err(Error::config("per goes with neither period nor resume"));
         }
-        self.counter.look_up()?;
-        self.counter.create = false;
-        let (process, latest) = (Process::current()?, Mutex::default());
-        let numbers = DatedSegments(Arc::new(Dated { settings: self, zone, process, latest }));
-        numbers.current().map(|_| numbers)
+        let latest = PerProcess::new(Arc::default())?;
+        let mut dated = Dated { counter, period, zone, latest };
+        // Only the first period may create the parent, so that a store which is emptied later is refused.
+        dated.present()?;
+        dated.counter = dated.counter.for_reopening();
+        Ok(DatedSegments(Arc::new(dated)))
     }
 }
 
@@ -147,8 +182,7 @@ impl DatedSegments {
     ///
     /// As for [`Segments::next_id`].
     pub fn next_number(&self) -> Result<DatedNumber> {
-        let (period, numbers) = self.current()?;
-        Ok(DatedNumber { period, number: numbers.next_id()? })
+        block(self.next_number_by(Wait::Blocking))
     }
 
     /// That many, all of one period, with one trip to the store.
@@ -157,64 +191,73 @@ impl DatedSegments {
     ///
     /// As for [`Segments::next_id`], and `InvalidConfig` for over a million.
     pub fn next_numbers(&self, count: usize) -> Result<Vec<DatedNumber>> {
+        block(self.next_numbers_by(Wait::Blocking, count))
+    }
+
+    /// The status of the period that was drawn from last.
+    pub fn status(&self) -> SegmentsStatus {
+        self.latest().map_or_else(|| SegmentsStatus::of(None), |numbers| numbers.status())
+    }
+
+    pub(crate) async fn next_number_by(&self, wait: Wait) -> Result<DatedNumber> {
+        Ok(self.next_numbers_by(wait, 1).await?[0])
+    }
+
+    pub(crate) async fn next_numbers_by(
+        &self,
+        wait: Wait,
+        count: usize,
+    ) -> Result<Vec<DatedNumber>> {
         if count > 1_000_000 {
             return Err(Error::config(format!(
                 "{count} is over the limit of a million numbers a call"
             )));
         }
-        let ((period, numbers), mut drawn) = (self.current()?, vec![Id::MIN; count]);
-        numbers.fill(&mut drawn)?;
+        let ((period, numbers), mut drawn) = (self.present()?, vec![Id::MIN; count]);
+        numbers.fill_by(wait, &mut drawn).await?;
         Ok(drawn.into_iter().map(|number| DatedNumber { period, number }).collect())
     }
 
-    fn current(&self) -> Result<(u32, Segments)> {
-        let Dated { settings, process, latest, .. } = &*self.0;
-        process.check()?;
-        let period = self.period();
-        if let Some(open) = lock(latest).clone().filter(|open| open.0 == period) {
-            return Ok(open);
-        }
-        // Without the lock, so that no call waits out another's timeout.
-        let series = settings.counter.look_up()?;
-        let opened = (period, settings.counter.of_period(Some(series), period).build()?);
-        let mut latest = lock(latest);
-        latest.take_if(|open| open.0 != period);
-        Ok(latest.get_or_insert(opened).clone())
+    pub(super) fn present(&self) -> Result<(u32, Segments)> {
+        self.0.present()
     }
 
-    fn period(&self) -> u32 {
-        let Dated { settings, zone, .. } = &*self.0;
-        let wall = || crate::clock::wall_micros() / 1000;
-        let millis = settings.clock.as_ref().map_or_else(wall, ManualClock::now_millis);
-        let now =
-            millis.try_into().ok().and_then(|millis| Timestamp::from_millisecond(millis).ok());
-        let date = zone.to_datetime(now.unwrap_or(Timestamp::MAX));
+    pub(super) fn latest(&self) -> Option<Segments> {
+        Some(lock(self.0.latest.get()?).as_ref()?.1.clone())
+    }
+}
+
+impl Dated {
+    /// The present period as digits, and its counter, which may not be open yet.
+    fn present(&self) -> Result<(u32, Segments)> {
+        let (digits, first_day) = self.period_now();
+        let mut latest = lock(self.latest.get_or_make(|| Ok(Arc::default()))?);
+        if let Some(present) = latest.as_ref().filter(|latest| latest.0 == digits) {
+            return Ok(present.clone());
+        }
+        let began = self.zone.to_timestamp(first_day.at(0, 0, 0, 0)).ok();
+        let began = began.and_then(|time| time.as_millisecond().try_into().ok());
+        let options = self.counter.options.of_period(&digits.to_string(), began);
+        let numbers = SegmentsBuilder { store: self.counter.store.clone(), options }.unopened()?;
+        Ok(latest.insert((digits, numbers)).clone())
+    }
+
+    fn period_now(&self) -> (u32, Date) {
+        let millis = self.counter.options.now_millis().try_into().ok();
+        let now = millis.and_then(|millis| Timestamp::from_millisecond(millis).ok());
+        let date = self.zone.to_datetime(now.unwrap_or(Timestamp::MAX)).date();
         let [year, month, day] =
             [date.year(), date.month().into(), date.day().into()].map(|n| n as u32);
-        match settings.period {
-            Period::Day => year * 10_000 + month * 100 + day,
-            Period::Month => year * 100 + month,
-            Period::Year => year,
+        match self.period {
+            Period::Day => (year * 10_000 + month * 100 + day, date),
+            Period::Month => (year * 100 + month, date.first_of_month()),
+            Period::Year => (year, date.first_of_year()),
         }
     }
 }
 
-impl SegmentsBuilder {
-    /// Finds the counter `NAME`, and takes no number from it.
-    fn look_up(&self) -> Result<Series> {
-        let mut marker = self.clone();
-        (marker.start, marker.skip_after_failover) = (None, None);
-        let (source, _) = backoff::retry(self.max_wait, || marker.open())?;
-        source.check_not_ended().map(|()| source.series)
-    }
-
-    fn of_period(&self, series: Option<Series>, period: u32) -> Self {
-        let mut builder = self.clone().create(true).step(self.step.unwrap_or(1));
-        builder.key.name = format!("{}@{period}", self.key.name);
-        builder.prefetch.get_or_insert(false);
-        builder.series = series;
-        builder.witness =
-            Some(format!("{}@{}", self.key.name, "#".repeat(period.to_string().len())));
-        builder
+impl fmt::Debug for DatedSegments {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("DatedSegments").field("status", &self.status()).finish_non_exhaustive()
     }
 }

@@ -1,40 +1,44 @@
 //! Dense integers with no clock: ranges of a store's counter, handed out locally.
+//!
+//! A caller takes numbers from the `Buffer` of its `Supply`. When that runs low, the supply is due in the store's
+//! queue, where its `Source` loads the next range.
 
 mod admin;
-mod agenda;
 pub(crate) mod buffer;
 mod builder;
+mod cache;
 #[cfg(feature = "dated")]
 pub(crate) mod dated;
-pub(crate) mod flags;
-mod loader;
-pub(crate) mod refill;
-mod series;
+mod loss;
+mod notes;
 mod source;
 mod status;
+mod stride;
+pub(crate) mod supply;
 pub(crate) mod wait;
 
 use std::fmt;
+use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
-use std::time::Duration;
 
 pub use admin::CounterRecord;
 pub use builder::SegmentsBuilder;
-use loader::Bell;
-use refill::Refill;
-use series::Series;
+pub use cache::Counters;
 pub use status::SegmentsStatus;
-use wait::Filling;
+use supply::Supply;
+use wait::{Wait, block};
 
 use crate::error::{Reason, Result};
 use crate::id::Id;
-use crate::sys::fork::Process;
+use crate::sys::per_process::PerProcess;
 
 /// Small consecutive numbers from a named counter in a [`Store`](crate::Store).
 ///
 /// The counter is advanced a range at a time, in the background, and threads take numbers from the
 /// range without a lock. Numbers never repeat, and rise across a handle and its clones. **Gaps are
 /// normal**: what a process has loaded and not used is skipped.
+///
+/// A forked child can use the handle that it inherits. It leaves the parent's ranges alone, and loads its own.
 ///
 /// ```
 /// use flakegen::{Segments, Store};
@@ -45,16 +49,7 @@ use crate::sys::fork::Process;
 /// assert_eq!(invoices.next_id()?.to_string(), "2");
 /// # Ok::<(), flakegen::Error>(())
 /// ```
-#[derive(Clone)]
-pub struct Segments {
-    pub(crate) refill: Arc<Refill>,
-    series: Series,
-    process: Process,
-    loader: Arc<Bell>,
-    max_wait: Duration,
-    /// Plain auto-increment, where a waiting call bypasses the buffer.
-    is_ordered: bool,
-}
+pub struct Segments(AssertUnwindSafe<PerProcess<Supply>>);
 
 impl Segments {
     /// Returns the next number, waiting for the store if none is in hand.
@@ -63,11 +58,11 @@ impl Segments {
     ///
     /// - [`Store`](crate::ErrorKind::Store): no range came within
     ///   [`max_wait`](SegmentsBuilder::max_wait). Calls succeed again once the store is back.
-    /// - [`CounterMovedBack`](crate::ErrorKind::CounterMovedBack),
+    /// - [`CounterStopped`](crate::ErrorKind::CounterStopped),
+    ///   [`CounterMovedBack`](crate::ErrorKind::CounterMovedBack),
     ///   [`UnknownCounter`](crate::ErrorKind::UnknownCounter) and
     ///   [`StoreData`](crate::ErrorKind::StoreData), until the counter is mended.
-    /// - [`CounterEnded`](crate::ErrorKind::CounterEnded) and
-    ///   [`Forked`](crate::ErrorKind::Forked), which are final.
+    /// - [`CounterEnded`](crate::ErrorKind::CounterEnded), which is final.
     #[inline(always)]
     pub fn next_id(&self) -> Result<Id> {
         self.next_in_range().map_or_else(|| one(|ids| self.fill(ids)), Ok)
@@ -90,7 +85,7 @@ impl Segments {
     ///
     /// As for [`next_id`](Self::next_id). Discard the slice then: only part of it is new.
     pub fn fill(&self, ids: &mut [Id]) -> Result<()> {
-        Filling::new(self, ids).block()
+        block(self.fill_by(Wait::Blocking, ids))
     }
 
     /// Fills the front of `ids` with what is in hand, and returns how many that is. Never waits.
@@ -99,43 +94,54 @@ impl Segments {
     ///
     /// As for [`try_next_id`](Self::try_next_id), when not even one number can be had.
     pub fn try_fill(&self, ids: &mut [Id]) -> Result<usize> {
-        self.process.check()?;
-        let filled = self.drain_into(ids);
+        let supply = self.supply()?;
+        let filled = supply.drain_into(ids);
         if filled > 0 || ids.is_empty() {
             return Ok(filled);
         }
-        let failure = self.refill.state.try_lock().ok().and_then(|state| state.failure.clone());
-        self.ask_for_range();
+        let failure = supply.state.try_lock().ok().and_then(|state| state.failure.clone());
+        if supply.note_dry() {
+            supply.ticket.wake();
+        }
         Err(failure.map_or(Reason::RangeUsedUp.error(), |failure| failure.0))
+    }
+
+    /// Whether each `next_id` or `fill` makes its own trip to the store, as with a step of 1. A `try_` call then gives
+    /// a number that was loaded earlier, or none. Also true in a child that has not used this handle yet.
+    pub fn is_ordered(&self) -> bool {
+        self.0.get().and_then(|supply| supply.plan.get()).is_none_or(|plan| plan.is_ordered())
     }
 
     /// A cheap snapshot for a health check or metrics.
     pub fn status(&self) -> SegmentsStatus {
-        SegmentsStatus::of(self)
+        SegmentsStatus::of(self.0.get().map(|supply| &**supply))
     }
 
     /// An ordered handle has ranges of one, which always leave the fast path nothing.
     #[inline(always)]
     pub(crate) fn next_in_range(&self) -> Option<Id> {
-        if self.process.is_inherited() {
-            return None;
-        }
-        self.refill.buffer.take_one().map(|position| self.series.id(position))
+        let supply = self.0.get()?;
+        let stride = supply.plan.get()?.stride;
+        supply.buffer.take_one().map(|position| stride.id(position))
     }
 
-    fn ask_for_range(&self) {
-        self.refill.note_dry();
-        self.loader.wake();
+    pub(crate) async fn fill_by(&self, wait: Wait, ids: &mut [Id]) -> Result<()> {
+        self.supply()?.fill(wait, ids).await
     }
 
-    fn drain_into(&self, ids: &mut [Id]) -> usize {
-        let mut filled = 0;
-        while let wanted @ 1.. = ids.len() - filled
-            && let Some(positions) = self.refill.buffer.take(wanted as u64, || self.loader.wake())
-        {
-            filled += self.series.write(positions, &mut ids[filled..]);
-        }
-        filled
+    fn name(&self) -> &str {
+        &self.0.original().builder.options.key.name
+    }
+
+    /// This process's supply. A child opens the counter anew, and never creates or resumes it.
+    fn supply(&self) -> Result<&Arc<Supply>> {
+        self.0.get_or_make(|| Supply::new(self.0.original().builder.for_reopening()))
+    }
+}
+
+impl Clone for Segments {
+    fn clone(&self) -> Self {
+        Self(AssertUnwindSafe(self.0.clone()))
     }
 }
 

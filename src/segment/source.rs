@@ -1,273 +1,319 @@
-//! Gets ranges from a store's counter, and refuses any that cannot be trusted.
+//! One client's dealings with a counter in the store: opening it, and loading ranges from it.
+//!
+//! All of this runs on one of the store's threads. `loss.rs` has what follows a fail-over or a restore.
 
+use std::fmt::Display;
 use std::ops::{Range, RangeInclusive};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
-use super::series::Series;
-use crate::error::{Error, ErrorKind, Quoted, Result};
-use crate::store::Client;
-use crate::store::backend::{Backend, Server};
+use super::builder::Options;
+use super::notes::{Note, Notes};
+use super::stride::Stride;
+use crate::error::{Error, ErrorKind, Fault, Quoted, Result};
 use crate::store::connection::Connection;
-use crate::store::counter::{Advance, Counter, Key};
-use crate::store::record::{self, COUNTER_HISTORY_SLOT, COUNTER_SERVER_SLOT};
-use crate::store::server::{History, Identity};
+use crate::store::counter::{Advance, Counter};
+use crate::store::server::Identity;
 
+/// The store's counter holds a signed 64-bit value, and has ended once it holds this.
+pub(super) const END: u64 = i64::MAX as u64;
+/// How often a change to a counter is tried. A further round follows a lost race, a skip, or a range that did not fit.
+pub(super) const ROUNDS: usize = 20;
+/// How long a client leaves a counter alone when it sees that someone is retiring it.
+const RETIREMENT_PAUSE: Duration = Duration::from_millis(250);
+
+#[derive(Clone)]
 pub(super) struct Source {
-    pub store: Client,
-    key: Key,
-    pub series: Series,
+    pub options: Options,
+    /// The stride in force, once the counter is open.
+    pub stride: Stride,
     /// No range may start below this: the end of the last one, or the user's start.
-    floor: u64,
-    skip_after_failover: Option<u64>,
-    /// An older name that records the server too, for a counter that may be lost with its own record.
-    pub witness: Option<String>,
-    server: Option<Identity>,
-    pub is_server_unknown: bool,
-    /// The record of the latest skip, as last seen.
-    skip_record: Option<Vec<u8>>,
-    /// When the server was last asked for, and how many connections the store had made by then.
-    server_checked: Option<(Instant, u64)>,
+    pub floor: u64,
+    /// The store on which this client last found the counter whole.
+    pub accepted: Identity,
+    /// The store may have lost numbers since then.
+    pub is_stopped: bool,
     pub server_changes: u64,
+    pub is_server_unknown: bool,
+    /// The store refuses this client the counter's notes, and it was given all that they would tell it.
+    lacks_notes: bool,
+    /// The note of a retirement, as last seen.
+    retired: Option<u64>,
 }
 
-/// The store's counter holds a signed 64-bit value.
-pub(super) const END: u64 = i64::MAX as u64;
-/// A further round takes what is left near the end, or follows a lost race.
-const ROUNDS: usize = 20;
-/// Where a change of server is only reported, it is not worth a round trip with each range.
-const SERVER_CHECK: Duration = Duration::from_secs(1);
-
 impl Source {
-    pub(super) fn new(
-        store: Client,
-        key: Key,
-        series: Series,
-        skip_after_failover: Option<u64>,
-    ) -> Self {
-        let (floor, server, skip_record, server_checked, server_changes) = Default::default();
+    pub(super) fn new(options: Options) -> Self {
         Self {
-            store,
-            key,
-            series,
-            floor,
-            skip_after_failover,
-            server,
-            skip_record,
-            server_checked,
-            server_changes,
-            witness: None,
+            stride: options.stride.unwrap_or(Stride::EVERY_NUMBER),
+            options,
+            floor: 0,
+            accepted: Identity::default(),
+            is_stopped: false,
+            server_changes: 0,
             is_server_unknown: false,
+            lacks_notes: false,
+            retired: None,
         }
     }
 
-    pub(super) fn create(&self, start: u64, step: u64) -> Result<()> {
-        let new = Counter { next: start.into(), step: Some(step as i64) };
-        self.call(move |connection, key| connection.create_counter(key, new))
+    /// Finds or creates the counter, and checks that it may be used. Returns its stored step, and its skip.
+    pub(super) fn open(
+        &mut self,
+        store: &mut dyn Connection,
+    ) -> Result<(Option<u64>, Option<u64>)> {
+        let mut parents_stop = None;
+        if let Some(mut parent) = self.parent() {
+            let (_, _, mut notes) = parent.find_or_create(store)?;
+            (self.options.stride, self.stride) = (Some(parent.stride), parent.stride);
+            parents_stop = parent.why_stopped(store, &mut notes)?;
+        }
+        let (next, step, mut notes) = self.find_or_create(store)?;
+        let start = self.options.start.unwrap_or(0);
+        if self.options.resume {
+            self.resume_at(store, &mut notes, start)?;
+        } else if let (Some(error), None) = (parents_stop, notes.identity()?) {
+            // A period from before format 1.3 has no note of its own to go by.
+            return Err(error);
+        }
+        self.check_store(store, &mut notes)?;
+        if next < start {
+            self.raise_to(store, start)?;
+        }
+        (self.floor, self.retired) = (start, notes.retired()?);
+        Ok((step, self.skip(store, &notes)?))
+    }
+
+    /// For a period, the counter that it is a period of.
+    pub(super) fn parent(&self) -> Option<Self> {
+        self.options.of_parent().map(Self::new)
+    }
+
+    /// Returns the counter's next number, its step and its notes, and settles the stride.
+    fn find_or_create(&mut self, store: &mut dyn Connection) -> Result<(u64, Option<u64>, Notes)> {
+        let may_create = self.options.create || self.options.period.is_some();
+        let (next, step) = match self.inspect(store) {
+            Err(error) if may_create && error.kind() == ErrorKind::UnknownCounter => {
+                self.create(store)?;
+                self.inspect(store)?
+            }
+            found => found?,
+        };
+        if next >= END {
+            return Err(self.ended());
+        }
+        let mut notes = self.read_notes(store)?;
+        if self.options.fixes_stride && self.options.stride.is_some() && notes.stride()?.is_none() {
+            self.write_note(store, &mut notes, &Note::Stride(self.stride))?;
+            notes = self.read_notes(store)?;
+        }
+        self.stride = self.options.stride.or(notes.stride()?).unwrap_or(Stride::EVERY_NUMBER);
+        self.check_stride(&notes)?;
+        Ok((next, step, notes))
+    }
+
+    /// The notes come first, so that no client finds the counter without them.
+    pub(super) fn create(&mut self, store: &mut dyn Connection) -> Result<()> {
+        let server = store.counter_server(&self.options.key)?;
+        let lost = self.numbers_lost_with_period(store)?;
+        let mut notes = self.read_notes(store)?;
+        if self.stride != Stride::EVERY_NUMBER && notes.stride()?.is_none() {
+            self.write_note(store, &mut notes, &Note::Stride(self.stride))?;
+        }
+        if let Some(skip) = self.options.skip.filter(|_| self.options.period.is_none()) {
+            self.write_note(store, &mut notes, &Note::Skip(skip))?;
+        }
+        if let Some(server) = server
+            && (lost > 0 || notes.identity()?.is_none())
+        {
+            self.accept(store, &mut notes, &server)?;
+        }
+        let next = self.options.start.unwrap_or(1).saturating_add(lost).min(END);
+        let step = Some(self.options.least_step(None) as i64);
+        store.create_counter(&self.options.key, Counter { next: next.into(), step })
     }
 
     /// The counter's next number and its step, if it is fit for use.
-    pub(super) fn inspect(&self) -> Result<(u64, Option<u64>)> {
-        let Some(Counter { next, step }) = self.call(|connection, key| connection.counter(key))?
-        else {
-            return Err(self.error(ErrorKind::UnknownCounter, "does not exist; create it first"));
+    pub(super) fn inspect(&self, store: &mut dyn Connection) -> Result<(u64, Option<u64>)> {
+        let Some(Counter { next, step }) = store.counter(&self.options.key)? else {
+            let problem = "does not exist; `flakegen segment create` makes one";
+            return Err(self.error(ErrorKind::UnknownCounter, problem));
         };
         if let Some(step @ ..=0) = step {
-            return Err(self.error(
-                ErrorKind::StoreData,
-                format!("has the step {step}, which must be 1 or more"),
-            ));
+            let problem = format!("has the step {step}, which must be 1 or more");
+            return Err(self.error(ErrorKind::StoreData, problem));
         }
         let next = u64::try_from(next)
             .map_err(|_| self.error(ErrorKind::StoreData, format!("is negative: {next}")))?;
         Ok((next, step.map(i64::unsigned_abs)))
     }
 
-    #[cfg(feature = "dated")]
-    pub(super) fn check_not_ended(&self) -> Result<()> {
-        if self.inspect()?.0 < END { Ok(()) } else { Err(self.ended()) }
-    }
-
-    /// Makes sure that no number below `start` is handed out, given that the counter was at `next`.
-    pub(super) fn skip_to(&mut self, start: u64, mut next: u64) -> Result<()> {
-        for _ in 0..ROUNDS {
-            // Only from where it was seen, so that clients who do this together do not add up.
-            if next >= start || self.advance(start - next, next..=next)?.is_some() {
-                self.floor = start;
-                return Ok(());
-            }
-            next = self.inspect()?.0;
-        }
-        Err(self.stuck())
-    }
-
     /// Takes `count` positions, or fewer at the counter's end.
-    pub(super) fn load(&mut self, count: u64) -> Result<Range<u64>> {
-        let mut amount = count.saturating_mul(self.series.stride).min(END);
+    ///
+    /// The notes are read before the advance, and the store is asked who it is afterwards. If the two agree, the
+    /// range came from a store that had lost nothing, or on which the loss had been skipped already.
+    pub(super) fn load(&mut self, store: &mut dyn Connection, count: u64) -> Result<Range<u64>> {
+        let mut amount = count.saturating_mul(self.stride.size).min(END);
         for _ in 0..ROUNDS {
-            // A counter below the floor is left as it is. Advancing it past our own numbers would
-            // hide the fault, and lead on to those of other clients.
-            let start = self.advance(amount, self.floor..=END - amount)?;
-            // Only afterwards does this tell which server the range came from.
-            if self.follow_server(start.is_none())? {
+            let mut notes = self.read_notes(store)?;
+            self.check_stride(&notes)?;
+            self.make_way_for_retirement(&notes)?;
+            if self.is_stopped {
+                self.check_store(store, &mut notes)?;
+            }
+            // A counter below the floor is left as it is. Advancing it past our own numbers would hide the fault,
+            // and lead on to those of other clients.
+            let start = self.advance(store, amount, self.floor..=END - amount)?;
+            if !self.check_store(store, &mut notes)? {
                 continue;
             }
             if let Some(start) = start {
                 self.floor = start + amount;
-                let positions = self.series.position(start)..self.series.position(self.floor);
+                let positions = self.stride.position(start)..self.stride.position(self.floor);
                 return if positions.is_empty() { Err(self.ended()) } else { Ok(positions) };
             }
-            amount = amount.min(END.saturating_sub(self.next_above_floor()?));
+            amount = amount.min(END.saturating_sub(self.next_above_floor(store)?));
             if amount == 0 {
                 return Err(self.ended());
             }
         }
-        Err(self.stuck())
+        Err(self.contended())
     }
 
     /// Finds out whether a load would work, with a write that takes no number.
-    pub(super) fn probe(&mut self) -> Result<()> {
-        self.follow_server(true)?;
-        match self.advance(0, self.floor..=END)? {
+    pub(super) fn probe(&mut self, store: &mut dyn Connection) -> Result<()> {
+        let mut notes = self.read_notes(store)?;
+        self.check_stride(&notes)?;
+        self.check_store(store, &mut notes)?;
+        match self.advance(store, 0, self.floor..=END)? {
             Some(_) => Ok(()),
-            None => self.next_above_floor().map(drop),
+            None => self.next_above_floor(store).map(drop),
         }
     }
 
-    /// Notes a change of server. True if what was taken from the counter so far must not be used.
-    pub(super) fn follow_server(&mut self, is_suspect: bool) -> Result<bool> {
-        let connections = self.store.store.connections();
-        let is_recent =
-            |(time, then): (Instant, u64)| time.elapsed() < SERVER_CHECK && then == connections;
-        if self.skip_after_failover.is_none()
-            && !is_suspect
-            && self.server_checked.is_some_and(is_recent)
-        {
-            return Ok(false);
-        }
-        let found = match self.call(|connection, key| connection.counter_server(key)) {
-            Err(_) if self.skip_after_failover.is_none() => return Ok(false),
-            found => found?,
-        };
-        self.server_checked = Some((Instant::now(), connections));
-        self.is_server_unknown = found.as_ref().is_some_and(Server::is_unknown);
-        let Some(server) = found.filter(|_| !self.is_server_unknown) else { return Ok(false) };
-        let has_skipped = match self.skip_after_failover {
-            Some(skip) => {
-                let (has_skipped, record) =
-                    self.skip_lost_numbers(self.key.name.clone(), &server, skip)?;
-                let has_skipped = has_skipped || record != self.skip_record;
-                if let Some(witness) = self.witness.clone().filter(|_| has_skipped) {
-                    self.skip_lost_numbers(witness, &server, skip)?;
-                }
-                self.skip_record = record;
-                has_skipped
-            }
-            None => false,
-        };
-        if self
-            .server
-            .replace(server.identity.clone())
-            .is_some_and(|old| server.identity.has_replaced(&old))
-        {
-            self.server_changes += 1;
-            #[cfg(feature = "tracing")]
-            match (self.skip_after_failover, &self.key.name) {
-                (Some(skip), counter) => {
-                    tracing::warn!(counter, skip, "the counter is on another server now")
-                }
-                (None, counter) => tracing::warn!(
-                    counter,
-                    "the counter is on another server now; if that lost writes, numbers repeat"
-                ),
+    /// Makes sure that the counter is at `start` or above.
+    pub(super) fn raise_to(&self, store: &mut dyn Connection, start: u64) -> Result<()> {
+        for _ in 0..ROUNDS {
+            let (next, _) = self.inspect(store)?;
+            // Only from where it was seen, so that clients who do this together do not add up.
+            if next >= start || self.advance(store, start - next, next..=next)?.is_some() {
+                return Ok(());
             }
         }
-        Ok(has_skipped)
+        Err(self.contended())
     }
 
-    /// Skips, unless a client has done so on this server. Returns whether it did, and the record under `name`.
-    ///
-    /// The record is written afterwards, so whoever reads it takes numbers above the gap. It counts the
-    /// skips, so that a client which missed a fail-over and the way back still notices them. Clients
-    /// that race each skip, which is harmless.
-    fn skip_lost_numbers(
-        &mut self,
-        name: String,
-        server: &Server,
-        skip: u64,
-    ) -> Result<(bool, Option<Vec<u8>>)> {
-        let records = self.store.read(&name, COUNTER_HISTORY_SLOT..COUNTER_SERVER_SLOT + 1)?;
-        let at = |slot| records.iter().find(|found| found.0 == slot).map(|found| found.1.clone());
-        let history =
-            History::compare(COUNTER_HISTORY_SLOT, at(COUNTER_HISTORY_SLOT), Some(server))?;
-        let old = at(COUNTER_SERVER_SLOT);
-        old.as_deref().map(record::check_format).transpose()?;
-        let fields = old.as_deref().and_then(|old| record::open(old, ["server", "skips"]).ok());
-        let recorded = fields.map(|[recorded, _]| recorded);
-        let id = server.identity.id.as_deref().or(recorded).unwrap_or("-");
-        if recorded == Some(id) && !history.has_changed {
-            history.write(&mut self.store, &name)?;
-            return Ok((false, old));
-        }
-        let mut skips = fields.and_then(|[_, skips]| skips.parse().ok()).unwrap_or(0_u64);
-        if old.is_some() || self.server.is_some() || history.has_changed {
-            let amount = skip.saturating_add(self.floor.saturating_sub(self.inspect()?.0)).min(END);
-            self.advance(amount, 0..=END - amount)?.ok_or_else(|| self.ended())?;
-            skips = skips.wrapping_add(1);
-        }
-        let new = record::seal(&[("server", &id), ("skips", &skips)]);
-        self.store.compare_and_swap(&name, &[(COUNTER_SERVER_SLOT, old)], &new)?;
-        history.write(&mut self.store, &name)?;
-        Ok((true, Some(new)))
-    }
-
-    fn advance(&self, amount: u64, from: RangeInclusive<u64>) -> Result<Option<u64>> {
-        let by = Advance {
-            amount: amount as i64,
-            lowest: *from.start() as i64,
-            highest: *from.end() as i64,
-        };
-        self.call(move |connection, key| connection.advance_counter(key, by))
-    }
-
-    fn call<T: Send + 'static>(
+    /// Takes `amount` numbers if the first of them is in `from`, and returns that one.
+    pub(super) fn advance(
         &self,
-        request: impl Fn(&mut dyn Connection, &Key) -> Result<T> + Send + Sync + 'static,
-    ) -> Result<T> {
-        let key = self.key.clone();
-        self.store.call(move |connection| request(connection, &key))
+        store: &mut dyn Connection,
+        amount: u64,
+        from: RangeInclusive<u64>,
+    ) -> Result<Option<u64>> {
+        let (lowest, highest) = (*from.start() as i64, *from.end() as i64);
+        store.advance_counter(&self.options.key, Advance { amount: amount as i64, lowest, highest })
     }
 
-    fn next_above_floor(&self) -> Result<u64> {
-        let next = self.inspect()?.0;
-        if next >= self.floor {
+    fn next_above_floor(&self, store: &mut dyn Connection) -> Result<u64> {
+        let (next, floor) = (self.inspect(store)?.0, self.floor);
+        if next >= floor {
             return Ok(next);
         }
         let problem = format!(
-            "has moved back to {next}, though numbers below {} were given out; was the store restored? \
-             Raise it above every number in use",
-            self.floor
+            "has moved back to {next}, though numbers below {floor} were given out; was the store restored? \
+             Raise it above every number in use: {}",
+            self.start_command()
         );
         Err(self.error(ErrorKind::CounterMovedBack, problem))
     }
 
-    fn stuck(&self) -> Error {
-        self.error(
-            ErrorKind::Store,
-            format!("changed under each of {ROUNDS} attempts to advance it"),
-        )
+    fn check_stride(&self, notes: &Notes) -> Result<()> {
+        let Some(Stride { size, offset }) = notes.stride()?.filter(|&stored| stored != self.stride)
+        else {
+            return Ok(());
+        };
+        let problem = format!(
+            "has the stride {size} and the offset {offset}, and other numbers may be another store's; open it \
+             with those or with none"
+        );
+        Err(self.error(ErrorKind::InvalidConfig, problem))
     }
 
-    fn ended(&self) -> Error {
+    /// Retiring needs the counter to stand still between two requests, which a busy one would never do.
+    fn make_way_for_retirement(&mut self, notes: &Notes) -> Result<()> {
+        let retired = notes.retired()?;
+        if std::mem::replace(&mut self.retired, retired) != retired {
+            std::thread::sleep(RETIREMENT_PAUSE);
+        }
+        Ok(())
+    }
+
+    pub(super) fn read_notes(&mut self, store: &mut dyn Connection) -> Result<Notes> {
+        let name = self.options.key.name.clone();
+        self.with_rights(store, |store| Notes::read(store, &name))
+    }
+
+    /// A note that someone else has changed meanwhile is left as it is.
+    pub(super) fn write_note(
+        &mut self,
+        store: &mut dyn Connection,
+        notes: &mut Notes,
+        note: &Note<'_>,
+    ) -> Result<bool> {
+        self.with_rights(store, |store| notes.write(store, note))
+    }
+
+    /// Runs a request for notes. If the store refuses it, only a client that has its own stride and skip goes on.
+    pub(super) fn with_rights<T: Default>(
+        &mut self,
+        store: &mut dyn Connection,
+        request: impl FnOnce(&mut dyn Connection) -> Result<T>,
+    ) -> Result<T> {
+        if self.lacks_notes {
+            return Ok(T::default());
+        }
+        let refusal = match request(store) {
+            Err(error) if error.fault() == Some(Fault::Refused) => error,
+            outcome => return outcome,
+        };
+        if self.options.stride.is_some() && self.options.skip.is_some() {
+            self.lacks_notes = true;
+            return Ok(T::default());
+        }
+        let Some(grant) = store.grant()? else { return Err(refusal) };
+        Err(refusal.reworded(&format!(
+            "counter {} keeps its stride and its server beside the leases: {refusal}. Run `{grant}`, or give \
+             this client its own stride and skip_after_failover",
+            Quoted(&self.options.key.name)
+        )))
+    }
+
+    /// The command that puts this counter at a number.
+    pub(super) fn start_command(&self) -> String {
+        let key = &self.options.key;
+        let foreign = key.foreign.as_deref().map(|key| format!(" --redis-key {}", Quoted(key)));
+        let (name, foreign) = (argument(&key.name), foreign.unwrap_or_default());
+        format!("`flakegen segment create {name}{foreign} --start N`")
+    }
+
+    pub(super) fn contended(&self) -> Error {
+        let problem = format!("changed under each of {ROUNDS} attempts to advance it");
+        self.error(ErrorKind::Store, problem).with_fault(Fault::Busy)
+    }
+
+    pub(super) fn ended(&self) -> Error {
         self.error(ErrorKind::CounterEnded, "was retired, or has no numbers left below 2^63")
     }
 
-    fn error(&self, kind: ErrorKind, problem: impl std::fmt::Display) -> Error {
-        Error::new(
-            kind,
-            format!(
-                "counter {} {problem}",
-                Quoted(self.key.foreign.as_ref().unwrap_or(&self.key.name))
-            ),
-        )
+    pub(super) fn error(&self, kind: ErrorKind, problem: impl Display) -> Error {
+        let key = &self.options.key;
+        let name = Quoted(key.foreign.as_ref().unwrap_or(&key.name));
+        Error::new(kind, format!("counter {name} {problem}"))
+    }
+}
+
+/// A name as one word of a shell's command.
+pub(super) fn argument(name: &str) -> String {
+    match name.chars().all(|letter| letter.is_alphanumeric() || "-_.@:".contains(letter)) {
+        true => name.to_owned(),
+        false => format!("'{}'", name.replace('\'', r"'\''")),
     }
 }

@@ -1,32 +1,36 @@
 //! A snapshot for health checks and metrics.
 
-use super::Segments;
-use super::refill::Counts;
+use super::supply::Supply;
 use crate::error::Error;
 use crate::sys::sync::lock;
 
-/// The state of a [`Segments`] handle at one moment. Taking it does no I/O and uses up no number.
+/// The state of a [`Segments`](crate::Segments) handle at one moment. Taking it does no I/O and uses up no number.
 #[derive(Clone, Debug, Default)]
 pub struct SegmentsStatus {
     is_ready: bool,
     buffered: u64,
-    counts: Counts,
+    step: u64,
+    waits: u64,
+    failed_loads: u64,
+    server_changes: u64,
+    is_server_unknown: bool,
     last_store_error: Option<Error>,
 }
 
 impl SegmentsStatus {
-    pub(super) fn of(Segments { refill, process, .. }: &Segments) -> Self {
-        let (is_own, buffered) = (!process.is_inherited(), refill.buffer.len());
-        // In a child, the lock may be held by a thread that is not there.
-        let state = if is_own { Some(lock(&refill.state)) } else { refill.state.try_lock().ok() };
-        let (counts, failure) =
-            state.map(|state| (state.counts, state.failure.clone())).unwrap_or_default();
-        let last_store_error = failure.map(|failure| failure.0);
+    /// `None` is a child that has not used its handle yet.
+    pub(super) fn of(supply: Option<&Supply>) -> Self {
+        let Some(supply) = supply else { return Self { is_ready: true, ..Self::default() } };
+        let (state, buffered) = (lock(&supply.state), supply.buffer.len());
         Self {
-            is_ready: is_own && (buffered > 0 || last_store_error.is_none()),
+            is_ready: buffered > 0 || state.failure.is_none(),
             buffered,
-            counts,
-            last_store_error,
+            step: state.step,
+            waits: state.waits,
+            failed_loads: state.failed_loads,
+            server_changes: state.source.server_changes,
+            is_server_unknown: state.source.is_server_unknown,
+            last_store_error: state.failure.clone().map(|failure| failure.0),
         }
     }
 
@@ -42,28 +46,29 @@ impl SegmentsStatus {
 
     /// How many numbers the latest load asked for.
     pub fn step(&self) -> u64 {
-        self.counts.step
+        self.step
     }
 
     /// How many times a call has had to wait for the store.
     pub fn waits(&self) -> u64 {
-        self.counts.waits
+        self.waits
     }
 
     /// How many attempts to load a range have failed.
     pub fn failed_loads(&self) -> u64 {
-        self.counts.failed_loads
+        self.failed_loads
     }
 
-    /// How many times the counter was found on another server. Numbers can repeat after that,
-    /// unless the fail-over lost nothing or [is skipped](crate::SegmentsBuilder::skip_after_failover).
+    /// How many fail-overs and restores this handle has met. Each stops the counter, unless it has a
+    /// [skip](crate::SegmentsBuilder::skip_after_failover).
     pub fn server_changes(&self) -> u64 {
-        self.counts.server_changes
+        self.server_changes
     }
 
-    /// Whether the store hides which server it is on, so that a fail-over is neither counted nor skipped.
+    /// Whether the store hides which server it is on, so that a fail-over would go unseen. Only a counter with a
+    /// skip runs there.
     pub fn is_server_unknown(&self) -> bool {
-        self.counts.is_server_unknown
+        self.is_server_unknown
     }
 
     /// Why the latest attempt to load a range failed. `None` again once the fault has passed.

@@ -1,108 +1,175 @@
-//! A call that has to wait for the store.
+//! The calls that have to wait for the store. Each is written once, as an `async fn`, for both kinds of caller.
 
-use std::ops::Range;
-use std::sync::mpsc::{self, Receiver};
-use std::sync::{Arc, PoisonError};
+use std::pin::pin;
+use std::sync::{Arc, OnceLock};
+use std::task::{Context, Poll, Waker};
 use std::time::{Duration, Instant};
 
-use super::Segments;
-use super::refill::Order;
+use super::supply::{Order, Supply};
 use crate::error::{Error, ErrorKind, Result};
+use crate::event::WaitNotice;
 use crate::id::Id;
 use crate::sys::sync::lock;
 
-/// Fills a slice in steps that never block, so that the caller can wait in its own way.
-pub(crate) struct Filling<'a> {
-    segments: &'a Segments,
-    rest: &'a mut [Id],
-    /// When the call first had to wait, and how many attempts had begun by then.
-    waiting_since: Option<(Instant, u64)>,
-    order: Option<(Receiver<Range<u64>>, Arc<()>)>,
+/// How a caller waits.
+#[derive(Clone, Copy)]
+pub(crate) enum Wait {
+    /// By blocking its thread. Such a call is run with [`block`].
+    Blocking,
+    /// On tokio's timer, until it is woken.
+    #[cfg(feature = "tokio")]
+    Async,
 }
 
-impl<'a> Filling<'a> {
-    pub(crate) fn new(segments: &'a Segments, ids: &'a mut [Id]) -> Self {
-        Self { segments, rest: ids, waiting_since: None, order: None }
+/// Runs a call that waits by [`Wait::Blocking`], and so is done when it is first polled.
+pub(super) fn block<T>(call: impl Future<Output = T>) -> T {
+    match pin!(call).poll(&mut Context::from_waker(Waker::noop())) {
+        Poll::Ready(outcome) => outcome,
+        Poll::Pending => unreachable!("a blocking call never yields"),
+    }
+}
+
+/// What a caller still lacks.
+enum Need {
+    Nothing,
+    /// An open counter, or numbers in its buffer.
+    Buffer,
+    /// The numbers of an order that it has placed.
+    Order,
+}
+
+impl Supply {
+    /// Waits until the counter is open, for at most `limit`.
+    pub(super) async fn open(&self, wait: Wait, limit: Duration) -> Result<()> {
+        let need = || if self.plan.get().is_some() { Need::Nothing } else { Need::Buffer };
+        self.wait_until(wait, limit, need).await
     }
 
-    /// Takes what is there. Returns how much longer the call may wait, or `None` once it is done.
-    pub(crate) fn advance(&mut self) -> Result<Option<Duration>> {
-        let Segments { refill, process, max_wait, .. } = self.segments;
-        process.check()?;
-        self.take_ready();
-        if self.rest.is_empty() {
-            return Ok(None);
-        }
-        let mut state = lock(&refill.state);
-        let (since, earlier_attempts) = *self.waiting_since.get_or_insert_with(|| {
-            state.counts.waits += 1;
-            (Instant::now(), state.attempts)
-        });
-        let (left, failure) = (max_wait.saturating_sub(since.elapsed()), state.failure.clone());
-        drop(state);
-        // An outage may pass while the call waits. The other faults need someone to mend them, who
-        // may have done so since an earlier attempt.
-        if let Some((error, attempt)) = failure.clone()
-            && error.kind() != ErrorKind::Store
-            && attempt > earlier_attempts
-        {
-            return Err(error);
-        }
-        self.ask();
-        if !left.is_zero() {
-            return Ok(Some(left));
-        }
-        let late =
-            || Error::store(format!("the store did not supply the numbers within {max_wait:?}"));
-        Err(failure.map_or_else(late, |failure| failure.0))
+    /// Waits for the end of the first attempt, which `build` makes however short its `max_wait` is.
+    pub(super) async fn first_attempt(&self, wait: Wait) {
+        self.pause(wait, 0, Need::Buffer, 2 * self.builder.store.patience()).await;
     }
 
-    pub(super) fn block(mut self) -> Result<()> {
-        let refill = &self.segments.refill;
-        while let Some(left) = self.advance()? {
-            // The loader takes this lock between adding numbers and notifying, so either they are
-            // seen here or the notice is heard. Others may have taken what this call asked for.
-            let state = lock(&refill.state);
-            if self.take_ready() == 0 {
-                if !self.segments.is_ordered {
-                    self.segments.ask_for_range();
-                }
-                drop(
-                    refill
-                        .attempted
-                        .wait_timeout(state, left)
-                        .unwrap_or_else(PoisonError::into_inner),
-                );
+    pub(super) async fn fill(&self, wait: Wait, mut rest: &mut [Id]) -> Result<()> {
+        let mut order: Option<Arc<Order>> = None;
+        let take_ready = || {
+            let Some(plan) = self.plan.get() else { return Need::Buffer };
+            let filled = match order.take_if(|order| order.positions.get().is_some()) {
+                _ if !plan.is_ordered() => self.drain_into(rest),
+                Some(order) => plan.stride.write(order.positions.wait().clone(), rest),
+                None => 0,
+            };
+            rest = &mut std::mem::take(&mut rest)[filled..];
+            if rest.is_empty() {
+                return Need::Nothing;
             }
-        }
-        Ok(())
+            if !plan.is_ordered() {
+                return Need::Buffer;
+            }
+            order.get_or_insert_with(|| {
+                let order =
+                    Arc::new(Order { count: rest.len() as u64, positions: OnceLock::new() });
+                lock(&self.state).orders.push(Arc::downgrade(&order));
+                order
+            });
+            Need::Order
+        };
+        self.wait_until(wait, self.builder.options.max_wait, take_ready).await
     }
 
-    fn take_ready(&mut self) -> usize {
-        let filled = if self.segments.is_ordered {
-            let range = self.order.as_ref().and_then(|order| order.0.try_recv().ok());
-            self.order.take_if(|_| range.is_some());
-            range.map_or(0, |range| self.segments.series.write(range, self.rest))
-        } else {
-            self.segments.drain_into(self.rest)
-        };
-        self.rest = &mut std::mem::take(&mut self.rest)[filled..];
+    /// Fills the front of `ids` from the buffer, and returns how many that is.
+    pub(super) fn drain_into(&self, ids: &mut [Id]) -> usize {
+        let (Some(plan), mut filled) = (self.plan.get(), 0) else { return 0 };
+        while let wanted @ 1.. = ids.len() - filled
+            && let Some(positions) = self.buffer.take(wanted as u64, || self.ticket.wake())
+        {
+            filled += plan.stride.write(positions, &mut ids[filled..]);
+        }
         filled
     }
 
-    fn ask(&mut self) {
-        let Segments { refill, loader, is_ordered, .. } = self.segments;
-        if !is_ordered {
-            self.segments.ask_for_range();
-        } else if self.order.is_none() {
-            let ((reply, order), caller) = (mpsc::sync_channel(1), Arc::new(()));
-            lock(&refill.state).orders.push(Order {
-                count: self.rest.len() as u64,
-                caller: Arc::downgrade(&caller),
-                reply,
-            });
-            self.order = Some((order, caller));
-            loader.wake();
+    /// Repeats `take_ready` after each attempt, until it needs nothing, the counter has a fault or the time is up.
+    async fn wait_until(
+        &self,
+        wait: Wait,
+        limit: Duration,
+        mut take_ready: impl FnMut() -> Need,
+    ) -> Result<()> {
+        if matches!(take_ready(), Need::Nothing) {
+            return Ok(());
+        }
+        let (started, mut notice) = (Instant::now(), WaitNotice::new());
+        let earlier_attempts = {
+            let mut state = lock(&self.state);
+            state.waits += u64::from(self.plan.get().is_some());
+            state.attempts_begun
+        };
+        loop {
+            // Before looking, so that an attempt which ends afterwards is not missed.
+            let (ended, failure) = {
+                let state = lock(&self.state);
+                (state.attempts_ended, state.failure.clone())
+            };
+            let (need, left) = (take_ready(), limit.saturating_sub(started.elapsed()));
+            match (&need, failure) {
+                (Need::Nothing, _) => return Ok(()),
+                (_, Some((error, _))) if left.is_zero() => return Err(error),
+                // Someone may have mended the fault since an attempt that began before this call.
+                (_, Some((error, attempt)))
+                    if attempt > earlier_attempts && self.is_lasting(&error) =>
+                {
+                    return Err(error);
+                }
+                (_, Some((error, _))) => notice.retrying(&error, left),
+                (_, None) => {}
+            }
+            self.pause(wait, ended, need, left).await;
+            if left.is_zero() {
+                return Err(Error::store(format!(
+                    "the store did not supply the numbers within {limit:?}"
+                )));
+            }
+        }
+    }
+
+    /// Whether waiting will not help. A store that has served this counter may refuse for a moment in a fail-over.
+    pub(super) fn is_lasting(&self, error: &Error) -> bool {
+        error.kind() != ErrorKind::Store || (self.plan.get().is_none() && !error.is_transient())
+    }
+
+    /// Asks for an attempt and waits for its end, unless more than `ended` have ended already.
+    async fn pause(&self, wait: Wait, ended: u64, need: Need, limit: Duration) {
+        {
+            // Under the lock, or the request could come just after the range that answers it.
+            let state = lock(&self.state);
+            if state.attempts_ended != ended {
+                return;
+            }
+            if matches!(need, Need::Buffer) {
+                self.note_dry();
+            }
+        }
+        self.ticket.wake();
+        match wait {
+            Wait::Blocking => {
+                let state = lock(&self.state);
+                drop(
+                    self.attempt_ended
+                        .wait_timeout_while(state, limit, |state| state.attempts_ended == ended),
+                );
+            }
+            #[cfg(feature = "tokio")]
+            Wait::Async => {
+                let attempt_ends = std::future::poll_fn(|context| {
+                    let mut state = lock(&self.state);
+                    if state.attempts_ended != ended {
+                        return Poll::Ready(());
+                    }
+                    state.wakers.push(context.waker().clone());
+                    Poll::Pending
+                });
+                tokio::time::timeout(limit, attempt_ends).await.ok();
+            }
         }
     }
 }

@@ -104,7 +104,43 @@ impl Settings {
                 builder = set(builder, number);
             }
         }
+        if let Some(period) = self.text("period") {
+            builder = builder.period(period);
+        }
         builder.max_wait(self.max_wait())
+    }
+
+    /// The same for numbers that start again in each `per`, or `None` if that is not set.
+    ///
+    /// # Errors
+    ///
+    /// [`InvalidConfig`](crate::ErrorKind::InvalidConfig) if `per` is not a period, or `tz` is an argument without it.
+    #[cfg(feature = "dated")]
+    pub fn dated(&self, store: &Store, name: &str) -> Result<Option<crate::DatedSegmentsBuilder>> {
+        let zone = self.text("tz").unwrap_or("UTC");
+        match self.text("per") {
+            Some(per) => Ok(Some(self.segments(store, name).per(per.parse()?).zone(zone))),
+            None if self.is_argument("tz") => {
+                Err(Error::config("tz needs per: day, month or year"))
+            }
+            None => Ok(None),
+        }
+    }
+
+    /// What `flakegen segment create` does: makes the counter `name` unless it exists, and stores its stride and skip.
+    /// A `start` that is an argument also lets a counter that has stopped go on, so this is for an operator's tool.
+    ///
+    /// # Errors
+    ///
+    /// As for [`SegmentsBuilder::build`].
+    pub fn create_counter(&self, store: &Store, name: &str, redis_key: Option<&str>) -> Result<()> {
+        let mut builder = self.segments(store, name).create(true).fix_stride(true).prefetch(false);
+        if let Some(key) = redis_key {
+            builder = builder.redis_key(key);
+        }
+        builder.resume(self.is_argument("start")).build()?;
+        let skip = self.number("skip_after_failover");
+        skip.map_or(Ok(()), |skip| store.set_skip_after_failover(name, skip))
     }
 
     /// Connects to `store`. A folder that is missing is made only with `create`.

@@ -21,7 +21,7 @@ const FREEZE: Duration = Duration::from_millis(500);
 /// A store as a [`Backend`] for any thread, whose requests go through one lane.
 pub(crate) struct Client {
     pub store: Store,
-    pub lane: Lane,
+    lane: Lane,
     timeout: Duration,
 }
 

@@ -12,8 +12,9 @@ pub(crate) const DEFAULT_TIMEOUT: Duration = Duration::from_secs(3);
 /// How long a counter waits for a lock, and so how long a stuck one can hold up the others.
 pub(crate) const COUNTER_LOCK_WAIT: Duration = Duration::from_millis(500);
 
-/// Its records' keys are the names of namespaces. A write returns `Ok` only once it is durable;
-/// after `Err` its outcome is unknown.
+/// One connection to a store: its records, whose keys are the names of namespaces and counters, and its counters.
+///
+/// A write returns `Ok` only once it is durable. After `Err` its outcome is unknown.
 pub(crate) trait Connection: Backend + Send {
     /// A part of `list` that fits in one request, and where to go on.
     fn list_from(&mut self, _: Cursor) -> Result<(Vec<String>, Option<Cursor>)> {
@@ -29,13 +30,19 @@ pub(crate) trait Connection: Backend + Send {
 
     /// Takes numbers and returns the first. `None`, with nothing changed, if the counter is missing
     /// or not where it should be, or its step is below 1.
+    ///
+    /// A server that can add in one step does so, since a swap would lose each race against a program that does.
+    /// The other stores use [`advance_by_swap`](super::counter::advance_by_swap).
     fn advance_counter(&mut self, key: &Key, by: Advance) -> Result<Option<u64>>;
 
-    /// Takes all the numbers that are left, in one step, and returns the first. `None` if the counter is missing.
-    fn end_counter(&mut self, key: &Key) -> Result<Option<u64>>;
-
+    /// As [`Backend::server`], for the table, file or key that holds this counter.
     fn counter_server(&mut self, key: &Key) -> Result<Option<Server>> {
         self.server(&key.name)
+    }
+
+    /// The statement that lets this connection's user read and write records, if the store has such rights.
+    fn grant(&mut self) -> Result<Option<String>> {
+        Ok(None)
     }
 
     /// Adds a row to Baidu's `WORKER_NODE`. Returns its id, or `None` if the table is missing and

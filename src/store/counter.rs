@@ -3,14 +3,16 @@
 use super::record::{self, number};
 use crate::error::Result;
 
-#[derive(Clone, Debug)]
+/// Which counter a request is about.
+#[derive(Clone, Debug, Default)]
 pub(crate) struct Key {
     pub name: String,
     /// On Redis, another program's counter, to use instead of ours.
     pub foreign: Option<String>,
 }
 
-/// Signed and wide, so that whatever another program left in the store can be reported.
+/// What the store holds for a counter. It is signed and wide, so that
+/// whatever another program left in the store can be reported.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Counter {
     /// The first number that nobody has been given.
@@ -28,25 +30,40 @@ pub(crate) struct Advance {
     pub highest: i64,
 }
 
-impl Advance {
-    /// Only for [`Counter::advance`], which stops at the end.
-    pub(super) const ALL: Self = Self { amount: i64::MAX, lowest: 0, highest: i64::MAX };
+/// A store that keeps each counter as a record of ours.
+pub(super) trait SwapsCounters {
+    /// What shows whether a counter has changed since it was read.
+    type Version;
+
+    fn read_counter(&mut self, name: &str) -> Result<Option<(Counter, Self::Version)>>;
+
+    /// Writes `new` if the counter is still at `old`, and returns whether it was.
+    fn swap_counter(&mut self, name: &str, old: Self::Version, new: Counter) -> Result<bool>;
 }
 
-/// Where a counter is advanced by compare-and-swap. Each race that is lost is one that a rival won,
-/// so this is reached only in a huge crowd.
-pub(crate) const MAX_RACES: usize = 200;
+/// Each race that is lost is one that another client won, so this many are reached only in a huge crowd.
+const MAX_RACES: usize = 200;
 
-/// For stores that keep a counter as a record of ours.
-impl Counter {
-    /// Returns the first number of the range.
-    pub(super) fn advance(&mut self, by: Advance) -> Option<u64> {
-        let first =
-            i64::try_from(self.next).ok().filter(|next| (by.lowest..=by.highest).contains(next))?;
-        self.next = first.saturating_add(by.amount).into();
-        Some(first.unsigned_abs())
+/// `Connection::advance_counter` for such a store.
+pub(super) fn advance_by_swap(
+    store: &mut impl SwapsCounters,
+    name: &str,
+    by: Advance,
+) -> Result<Option<u64>> {
+    for _ in 0..MAX_RACES {
+        let Some((Counter { next, step }, version)) = store.read_counter(name)? else { break };
+        if !(by.lowest.into()..=by.highest.into()).contains(&next) {
+            break;
+        }
+        let advanced = Counter { next: next + i128::from(by.amount), step };
+        if store.swap_counter(name, version, advanced)? {
+            return Ok(Some(next as u64));
+        }
     }
+    Ok(None)
+}
 
+impl Counter {
     pub(super) fn encode(self) -> Vec<u8> {
         record::seal(&[("next", &self.next), ("step", &self.step.unwrap_or(1))])
     }

@@ -18,7 +18,6 @@ mod url;
 use std::fmt;
 use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
-use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use backend::Backend;
@@ -163,16 +162,6 @@ impl Store {
     /// The same error, led by the kind of store.
     pub(crate) fn named(&self, error: Error) -> Error {
         error.within(format_args!("{} store", self.target().name))
-    }
-
-    /// How many connections were made. A new one may lead to another server.
-    pub(crate) fn connections(&self) -> u64 {
-        self.0.queue.get().map_or(0, |queue| queue.connector().connections.load(Relaxed))
-    }
-
-    /// Whether the two are clones of one handle.
-    pub(crate) fn is(&self, other: &Self) -> bool {
-        Arc::ptr_eq(&self.0, &other.0)
     }
 }
 

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use super::backend::{Backend, Expected, Server};
 use super::connection::Connection;
-use super::counter::{Advance, Counter, Key, MAX_RACES};
+use super::counter::{Advance, Counter, Key, SwapsCounters, advance_by_swap};
 use crate::error::Result;
 
 const WORKERS: &str = "workers/";
@@ -19,15 +19,19 @@ impl<B: Backend> Plain<B> {
         let keys = self.0.list()?;
         Ok(keys.iter().filter_map(|key| key.strip_prefix(prefix)).map(str::to_owned).collect())
     }
+}
 
-    fn counter_record(&mut self, name: &str) -> Result<Option<(Counter, Vec<u8>)>> {
+impl<B: Backend> SwapsCounters for Plain<B> {
+    type Version = Vec<u8>;
+
+    fn read_counter(&mut self, name: &str) -> Result<Option<(Counter, Vec<u8>)>> {
         let key = format!("{COUNTERS}{name}");
         let Some((_, record)) = self.0.read(&key, 0..1)?.pop() else { return Ok(None) };
         Ok(Some((Counter::decode(&record).map_err(|error| error.within(key))?, record)))
     }
 
-    fn swap_counter(&mut self, name: &str, old: Option<Vec<u8>>, new: Counter) -> Result<bool> {
-        self.0.compare_and_swap(&format!("{COUNTERS}{name}"), &[(0, old)], &new.encode())
+    fn swap_counter(&mut self, name: &str, old: Vec<u8>, new: Counter) -> Result<bool> {
+        self.0.compare_and_swap(&format!("{COUNTERS}{name}"), &[(0, Some(old))], &new.encode())
     }
 }
 
@@ -67,26 +71,15 @@ impl<B: Backend + Send> Connection for Plain<B> {
     }
 
     fn counter(&mut self, Key { name, .. }: &Key) -> Result<Option<Counter>> {
-        Ok(self.counter_record(name)?.map(|found| found.0))
+        Ok(self.read_counter(name)?.map(|found| found.0))
     }
 
     fn create_counter(&mut self, Key { name, .. }: &Key, new: Counter) -> Result<()> {
-        self.swap_counter(name, None, new).map(drop)
-    }
-
-    fn end_counter(&mut self, key: &Key) -> Result<Option<u64>> {
-        self.advance_counter(key, Advance::ALL)
+        self.0.compare_and_swap(&format!("{COUNTERS}{name}"), &[(0, None)], &new.encode()).map(drop)
     }
 
     fn advance_counter(&mut self, Key { name, .. }: &Key, by: Advance) -> Result<Option<u64>> {
-        for _ in 0..MAX_RACES {
-            let Some((mut counter, old)) = self.counter_record(name)? else { break };
-            let Some(first) = counter.advance(by) else { break };
-            if self.swap_counter(name, Some(old), counter)? {
-                return Ok(Some(first));
-            }
-        }
-        Ok(None)
+        advance_by_swap(self, name, by)
     }
 
     fn counter_server(&mut self, Key { name, .. }: &Key) -> Result<Option<Server>> {

@@ -16,12 +16,20 @@ pub(crate) const IDENTITY_SLOT: i64 = -8;
 /// A summary of its reservations.
 pub(crate) const RESERVATIONS_SLOT: i64 = -9;
 
-/// Under a counter's name: the server on which it last skipped what a fail-over may have lost.
+// Under a counter's name, these are its notes.
+/// The server on which a client of format 1.1 or 1.2 last skipped, and that server's history.
 pub(crate) const COUNTER_SERVER_SLOT: i64 = -3;
 pub(crate) const COUNTER_HISTORY_SLOT: i64 = -5;
-/// Under a counter's name: its stride, and where it was retired.
+/// Its stride and offset.
 pub(crate) const STRIDE_SLOT: i64 = -6;
+/// Where it was retired.
 pub(crate) const RETIRED_SLOT: i64 = -7;
+/// The identity of the store on which it is known to be whole.
+pub(crate) const COUNTER_IDENTITY_SLOT: i64 = -10;
+/// How far it advances by itself after a loss.
+pub(crate) const SKIP_SLOT: i64 = -11;
+/// When it last went on after a loss, and how far it has skipped.
+pub(crate) const RESUMED_SLOT: i64 = -12;
 
 /// No value may hold a space.
 pub(crate) fn seal(fields: &[(&str, &dyn std::fmt::Display)]) -> Vec<u8> {

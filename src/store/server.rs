@@ -4,7 +4,6 @@
 use std::fmt;
 use std::time::Duration;
 
-use super::backend::Backend;
 use super::record;
 use crate::error::Result;
 
@@ -151,41 +150,5 @@ impl Identity {
             record::open(bytes, ["server", "history", "data", "start"])?
                 .map(|part| (part != UNKNOWN).then(|| part.to_owned()));
         Ok(Self { id, history, data, start })
-    }
-
-    pub(crate) fn has_replaced(&self, earlier: &Self) -> bool {
-        Server { identity: self.clone(), ..Server::unknown() }.loss_since(earlier).is_some()
-    }
-}
-
-/// The record of a server's history, in a slot that earlier releases do not read.
-///
-/// It is written after the record that says what was done about a fail-over, and read in one request
-/// with that, which is a snapshot on each store that shows a history. So whoever finds no change here
-/// finds what was done there.
-#[derive(Default)]
-pub(crate) struct History {
-    pub has_changed: bool,
-    update: Option<(super::backend::Expected, Vec<u8>)>,
-}
-
-impl History {
-    pub(crate) fn compare(
-        slot: i64,
-        old: Option<Vec<u8>>,
-        server: Option<&Server>,
-    ) -> Result<Self> {
-        let Some(history) = server.and_then(|server| server.identity.history.as_ref()) else {
-            return Ok(Self::default());
-        };
-        old.as_deref().map(record::check_format).transpose()?;
-        let new = record::seal(&[("history", history)]);
-        let has_changed = !history.is_empty() && old.as_ref().is_some_and(|old| *old != new);
-        Ok(Self { has_changed, update: (old.as_ref() != Some(&new)).then_some(((slot, old), new)) })
-    }
-
-    /// False if someone else has written it meanwhile.
-    pub(crate) fn write(self, store: &mut dyn Backend, key: &str) -> Result<bool> {
-        self.update.map_or(Ok(true), |(old, new)| store.compare_and_swap(key, &[old], &new))
     }
 }

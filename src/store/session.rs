@@ -20,9 +20,7 @@ pub(super) struct Connector {
     target: Arc<Target>,
     /// The host that answered last.
     preferred: AtomicUsize,
-    /// How many connections were made.
-    pub connections: AtomicU64,
-    /// How many have broken. The others are then made anew: they are probably dead too, or lead to
+    /// How many connections have broken. The others are then made anew: they are probably dead too, or lead to
     /// a server that has been replaced.
     breaks: AtomicU64,
     pub warnings: Mutex<Vec<String>>,
@@ -37,8 +35,8 @@ impl Target {
 
 impl Connector {
     pub(super) fn new(target: Arc<Target>) -> Arc<Self> {
-        let (preferred, connections, breaks, warnings) = Default::default();
-        Arc::new(Self { target, preferred, connections, breaks, warnings })
+        let (preferred, breaks, warnings) = Default::default();
+        Arc::new(Self { target, preferred, breaks, warnings })
     }
 
     fn connect(self: &Arc<Self>, timeout: Duration) -> Result<Box<dyn Connection>> {
@@ -46,7 +44,6 @@ impl Connector {
             1 => (self.target.connect)(0, timeout),
             _ => self.connect_to_any(timeout),
         }?;
-        self.connections.fetch_add(1, Relaxed);
         let warnings = [self.target.warnings.clone(), connection.warnings()].concat();
         let mut known = lock(&self.warnings);
         for warning in warnings.iter().filter(|warning| !known.contains(warning)) {

@@ -5,6 +5,7 @@ pub(crate) mod fork;
 pub(crate) mod per_process;
 pub(crate) mod sync;
 pub(crate) mod threads;
+pub(crate) mod unshared;
 
 use crate::error::{Error, ErrorKind, Result};
 

@@ -1,8 +1,9 @@
 //! State that a forked child must not share with its parent.
 
-use std::sync::{Arc, OnceLock};
+use std::sync::{Arc, Mutex, OnceLock};
 
 use super::fork::Process;
+use super::sync::lock;
 use crate::error::Result;
 
 /// A value of which each process has its own. Clones share it.
@@ -28,6 +29,11 @@ impl<T> PerProcess<T> {
             link = link.in_child.get()?;
         }
         Some(&link.value)
+    }
+
+    /// The value of the process that made this. A child may read those of its fields that never change.
+    pub(crate) fn original(&self) -> &T {
+        &self.value
     }
 
     /// This process's value. In a child, `make` gives one the first time; threads that race may each call it.
@@ -58,4 +64,11 @@ impl<T> Drop for PerProcess<T> {
             std::mem::forget(Arc::clone(&self.value));
         }
     }
+}
+
+/// Runs `work` on data that a child goes on using. No fork happens meanwhile, so none inherits the mutex locked.
+#[cfg_attr(not(unix), allow(dead_code, reason = "only some stores need it"))]
+pub(crate) fn with_lock<T, R>(mutex: &Mutex<T>, work: impl FnOnce(&mut T) -> R) -> R {
+    let _no_fork = Process::current().map(Process::hold_off_forks);
+    work(&mut lock(mutex))
 }

@@ -1,12 +1,10 @@
 use std::time::Duration;
 
 use crate::segment::buffer::Buffer;
-use crate::segment::refill::Step;
-use crate::sys::sync::lock;
-use crate::{Segments, Store};
+use crate::segment::supply::next_step;
 
 #[test]
-fn the_fast_path_serves_all_but_the_first_number_and_the_mark_which_wakes_the_loader_once() {
+fn only_the_first_number_and_the_one_at_a_tenth_take_the_slow_path() {
     let buffer = Buffer::new();
     buffer.offer(100..130);
     let (mut slow, mut wakes) = (Vec::new(), Vec::new());
@@ -21,30 +19,11 @@ fn the_fast_path_serves_all_but_the_first_number_and_the_mark_which_wakes_the_lo
 }
 
 #[test]
-fn the_step_follows_demand_within_its_bounds() {
-    let mut step = Step::new(1_000, 500_000);
-    let mut step_after = |used, seconds, ran_dry| {
-        step.adapt(used, Duration::from_secs(seconds), ran_dry);
-        step.size
-    };
-    assert_eq!(step_after(3_000, 20, false), 1_500, "ten seconds' worth");
-    assert_eq!(step_after(1_500, 0, false), 6_000, "four times at most");
-    assert_eq!(step_after(6_000, 0, true), 96_000, "sixteen times once callers have waited");
-    assert_eq!(step_after(96_000, 0, true), 500_000, "the upper bound");
-    assert_eq!(step_after(1, 3_600, false), 250_000, "half at least");
-    assert_eq!((0..20).map(|_| step_after(1, 3_600, false)).last(), Some(1_000), "the lower bound");
-}
-
-#[test]
-fn demand_is_what_left_the_buffer_since_the_last_load() {
-    let builder =
-        Segments::builder(&Store::open("memory:").unwrap(), "n").create(true).prefetch(false);
-    let refill = builder.start(1_000_000).step(100).max_step(10_000).build().unwrap().refill;
-    let loading = &mut lock(&refill.loading);
-    refill.load(loading).unwrap();
-    refill.buffer.take(95, || ());
-    loading.last_load.as_mut().unwrap().0 -= Duration::from_secs(5);
-    refill.load(loading).unwrap();
-    assert!((150..=190).contains(&loading.step.size), "95 in 5 s is 190 in 10 s");
-    assert_eq!(loading.last_load.unwrap().1, 5 + loading.step.size);
+fn the_step_follows_demand() {
+    let after =
+        |used, seconds, ran_dry| next_step(1_000, used, Duration::from_secs(seconds), ran_dry);
+    assert_eq!(after(3_000, 20, false), 1_500, "ten seconds' worth");
+    assert_eq!(after(1_000, 0, false), 4_000, "four times at most");
+    assert_eq!(after(1_000, 0, true), 16_000, "sixteen times once callers have waited");
+    assert_eq!(after(1, 3_600, false), 500, "half at least");
 }

@@ -66,7 +66,7 @@ fn segment_creates_lists_and_draws_without_a_gap() {
     assert_eq!(on(&store, "segment draw invoice -n 2").ok(), "100\n101\n");
     on(&store, "segment create invoice").ok();
     assert_eq!(on(&store, "segment draw invoice -n 2 --stride 10 --offset 3").ok(), "103\n113\n");
-    assert_eq!(cells(&on(&store, "segment list").ok(), 1), ["invoice", "122", "50"]);
+    assert_eq!(cells(&on(&store, "segment list").ok(), 1), ["invoice", "122", "50", "-", "ok"]);
 }
 
 #[test]
@@ -139,7 +139,9 @@ fn workers_and_counters_are_listed_as_json_and_an_unused_worker_has_no_ceiling()
     on(&store, "segment create a\"b --start 7").ok();
     assert_eq!(
         objects("segment list --json"),
-        [serde_json::json!({"name": "a\"b", "next": "7", "step": 1000, "error": null})]
+        [
+            serde_json::json!({"name": "a\"b", "next": "7", "step": 1000, "skip": null, "stopped": false, "error": null})
+        ]
     );
 }
 

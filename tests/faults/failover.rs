@@ -7,7 +7,7 @@ use flakegen::ErrorKind::WorkerInUse;
 use flakegen::Store;
 
 use crate::daemons::{Kind, Pair, free_port};
-use crate::support::{assert_distinct, assert_fails, eventually, millis, take};
+use crate::support::{assert_fails, millis};
 use crate::{TTL, counter, lease, leased, wait_for_renewals, without_a_stop};
 
 crate::on_each!([postgres Postgres, mysql MySql, redis Redis]:
@@ -17,7 +17,6 @@ crate::on_each!([postgres Postgres, mysql MySql, redis Redis]:
     a_worker_id_that_was_released_since_serves_a_newcomer_at_once,
     a_reservation_that_meets_a_quarantine_can_be_made_after_it,
     a_durable_server_that_only_restarts_causes_no_wait,
-    a_counter_skips_what_was_lost_or_reports_the_change,
     a_writable_host_is_found_and_followed,
 );
 
@@ -103,39 +102,16 @@ fn a_durable_server_that_only_restarts_causes_no_wait(kind: Kind) {
     }
 }
 
-fn a_counter_skips_what_was_lost_or_reports_the_change(kind: Kind) {
-    let mut pair = Pair::start(kind);
-    let url = pair.front.url.clone();
-    let skipping =
-        || counter(&url).step(100).prefetch(false).skip_after_failover(1_000_000).build().unwrap();
-    let other = flakegen::Segments::builder(&Store::open(&url).unwrap(), "other");
-    let (running, plain) =
-        (skipping(), other.create(true).step(1).prefetch(false).build().unwrap());
-    pair.cut_replication();
-    let mut issued = take(950, || running.next_id());
-
-    pair.fail_over();
-    let newcomer = skipping();
-    issued.extend(take(1_000, || newcomer.next_id()));
-    issued.extend(take(1_000, || running.next_id()));
-    assert!(issued.iter().all(|&number| u64::from(number) < 1_010_000), "it skipped twice");
-    assert_distinct(issued);
-    plain.next_id().unwrap();
-    eventually(|| {
-        ([&running, &plain].map(|numbers| numbers.status().server_changes()) == [1, 1])
-            .then_some(())
-    });
-    assert!(Store::open(&url).unwrap().namespaces().unwrap().is_empty());
-}
-
 fn a_writable_host_is_found_and_followed(kind: Kind) {
     let mut pair = Pair::start(kind);
     pair.catch_up();
     let hanging = TcpListener::bind("127.0.0.1:0").unwrap();
     let hanging = hanging.local_addr().unwrap().port();
     let url = kind.url(&[hanging, free_port(), pair.replica.port, pair.primary.port]);
-    let (ids, numbers) =
-        (leased(lease(&url)).unwrap(), counter(&url).step(1).prefetch(false).build().unwrap());
+    let (ids, numbers) = (
+        leased(lease(&url)).unwrap(),
+        counter(&url).step(1).skip_after_failover(0).build().unwrap(),
+    );
     let numbers_move = || numbers.next_id().map(drop);
     numbers_move().unwrap();
     let promotion = || {

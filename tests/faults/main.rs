@@ -13,6 +13,7 @@ mod served;
 #[expect(dead_code, reason = "shared with the main suite")]
 mod support;
 
+mod counters;
 mod ensembles;
 mod failover;
 mod identity;

@@ -140,7 +140,7 @@ fn each_documented_grant_suffices(site: &Site) {
     Segments::builder(&store, "invoice").skip_after_failover(1_000).build().unwrap();
     assert!(
         site.back_door.record("orders", -2).contains(" server=")
-            && site.back_door.record("invoice", -3).contains(" server=")
+            && site.back_door.record("invoice", -10).contains(" server=")
     );
 }
 

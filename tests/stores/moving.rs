@@ -68,10 +68,6 @@ fn a_counter_keeps_its_stride(site: &Site) {
     let odd = counter().start(200_003).stride(2).offset(1).build().unwrap();
     assert!(take(3, || odd.next_id()).into_iter().map(Id::get).eq([200_003, 200_005, 200_007]));
     assert_eq!(draw(counter()).unwrap(), 200_009);
-    assert_eq!(draw(counter().stride(2)).unwrap(), 200_012, "an earlier program may rely on this");
-
-    assert_fails(draw(counter().stride(3).fix_stride(true)), InvalidConfig, &["stride 2"]);
-    counter().stride(2).offset(1).fix_stride(true).build().unwrap();
     assert_fails(draw(counter().stride(2)), InvalidConfig, &["offset 1"]);
 }
 

@@ -1,4 +1,4 @@
-use flakegen::ErrorKind::{CounterEnded, InvalidConfig, UnknownCounter};
+use flakegen::ErrorKind::{CounterEnded, CounterStopped, InvalidConfig, UnknownCounter};
 use flakegen::{DatedSegments, ManualClock, Period, Segments, SegmentsBuilder, Store};
 
 use crate::own::Own;
@@ -99,4 +99,23 @@ fn a_period_that_a_fail_over_has_lost_whole_is_skipped_into() {
     assert_eq!(next(&start()), "20270101-0501");
     clock.set_millis(NEW_YEAR + 86_400_000);
     assert_eq!(next(&start()), "20270102-0001");
+}
+
+#[test]
+fn after_a_resume_only_the_periods_that_had_begun_skip() {
+    let now = std::time::UNIX_EPOCH.elapsed().unwrap().as_millis() as u64;
+    let (own, clock) = (Own::default(), ManualClock::at_millis(now));
+    own.state().server = Some("a");
+    invoices(&own.open()).create(true).build().unwrap();
+    let replica = own.state().records.clone();
+    let running = daily(invoices(&own.open()), &clock);
+    next(&running);
+
+    own.state().records = replica;
+    own.state().server = Some("b");
+    assert_fails(running.next_number(), CounterStopped, &["resume invoice"]);
+    own.open().resume_counters(None, 500).unwrap();
+    assert!(next(&running).ends_with("-0501"));
+    clock.set_millis(now + 2 * 86_400_000);
+    assert!(next(&running).ends_with("-0001"));
 }

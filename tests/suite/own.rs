@@ -18,12 +18,13 @@ pub struct State {
     /// The timeout of each write that was refused.
     pub refusals: Vec<Duration>,
     pub timeout: Duration,
-    pub hides_server: bool,
     pub server_requests: u64,
     /// Writes to keys that contain this hang.
     stuck_on: Option<&'static str>,
     pub stuck_requests: u64,
     pub writes: Vec<String>,
+    /// The next write to a key that contains this is made, and then reported as failed.
+    pub lose_reply_to: Option<&'static str>,
     cache: BTreeMap<(String, i64, i64), Vec<(i64, Vec<u8>)>>,
     pub flaw: Option<&'static str>,
     pub uptime: Option<Duration>,
@@ -57,14 +58,8 @@ impl Backend for Own {
         interruption.into_iter().for_each(|interruption| interruption());
         let mut state = self.state();
         state.server_requests += 1;
-        if state.hides_server {
-            Err(Error::store("no answer"))
-        } else {
-            Ok(state
-                .server
-                .map(Server::new)
-                .map(|server| state.uptime.into_iter().fold(server, Server::restarted)))
-        }
+        let server = state.server.map(Server::new);
+        Ok(server.map(|server| state.uptime.into_iter().fold(server, Server::restarted)))
     }
 
     fn warnings(&self) -> Vec<String> {
@@ -146,6 +141,9 @@ impl Backend for Own {
                 .records
                 .extend(expected.iter().map(|(slot, _)| ((key.to_owned(), *slot), new.to_vec())));
             state.writes.push(key.to_owned());
+        }
+        if state.lose_reply_to.take_if(|part| key.contains(*part)).is_some() {
+            return Err(Error::store("the reply was lost"));
         }
         Ok(matches)
     }

@@ -120,7 +120,7 @@ fn the_step_grows_under_load_and_comes_from_the_store_if_not_given() {
         ("invoice", Some(10), true)
     );
 
-    let by_default = counter().1.step(1).build().unwrap();
+    let by_default = counter().1.step(2).build().unwrap();
     take(5_000, || by_default.next_id());
     assert!(by_default.status().step() > 1_000);
 }
@@ -182,4 +182,35 @@ fn max_wait_of_zero_fails_instead_of_waiting() {
     let segments = counter().1.prefetch(false).max_wait(Duration::ZERO).build().unwrap();
     assert_fails(segments.next_id(), ErrorKind::Store, &["within 0ns"]);
     assert_eq!(u64::from(eventually(|| segments.next_id().ok())), 1);
+}
+
+#[test]
+fn a_stored_step_of_1_gives_consecutive_numbers_across_handles() {
+    let (store, builder) = counter();
+    builder.step(1).build().unwrap();
+    let [a, b] = [(); 2].map(|()| Segments::builder(&store, "invoice").build().unwrap());
+    assert_eq!(numbers([&a, &b, &a, &b].map(|handle| handle.next_id().unwrap())), [1, 2, 3, 4]);
+}
+
+#[test]
+fn a_named_period_counts_from_1_while_its_parent_exists() {
+    let (store, builder) = counter();
+    let draw = |period| Segments::builder(&store, "invoice").period(period).build()?.next_id();
+    assert_fails(draw("FY2026"), ErrorKind::UnknownCounter, &["\"invoice\""]);
+    builder.build().unwrap();
+    assert_eq!(
+        numbers(["FY2026", "FY2026", "FY2027"].map(|period| draw(period).unwrap())),
+        [1, 2, 1]
+    );
+    for period in ["", "a@b", "FY2026 "] {
+        assert_fails(draw(period), InvalidConfig, &["period"]);
+    }
+}
+
+#[test]
+fn a_stride_that_is_stored_later_binds_a_client_that_is_running() {
+    let builder = counter().1.step(1);
+    let running = builder.clone().build().unwrap();
+    builder.stride(2).offset(1).fix_stride(true).build().unwrap();
+    assert_fails(running.next_id(), InvalidConfig, &["stride 2"]);
 }

@@ -1,32 +1,157 @@
 //! Counters on a store that hangs, fails or fails over.
 
-use flakegen::{ErrorKind, Segments, SegmentsBuilder};
+use flakegen::ErrorKind::{CounterMovedBack, CounterStopped, UnknownCounter};
+use flakegen::{Segments, SegmentsBuilder};
 
 use crate::own::Own;
-use crate::support::{assert_distinct, assert_fails, eventually, millis, take};
+use crate::support::{assert_distinct, assert_fails, eventually, take};
 
 fn one_by_one(own: &Own) -> SegmentsBuilder {
     Segments::builder(&own.open(), "invoice").create(true).step(1).prefetch(false)
 }
 
-#[test]
-fn an_empty_counter_goes_before_those_that_only_prefetch() {
+/// A store on the server "a", whose counter "invoice" exists.
+fn used() -> Own {
     let own = Own::default();
-    let store = own.open();
-    let build = |name: String, prefetch| {
-        Segments::builder(&store, name).create(true).step(10).prefetch(prefetch).build().unwrap()
-    };
-    let many: Vec<_> = (0..200).map(|number| build(format!("many{number}"), true)).collect();
-    let empty = build("empty".to_owned(), false);
-    own.stick_on(Some("many"));
-    many.iter().for_each(|numbers| _ = take(2, || numbers.try_next_id()));
-    eventually(|| (own.state().stuck_requests == 1).then_some(()));
-    assert!(empty.try_next_id().is_err());
+    own.state().server = Some("a");
+    one_by_one(&own).build().unwrap();
+    own
+}
 
-    own.state().writes.clear();
-    own.stick_on(None);
-    eventually(|| (own.state().writes.len() == 201).then_some(()));
-    assert_eq!(own.state().writes[1], "counters/empty");
+/// Fails over to `server`, which lacks all that `work` has written.
+fn lose<T>(own: &Own, server: &'static str, work: impl FnOnce() -> T) -> T {
+    let replicated = own.state().records.clone();
+    let outcome = work();
+    let state = &mut *own.state();
+    (state.records, state.server) = (replicated, Some(server));
+    outcome
+}
+
+fn first(builder: SegmentsBuilder) -> u64 {
+    builder.build().unwrap().next_id().unwrap().get()
+}
+
+#[test]
+fn a_counter_serves_its_range_in_hand_and_then_stops() {
+    let own = used();
+    let numbers = one_by_one(&own).step(10).build().unwrap();
+    lose(&own, "b", || take(4, || numbers.next_id()));
+    take(6, || numbers.next_id());
+    assert_fails(
+        numbers.next_id(),
+        CounterStopped,
+        &["`flakegen segment resume invoice --skip N`"],
+    );
+}
+
+#[test]
+fn a_counter_that_has_stopped_is_not_advanced_by_those_who_keep_asking() {
+    let own = used();
+    let numbers = one_by_one(&own).build().unwrap();
+    lose(&own, "b", || ());
+    let next_after_asking = || {
+        assert_fails(numbers.next_id(), CounterStopped, &[]);
+        own.open().counters().unwrap()[0].next_number()
+    };
+    assert_eq!(next_after_asking(), next_after_asking());
+}
+
+#[test]
+fn a_start_in_a_service_does_not_let_a_counter_go_on() {
+    let own = used();
+    lose(&own, "b", || first(one_by_one(&own).start(500)));
+    assert_fails(one_by_one(&own).start(500).build(), CounterStopped, &[]);
+    assert_eq!(first(one_by_one(&own).start(501).resume(true)), 501);
+}
+
+#[test]
+fn resuming_twice_skips_once() {
+    let own = used();
+    lose(&own, "b", || ());
+    let resume = || own.open().resume_counters(None, 100).unwrap();
+    assert_eq!((resume(), resume()), (vec!["invoice".to_owned()], vec![]));
+    assert_eq!(first(one_by_one(&own)), 101);
+    assert_fails(own.open().resume_counters(Some("invoce"), 1), UnknownCounter, &[]);
+}
+
+#[test]
+fn a_running_client_refuses_a_skip_that_it_knows_to_be_too_small() {
+    let own = used();
+    let numbers = one_by_one(&own).build().unwrap();
+    lose(&own, "b", || take(50, || numbers.next_id()));
+    own.open().resume_counters(None, 10).unwrap();
+    assert_fails(numbers.next_id(), CounterMovedBack, &["segment create invoice --start"]);
+}
+
+#[test]
+fn a_running_client_stops_the_others_if_the_note_of_the_server_was_lost_too() {
+    let own = used();
+    own.state().records.retain(|place, _| place.0.starts_with("counters/"));
+    let numbers = lose(&own, "b", || one_by_one(&own).build().unwrap());
+    assert_fails(numbers.next_id(), CounterStopped, &[]);
+    assert_fails(one_by_one(&own).build(), CounterStopped, &[]);
+}
+
+#[test]
+fn a_stored_skip_serves_a_client_that_has_none() {
+    for skip in [0, 1_000] {
+        let own = used();
+        own.open().set_skip_after_failover("invoice", skip).unwrap();
+        lose(&own, "b", || ());
+        assert_eq!(first(one_by_one(&own)), skip + 1);
+    }
+}
+
+#[test]
+fn a_client_with_a_skip_goes_by_the_server_that_format_1_1_has_noted() {
+    let own = used();
+    let note = &include_str!("../fixtures/store/servers.txt").lines().nth(2).unwrap()[3..];
+    own.state().records.retain(|place, _| place.0.starts_with("counters/"));
+    own.state().records.insert(("workers/invoice".to_owned(), -3), note.into());
+    lose(&own, "b", || ());
+    assert_eq!(first(one_by_one(&own).skip_after_failover(9)), 10);
+}
+
+#[test]
+fn a_named_period_that_was_lost_whole_goes_on_above_the_skip() {
+    let own = used();
+    let period = || one_by_one(&own).period("FY2026");
+    let running =
+        lose(&own, "b", || period().build().inspect(|numbers| _ = numbers.next_id()).unwrap());
+    assert_fails(running.next_id(), CounterStopped, &["resume invoice --skip"]);
+    assert_fails(period().build(), CounterStopped, &["resume invoice --skip"]);
+    own.open().resume_counters(Some("invoice"), 100).unwrap();
+    assert_eq!((running.next_id().unwrap().get(), first(period())), (101, 102));
+}
+
+#[test]
+fn a_start_for_the_parent_says_nothing_about_its_periods() {
+    let own = used();
+    let period = |name| one_by_one(&own).period(name);
+    first(period("kept"));
+    lose(&own, "b", || [period("kept"), period("lost")].map(first));
+    one_by_one(&own).start(1).resume(true).build().unwrap();
+    for name in ["kept", "lost"] {
+        assert_fails(
+            period(name).build(),
+            CounterStopped,
+            &[&format!("create invoice@{name} --start")],
+        );
+    }
+    own.open().resume_counters(Some("invoice"), 100).unwrap();
+    assert_eq!([period("kept"), period("lost")].map(first), [102, 101]);
+}
+
+#[test]
+fn retiring_gives_the_number_whichever_reply_is_lost() {
+    for key in ["workers/", "counters/"] {
+        let own = used();
+        let store = own.open();
+        first(one_by_one(&own).start(41));
+        own.state().lose_reply_to = Some(key);
+        assert_eq!(store.retire_counter("invoice").unwrap(), 42);
+        assert!(own.state().lose_reply_to.is_none());
+    }
 }
 
 #[test]
@@ -76,31 +201,6 @@ fn a_counter_that_has_failed_holds_up_no_other_and_is_ready_only_once_it_can_wri
     own.stick_on(None);
     eventually(|| failing.status().is_ready().then_some(()));
     assert_eq!(failing.status().buffered(), 0);
-}
-
-#[test]
-fn only_a_counter_that_skips_needs_to_know_its_server_at_each_load() {
-    let own = Own::default();
-    own.state().server = Some("a");
-    let builder = || one_by_one(&own).max_wait(millis(200));
-    let [plain, skipping] =
-        [builder(), builder().skip_after_failover(1_000)].map(|b| b.build().unwrap());
-    own.state().server_requests = 0;
-    take(20, || plain.next_id());
-    assert!(own.state().server_requests < 5 && plain.status().server_changes() == 0);
-
-    own.state().server = Some("b");
-    assert_eq!(
-        u64::from(skipping.next_id().unwrap()),
-        1_022,
-        "one was dropped, and a thousand skipped"
-    );
-    eventually(|| plain.next_id().ok().filter(|_| plain.status().server_changes() == 1));
-    assert_eq!(skipping.status().server_changes(), 1);
-
-    own.state().hides_server = true;
-    assert!(builder().build().unwrap().next_id().is_ok());
-    assert_fails(skipping.next_id(), ErrorKind::Store, &["no answer"]);
 }
 
 #[test]

@@ -2,13 +2,16 @@
 
 use std::io::{self, Write};
 
-use clap::{Args, Subcommand, ValueEnum};
-use flakegen::{CounterRecord, Period, Segments, SegmentsBuilder, Store};
+use clap::{Args, Subcommand};
+use flakegen::{CounterRecord, Id, Settings, Store};
 
-use crate::failure::{Outcome, warn};
+use crate::failure::{Failure, Outcome, warn};
+use crate::flags::{self, Given};
 use crate::form::FormatArgs;
 use crate::output;
 use crate::store::StoreArg;
+
+const FORM_FLAGS: [&str; 4] = ["format", "key_file", "scope", "prefix"];
 
 #[derive(Args)]
 pub struct Segment {
@@ -20,57 +23,37 @@ pub struct Segment {
 
 #[derive(Subcommand)]
 enum Action {
-    /// Create a counter, unless it exists
+    /// Create a counter, unless it exists, and store its stride and skip
+    ///
+    /// With --start, a counter that has stopped goes on from that number, which must be above every one in use.
+    #[command(args = flags::of(&["start", "step", "stride", "offset", "skip_after_failover"]))]
     Create {
         #[command(flatten)]
         counter: CounterArg,
-        /// The first number; an existing counter that is lower is advanced to it [default: 1]
-        #[arg(long)]
-        start: Option<u64>,
-        /// For a new counter: how many numbers a client loads at a time, at least [default: 1000]
-        #[arg(long)]
-        step: Option<u64>,
     },
-    /// Show each counter's next number and step
+    /// Show each counter's next number, step and skip, and whether it has stopped
     List {
         /// Print one JSON object a line instead of a table
         #[arg(long)]
         json: bool,
     },
     /// Print new numbers, one a line, taking no more from the counter than are printed
-    Draw {
-        #[command(flatten)]
-        counter: CounterArg,
-        /// How many numbers to print
-        #[arg(short = 'n', long, default_value_t = 1)]
-        count: u64,
-        /// Skip this many numbers if the counter is found on another server after a fail-over
-        #[arg(long, value_name = "COUNT")]
-        skip_after_failover: Option<u64>,
-        /// Start again at 1 in each such period, and print it first: 20261229-0001
-        #[arg(long, value_enum, ignore_case = true, conflicts_with_all = ["format", "key_file", "scope", "prefix"])]
-        per: Option<Per>,
-        /// For --per: the time zone, like Europe/Berlin or +08:00 [default: UTC]
-        #[arg(long, value_name = "ZONE", requires = "per", allow_hyphen_values = true)]
-        tz: Option<String>,
-        /// For --per: the fewest digits of a number
-        #[arg(long, requires = "per", default_value_t = 4, value_parser = clap::value_parser!(u8).range(..=19))]
-        width: u8,
-        #[command(flatten)]
-        format: FormatArgs,
+    #[command(args = flags::of(&["stride", "offset", "skip_after_failover", "tz"]))]
+    #[command(args = flags::of(&["per", "period"]).into_iter().map(|flag| flag.conflicts_with_all(FORM_FLAGS)))]
+    Draw(Draw),
+    /// After a fail-over or a restore, advance the counters that have stopped, and let them go on
+    Resume {
+        /// A counter, which is resumed with its periods [default: all]
+        name: Option<String>,
+        /// How far to advance each: more than the numbers that it can have lost
+        #[arg(long, value_name = "N")]
+        skip: u64,
     },
     /// Close a counter for good, after a move to another store, and print the first number not given out
     Retire {
         /// The counter's name
         name: String,
     },
-}
-
-#[derive(Clone, Copy, ValueEnum)]
-enum Per {
-    Day,
-    Month,
-    Year,
 }
 
 #[derive(Args)]
@@ -80,102 +63,132 @@ struct CounterArg {
     /// On Redis, a key that other programs INCR, to use instead of our own
     #[arg(long, value_name = "KEY")]
     redis_key: Option<String>,
-    /// Only the numbers with `number % stride == offset`; a counter keeps those that `create` is given
-    #[arg(long)]
-    stride: Option<u64>,
-    /// See --stride [default: 0]
-    #[arg(long)]
-    offset: Option<u64>,
+    #[command(flatten)]
+    settings: Given,
 }
 
-impl CounterArg {
-    /// Without prefetch, so that the command wastes no range.
-    fn builder(self, store: &Store) -> SegmentsBuilder {
-        let builder = Segments::builder(store, self.name).prefetch(false);
-        let builder = self.stride.into_iter().fold(builder, SegmentsBuilder::stride);
-        let builder = self.offset.into_iter().fold(builder, SegmentsBuilder::offset);
-        self.redis_key.into_iter().fold(builder, SegmentsBuilder::redis_key)
-    }
+#[derive(Args)]
+struct Draw {
+    #[command(flatten)]
+    counter: CounterArg,
+    /// How many numbers to print
+    #[arg(short = 'n', long, default_value_t = 1)]
+    count: u64,
+    /// For --per and --period, which print 20261229-0001: the fewest digits of a number [default: 4]
+    #[arg(long, value_parser = clap::value_parser!(u8).range(..=19))]
+    width: Option<u8>,
+    #[command(flatten)]
+    format: FormatArgs,
 }
 
 impl Segment {
     pub fn run(self) -> Outcome {
         let store = self.store.open(matches!(self.action, Action::Create { .. }))?;
         match self.action {
-            Action::Create { counter, start, step } => {
-                let builder =
-                    start.into_iter().fold(counter.builder(&store), SegmentsBuilder::start);
-                step.into_iter()
-                    .fold(builder, SegmentsBuilder::step)
-                    .create(true)
-                    .fix_stride(true)
-                    .build()?;
-                Ok(())
+            Action::Create { counter: CounterArg { name, redis_key, settings } } => {
+                Ok(settings.create_counter(&store, &name, redis_key.as_deref())?)
             }
             Action::List { json: true } => output::json_lines(store.counters()?.iter().map(object)),
-            Action::List { json: false } => {
-                output::table(["name", "next", "step"], store.counters()?.iter().map(row))
-            }
-            Action::Draw { counter, count, skip_after_failover, per, tz, width, format } => {
-                let (form, builder) = (format.form_to_write()?, counter.builder(&store).step(1));
-                let builder = skip_after_failover
-                    .into_iter()
-                    .fold(builder, SegmentsBuilder::skip_after_failover);
-                if let Some(per) = per {
-                    return draw_dated(builder, per, tz, count, width.into());
-                }
-                let numbers = builder.build()?;
-                output::stream_ids(count, 1, &form, |ids| Ok(numbers.fill(ids)?))
-            }
-            Action::Retire { name } => {
-                writeln!(io::stdout(), "{}", store.retire_counter(&name)?)?;
-                let is_period =
-                    |other: &&String| other.rsplit_once('@').is_some_and(|parts| parts.0 == name);
-                if let Some(latest) = store.counter_names()?.iter().rfind(is_period) {
-                    warn(format!(
-                        "no new period starts, but that number is not a period's; retire the present one too, such as {latest:?}"
-                    ));
-                }
-                Ok(())
-            }
+            Action::List { json: false } => output::table(
+                ["name", "next", "step", "skip", "state"],
+                store.counters()?.iter().map(row),
+            ),
+            Action::Draw(draw) => draw.run(&store),
+            Action::Resume { name, skip } => resume(&store, name.as_deref(), skip),
+            Action::Retire { name } => retire(&store, &name),
         }
     }
 }
 
-fn draw_dated(
-    counter: SegmentsBuilder,
-    per: Per,
-    zone: Option<String>,
-    count: u64,
-    width: usize,
-) -> Outcome {
-    let builder = counter.per(match per {
-        Per::Day => Period::Day,
-        Per::Month => Period::Month,
-        Per::Year => Period::Year,
-    });
-    let numbers = zone.into_iter().fold(builder, |builder, zone| builder.zone(zone)).build()?;
-    output::stream(count, 1, |count, text| {
-        for each in numbers.next_numbers(count)? {
-            writeln!(text, "{}-{:0width$}", each.period(), each.number())?;
+impl Draw {
+    fn run(self, store: &Store) -> Outcome {
+        let CounterArg { name, redis_key, settings } = self.counter;
+        // Ranges of one, so that the command wastes none.
+        let settings: Settings = (*settings).clone().set("step", "1")?.set("max_step", "1")?;
+        let (dated, period) = (settings.dated(store, &name)?, settings.text("period"));
+        let refuse = |message: &str| Err(Failure::WrongCall(message.to_owned()));
+        if dated.is_none() && period.is_none() {
+            if self.width.is_some() {
+                return refuse("--width needs --per or --period");
+            }
+        } else if redis_key.is_some() {
+            return refuse("a --redis-key cannot start again in each period");
         }
-        Ok(())
-    })
+        let width = self.width.unwrap_or(4).into();
+        if let Some(dated) = dated {
+            let numbers = dated.build()?;
+            return output::stream(self.count, 1, |count, text| {
+                for each in numbers.next_numbers(count)? {
+                    writeln!(text, "{}-{:0width$}", each.period(), each.number())?;
+                }
+                Ok(())
+            });
+        }
+        let (form, mut builder) = (self.format.form_to_write()?, settings.segments(store, &name));
+        if let Some(key) = redis_key {
+            builder = builder.redis_key(key);
+        }
+        let numbers = builder.build()?;
+        let Some(period) = period else {
+            return output::stream_ids(self.count, 1, &form, |ids| Ok(numbers.fill(ids)?));
+        };
+        output::stream(self.count, 1, |count, text| {
+            let mut drawn = vec![Id::MIN; count];
+            numbers.fill(&mut drawn)?;
+            Ok(drawn
+                .iter()
+                .try_for_each(|each| writeln!(text, "{period}-{:0width$}", each.get()))?)
+        })
+    }
 }
 
-fn row(counter: &CounterRecord) -> [String; 3] {
+fn resume(store: &Store, name: Option<&str>, skip: u64) -> Outcome {
+    let resumed = store.resume_counters(name, skip)?;
+    if resumed.is_empty() {
+        warn("no counter had stopped, so none was advanced; `segment create NAME --start N` raises any counter".to_owned());
+    }
+    Ok(resumed.iter().try_for_each(|name| writeln!(io::stdout(), "{name}"))?)
+}
+
+fn retire(store: &Store, name: &str) -> Outcome {
+    writeln!(io::stdout(), "{}", store.retire_counter(name)?)?;
+    let is_period = |other: &&String| other.rsplit_once('@').is_some_and(|parts| parts.0 == name);
+    if let Some(latest) = store.counter_names()?.iter().rfind(is_period) {
+        warn(format!(
+            "no new period starts, but that number is not a period's; retire the present one too, such as {latest:?}"
+        ));
+    }
+    Ok(())
+}
+
+fn problem(counter: &CounterRecord) -> Option<String> {
     let problem = || counter.error().map_or("negative".to_owned(), ToString::to_string);
-    let next = counter.next_number().map_or_else(problem, |next| next.to_string());
+    counter.next_number().is_none().then(problem)
+}
+
+fn row(counter: &CounterRecord) -> [String; 5] {
+    fn or_dash(value: Option<impl ToString>) -> String {
+        value.map_or("-".to_owned(), |value| value.to_string())
+    }
+    let state = if counter.is_stopped() { "stopped" } else { "ok" };
     [
         counter.name().to_owned(),
-        next,
-        counter.step().map_or("-".to_owned(), |step| step.to_string()),
+        or_dash(counter.next_number()),
+        or_dash(counter.step()),
+        or_dash(counter.skip_after_failover()),
+        problem(counter).unwrap_or(state.to_owned()),
     ]
 }
 
-/// The next number is a string, as an ID is, since JavaScript would round it.
+/// The next number and the skip are strings, as an ID is, since JavaScript would round them.
 fn object(counter: &CounterRecord) -> serde_json::Value {
-    let next = counter.next_number().map(|next| next.to_string());
-    let error = next.is_none().then(|| row(counter)[1].clone());
-    serde_json::json!({"name": counter.name(), "next": next, "step": counter.step(), "error": error})
+    let text = |number: Option<u64>| number.map(|number| number.to_string());
+    serde_json::json!({
+        "name": counter.name(),
+        "next": text(counter.next_number()),
+        "step": counter.step(),
+        "skip": text(counter.skip_after_failover()),
+        "stopped": counter.is_stopped(),
+        "error": problem(counter),
+    })
 }

@@ -11,9 +11,10 @@ use super::paths;
 use crate::error::{Error, Fault, Quoted, Result};
 use crate::store::backend::{Backend, Expected, Server};
 use crate::store::connection::{COUNTER_LOCK_WAIT, Connection, DEFAULT_TIMEOUT, Target};
-use crate::store::counter::{Advance, Counter, Key};
+use crate::store::counter::{Advance, Counter, Key, SwapsCounters, advance_by_swap};
 use crate::store::record;
 use crate::sys::backoff::Backoff;
+use crate::sys::unshared::UnsharedFile;
 
 /// Room for the records of about half a million worker ids.
 const MAX_FILE_MIB: u64 = 64;
@@ -78,7 +79,7 @@ impl Folder {
         lock_wait: Duration,
         change: impl FnOnce() -> Result<Option<Vec<u8>>>,
     ) -> Result<bool> {
-        let lock = Lock::take(&path.with_added_extension("lock"), lock_wait)?;
+        let lock = take_lock(&path.with_added_extension("lock"), lock_wait)?;
         let Some(contents) = change()? else { return Ok(false) };
         let draft = path.with_added_extension("new");
         let write = |mut file: File| file.write_all(&contents).and_then(|()| file.sync_all());
@@ -145,19 +146,26 @@ impl Connection for Folder {
         .map(drop)
     }
 
-    fn end_counter(&mut self, key: &Key) -> Result<Option<u64>> {
-        self.advance_counter(key, Advance::ALL)
+    fn advance_counter(&mut self, Key { name, .. }: &Key, by: Advance) -> Result<Option<u64>> {
+        advance_by_swap(self, name, by)
+    }
+}
+
+impl SwapsCounters for Folder {
+    /// The next number, which only rises.
+    type Version = i128;
+
+    fn read_counter(&mut self, name: &str) -> Result<Option<(Counter, i128)>> {
+        let counter = load(&self.path(name, COUNTER)?, Counter::decode)?;
+        Ok(counter.map(|counter| (counter, counter.next)))
     }
 
-    fn advance_counter(&mut self, Key { name, .. }: &Key, by: Advance) -> Result<Option<u64>> {
+    fn swap_counter(&mut self, name: &str, old: i128, new: Counter) -> Result<bool> {
         let path = self.path(name, COUNTER)?;
-        let mut first = None;
         self.update(&path, COUNTER_LOCK_WAIT, || {
-            let Some(mut counter) = load(&path, Counter::decode)? else { return Ok(None) };
-            first = counter.advance(by);
-            Ok(first.map(|_| counter.encode()))
-        })?;
-        Ok(first)
+            let found = load(&path, Counter::decode)?;
+            Ok(found.is_some_and(|found| found.next == old).then(|| new.encode()))
+        })
     }
 }
 
@@ -220,35 +228,23 @@ fn checksum(slots: &Slots) -> String {
     record::checksum(&slots.0.keys().map(i64::to_string).collect::<Vec<_>>().join(","))
 }
 
-struct Lock(File);
-
-impl Lock {
-    /// Polls, since a blocking lock could not time out on a holder that is paused. A crowd has to
-    /// poll slowly, or it would take the CPU from the holder.
-    fn take(path: &Path, wait: Duration) -> Result<Self> {
-        // Windows cannot lock a file that is open only for appending.
-        let file = File::options().write(true).create(true).truncate(false).open(path);
-        let file = file.map_err(failed_at(path))?;
-        let started = Instant::now();
-        let mut backoff = Backoff::between(Duration::from_micros(500), Duration::from_millis(50));
-        while started.elapsed() < wait {
-            match file.try_lock() {
-                Ok(()) => return Ok(Self(file)),
-                Err(TryLockError::WouldBlock) => std::thread::sleep(backoff.fail()),
-                Err(TryLockError::Error(error)) => return Err(failed_at(path)(error)),
-            }
+/// Polls, since a blocking lock could not time out on a holder that is paused. A crowd has to poll slowly, or it
+/// would take the CPU from the holder. The lock lasts until the file is dropped.
+fn take_lock(path: &Path, wait: Duration) -> Result<UnsharedFile> {
+    // Windows cannot lock a file that is open only for appending.
+    let open = || File::options().write(true).create(true).truncate(false).open(path);
+    let file = UnsharedFile::open(open).map_err(failed_at(path))?;
+    let started = Instant::now();
+    let mut backoff = Backoff::between(Duration::from_micros(500), Duration::from_millis(50));
+    while started.elapsed() < wait {
+        match file.0.try_lock() {
+            Ok(()) => return Ok(file),
+            Err(TryLockError::WouldBlock) => std::thread::sleep(backoff.fail()),
+            Err(TryLockError::Error(error)) => return Err(failed_at(path)(error)),
         }
-        let message =
-            format!("{} stayed locked for {wait:?}; is its holder paused?", path.display());
-        Err(Error::store(message).with_fault(Fault::Busy))
     }
-}
-
-impl Drop for Lock {
-    fn drop(&mut self) {
-        // Closing is not enough: a child forked meanwhile shares the lock through its copy.
-        self.0.unlock().ok();
-    }
+    let message = format!("{} stayed locked for {wait:?}; is its holder paused?", path.display());
+    Err(Error::store(message).with_fault(Fault::Busy))
 }
 
 /// Makes a new name in the folder durable. Only Unix can open a folder for that.

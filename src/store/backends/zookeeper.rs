@@ -15,7 +15,7 @@ use super::paths;
 use crate::error::{Error, ErrorKind, Result};
 use crate::store::backend::{Backend, Expected, Server};
 use crate::store::connection::{Connection, Target};
-use crate::store::counter::{Advance, Counter, Key, MAX_RACES};
+use crate::store::counter::{Advance, Counter, Key, SwapsCounters, advance_by_swap};
 use crate::store::record;
 
 type ZkError = zookeeper_client::Error;
@@ -177,13 +177,6 @@ impl ZooKeeper {
 
     fn children(&self, path: &str) -> Result<Vec<String>> {
         Ok(self.fresh(|| self.client.list_children(path))?.unwrap_or_default())
-    }
-
-    fn counter_node(&self, path: &str) -> Result<Option<(Counter, i32)>> {
-        let decode = |(data, stat): (Vec<u8>, Stat)| {
-            Ok((Counter::decode(&data).map_err(|error| error.within(path))?, stat.version))
-        };
-        self.fresh(|| self.client.get_data(path))?.map(decode).transpose()
     }
 
     /// Each slot's node, if it exists.
@@ -371,7 +364,7 @@ impl Connection for ZooKeeper {
     }
 
     fn counter(&mut self, Key { name, .. }: &Key) -> Result<Option<Counter>> {
-        Ok(self.counter_node(&self.path("counters", name)?)?.map(|node| node.0))
+        Ok(self.read_counter(name)?.map(|node| node.0))
     }
 
     fn create_counter(&mut self, Key { name, .. }: &Key, new: Counter) -> Result<()> {
@@ -380,22 +373,26 @@ impl Connection for ZooKeeper {
         self.run(self.client.create(&path, &new.encode(), &self.own)).map(drop)
     }
 
-    fn end_counter(&mut self, key: &Key) -> Result<Option<u64>> {
-        self.advance_counter(key, Advance::ALL)
+    fn advance_counter(&mut self, Key { name, .. }: &Key, by: Advance) -> Result<Option<u64>> {
+        advance_by_swap(self, name, by)
+    }
+}
+
+impl SwapsCounters for ZooKeeper {
+    type Version = i32;
+
+    fn read_counter(&mut self, name: &str) -> Result<Option<(Counter, i32)>> {
+        let path = &self.path("counters", name)?;
+        let decode = |(data, stat): (Vec<u8>, Stat)| {
+            Ok((Counter::decode(&data).map_err(|error| error.within(path))?, stat.version))
+        };
+        self.fresh(|| self.client.get_data(path))?.map(decode).transpose()
     }
 
-    fn advance_counter(&mut self, Key { name, .. }: &Key, by: Advance) -> Result<Option<u64>> {
-        let path = self.path("counters", name)?;
-        for _ in 0..MAX_RACES {
-            let Some((mut counter, version)) = self.counter_node(&path)? else { break };
-            let Some(first) = counter.advance(by) else { break };
-            let mut writer = self.client.new_multi_writer();
-            self.add_replace(&mut writer, &path, &counter.encode(), version)?;
-            if self.commit(writer)? {
-                return Ok(Some(first));
-            }
-        }
-        Ok(None)
+    fn swap_counter(&mut self, name: &str, version: i32, new: Counter) -> Result<bool> {
+        let mut writer = self.client.new_multi_writer();
+        self.add_replace(&mut writer, &self.path("counters", name)?, &new.encode(), version)?;
+        self.commit(writer)
     }
 }
 

@@ -23,7 +23,7 @@ use crate::error::{Error, Fault, Result};
 use crate::store::backend::{Backend, Expected, Server};
 use crate::store::connection::{Connection, Target};
 use crate::store::counter::{Advance, Counter, Key};
-use crate::sys::sync::lock;
+use crate::sys::per_process::with_lock;
 
 const DUPLICATE_KEY: u16 = 1062;
 const NO_SUCH_TABLE: u16 = 1146;
@@ -104,7 +104,7 @@ impl MySql {
             },
             Err(late) => late,
         };
-        lock(&self.writes.abandoned).push(id);
+        with_lock(&self.writes.abandoned, |ids| ids.push(id));
         Err(error)
     }
 
@@ -122,7 +122,7 @@ impl MySql {
     /// are sent, since each would hold another of its connections.
     fn end_abandoned_writes(&mut self) -> Result<()> {
         const MAX_LINGERING: usize = 2;
-        let abandoned = lock(&self.writes.abandoned).clone();
+        let abandoned = with_lock(&self.writes.abandoned, |ids| ids.clone());
         if abandoned.is_empty() {
             return Ok(());
         }
@@ -132,7 +132,9 @@ impl MySql {
         );
         let mut lingering: Vec<u32> = show(&mut self.connection, &sql)?;
         lingering.retain(|id| abandoned.contains(id));
-        lock(&self.writes.abandoned).retain(|id| lingering.contains(id) || !abandoned.contains(id));
+        with_lock(&self.writes.abandoned, |ids| {
+            ids.retain(|id| lingering.contains(id) || !abandoned.contains(id));
+        });
         for id in &lingering {
             show::<u8>(&mut self.connection, &format!("KILL {id}"))?;
         }
@@ -266,11 +268,11 @@ impl Connection for MySql {
         self.insert(&tables::COUNTERS, sql, &params).map(drop)
     }
 
-    fn end_counter(&mut self, Key { name, .. }: &Key) -> Result<Option<u64>> {
-        let sql =
-            "UPDATE leaf_alloc SET max_id = GREATEST(LAST_INSERT_ID(max_id), ?) WHERE biz_tag = ?";
-        let changed = self.write(&tables::COUNTERS, sql, &[i64::MAX.into(), name.into()])?;
-        changed.filter(|&rows| rows == 1).map(|_| self.last_insert_id()).transpose()
+    fn grant(&mut self) -> Result<Option<String>> {
+        let user = show::<String>(&mut self.connection, "SELECT CURRENT_USER()")?.pop();
+        Ok(user.as_deref().and_then(|user| user.rsplit_once('@')).map(|(user, host)| {
+            format!("GRANT SELECT, INSERT, UPDATE ON flakegen_workers TO '{user}'@'{host}'")
+        }))
     }
 
     /// Leaf's convention: `max_id` is the first number not yet given out. `LAST_INSERT_ID(x)` brings

@@ -6,7 +6,7 @@
 use std::collections::VecDeque;
 use std::sync::Mutex;
 
-use crate::sys::sync::lock;
+use crate::sys::per_process::with_lock;
 
 /// Takes [`Abandoned::marks`].
 pub(super) const CANCEL: &str = "SELECT pg_cancel_backend(pid) FROM pg_stat_activity
@@ -22,12 +22,13 @@ pub(super) struct Abandoned(Mutex<VecDeque<String>>);
 
 impl Abandoned {
     pub(super) fn add(&self, mark: &str) {
-        let mut marks = lock(&self.0);
-        marks.push_front(mark.to_owned());
-        marks.truncate(KEPT);
+        with_lock(&self.0, |marks| {
+            marks.push_front(mark.to_owned());
+            marks.truncate(KEPT);
+        });
     }
 
     pub(super) fn marks(&self) -> Vec<String> {
-        lock(&self.0).iter().cloned().collect()
+        with_lock(&self.0, |marks| marks.iter().cloned().collect())
     }
 }

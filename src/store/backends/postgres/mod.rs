@@ -350,15 +350,10 @@ impl Connection for Postgres {
         self.insert(&tables::COUNTERS, &sql, params).map(drop)
     }
 
-    fn end_counter(&mut self, Key { name, .. }: &Key) -> Result<Option<u64>> {
-        let table = self.name(&tables::COUNTERS);
-        let sql = format!(
-            ", old AS (SELECT max_id::bigint AS next FROM {table} WHERE {SETTINGS_APPLY} AND biz_tag = $2 FOR UPDATE)
-             UPDATE {table} SET max_id = $3, update_time = now() FROM old WHERE biz_tag = $2 RETURNING next"
-        );
-        let params: &Params<'_> = &[(&name, Type::TEXT), (&i64::MAX, Type::INT8)];
-        let rows = self.write(&tables::COUNTERS, Duration::MAX, &sql, params)?;
-        Ok(first(&rows.unwrap_or_default())?.map(i64::unsigned_abs))
+    fn grant(&mut self) -> Result<Option<String>> {
+        let role: Option<String> = first(&self.query("SELECT quote_ident(current_user)", &[])?)?;
+        let table = self.name(&tables::WORKERS);
+        Ok(role.map(|role| format!("GRANT SELECT, INSERT, UPDATE ON {table} TO {role}")))
     }
 
     /// Leaf's convention: `max_id` is the first number not yet given out.

@@ -35,14 +35,6 @@ const ADVANCE: &str = "
     redis.call('INCRBY', KEYS[1], ARGV[1])
     return last";
 
-/// It goes by way of zero, since the documented permissions have no `SET`.
-const END: &str = "
-    local last = redis.call('GET', KEYS[1])
-    if not last then return false end
-    redis.call('INCRBY', KEYS[1], last == '0' and '0' or last == '-1' and '1' or '-' .. last)
-    redis.call('INCRBY', KEYS[1], '9223372036854775807')
-    return last";
-
 /// ARGV holds the new record, and then each slot with its old record after a `=`, or `-` for none.
 const SWAP: &str = "
     for i = 2, #ARGV, 2 do
@@ -214,10 +206,8 @@ impl Connection for Redis {
         Ok(last.and_then(|last| 1_u64.checked_add_signed(last)))
     }
 
-    fn end_counter(&mut self, key: &Key) -> Result<Option<u64>> {
-        let last: Option<i64> =
-            self.0.write(&place(key), cmd("EVAL").arg(END).arg(1).arg(place(key)))?;
-        Ok(last.and_then(|last| 1_u64.checked_add_signed(last)))
+    fn grant(&mut self) -> Result<Option<String>> {
+        Ok(Some(format!("ACL SETUSER USER ~{WORKERS}* +eval +hget +hgetall +hset")))
     }
 
     fn counter_server(&mut self, key: &Key) -> Result<Option<Server>> {

@@ -15,7 +15,7 @@ use crate::store::backends::network::UNKNOWN_SERVER;
 use crate::store::backends::network::address::{Address, Host, decode, malformed};
 use crate::store::backends::network::tls::Tls;
 use crate::store::connection::Cursor;
-use crate::sys::sync::lock;
+use crate::sys::per_process::with_lock;
 
 const PORT: u16 = 6379;
 const SENTINEL_PORT: u16 = 26379;
@@ -97,7 +97,7 @@ impl Settings {
     fn open_any_member(&self, host: &Host, timeout: Duration) -> Result<(Host, (Node, Survey))> {
         let open = |host: &Host| self.open(host, timeout).map(|opened| (host.clone(), opened));
         open(host).or_else(|error| {
-            let members = lock(&self.members).clone();
+            let members = with_lock(&self.members, |members| members.clone());
             members
                 .iter()
                 .filter(|&other| other != host)
@@ -139,7 +139,8 @@ impl Router {
         let (settings, places) = (Arc::clone(settings), HashMap::new());
         let mut router = Self { settings, timeout, nodes: vec![first], places, sentinel };
         if is_cluster && let Ok(members) = router.members() {
-            *lock(&router.settings.members) = members.into_iter().map(|member| member.0).collect();
+            let hosts = members.into_iter().map(|member| member.0).collect();
+            with_lock(&router.settings.members, |members| *members = hosts);
         }
         Ok(router)
     }

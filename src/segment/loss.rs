@@ -1,0 +1,239 @@
+//! What a counter does when its store may have lost writes.
+//!
+//! A counter's notes name the store on which it is whole. On any other, nobody knows how many numbers were given out,
+//! so the counter stops. It goes on once it has been advanced, by its skip or by an operator, and only then is the
+//! new store noted. So whoever finds the present store in the notes takes numbers above the gap.
+
+use super::builder::parent_name;
+use super::notes::{Note, Notes, Resumed};
+use super::source::{END, Source, argument};
+use crate::error::{Error, ErrorKind, Quoted, Result};
+use crate::event::event;
+use crate::store::connection::Connection;
+use crate::store::server::{Identity, Loss, Server};
+
+/// How far a client's clock may have been ahead of the one that timed a loss.
+const CLOCK_MARGIN_MILLIS: u64 = 60_000;
+
+impl Source {
+    /// Fails if the counter has stopped. Returns false if numbers that were taken from it since `notes` were read may
+    /// repeat lost ones, though later ones will not.
+    pub(super) fn check_store(
+        &mut self,
+        store: &mut dyn Connection,
+        notes: &mut Notes,
+    ) -> Result<bool> {
+        let Some(server) = store.counter_server(&self.options.key)? else { return Ok(true) };
+        self.is_server_unknown = server.is_unknown();
+        if self.is_server_unknown && self.skip(store, notes)?.is_none() {
+            return Err(self.unknown_server());
+        }
+        if !self.is_stopped && server.loss_since(&self.accepted).is_some() {
+            self.server_changes += 1;
+            self.is_stopped = true;
+        }
+        let is_whole = self.loss(store, notes, &server)?.is_none();
+        if !is_whole {
+            // Someone else may have dealt with it meanwhile.
+            *notes = self.read_notes(store)?;
+            if let Some(loss) = self.loss(store, notes, &server)? {
+                self.is_stopped = true;
+                self.recover(store, notes, &server, loss)?;
+                return Ok(false);
+            }
+        }
+        self.accept(store, notes, &server).map(|()| is_whole)
+    }
+
+    /// As [`check_store`](Self::check_store) for a parent, whose stop need not be its period's.
+    pub(super) fn why_stopped(
+        &mut self,
+        store: &mut dyn Connection,
+        notes: &mut Notes,
+    ) -> Result<Option<Error>> {
+        match self.check_store(store, notes) {
+            Err(error) if error.kind() != ErrorKind::Store => Ok(Some(error)),
+            checked => checked.map(|_| None),
+        }
+    }
+
+    /// Why the counter may have lost numbers on `server`, if it may.
+    pub(super) fn loss(
+        &mut self,
+        store: &mut dyn Connection,
+        notes: &Notes,
+        server: &Server,
+    ) -> Result<Option<Loss>> {
+        if let Some(noted) = notes.identity()? {
+            return Ok(server.loss_since(&noted));
+        }
+        // The note may be among what was lost, or the counter may be from before format 1.3.
+        let mut known = self.accepted.clone();
+        if self.skip(store, notes)?.is_some() {
+            known = known.or(&notes.identity_of_skipping_clients()?);
+        }
+        Ok(server.loss_since(&known))
+    }
+
+    /// Goes on by the counter's skip, or else fails.
+    fn recover(
+        &mut self,
+        store: &mut dyn Connection,
+        notes: &mut Notes,
+        server: &Server,
+        loss: Loss,
+    ) -> Result<()> {
+        let next = match self.inspect(store) {
+            Err(error)
+                if error.kind() == ErrorKind::UnknownCounter && self.options.period.is_some() =>
+            {
+                self.create(store)?;
+                *notes = self.read_notes(store)?;
+                return Ok(());
+            }
+            found => found?.0,
+        };
+        if next >= END {
+            return Err(self.ended());
+        }
+        let Some(skip) = self.skip(store, notes)? else {
+            if notes.identity()?.is_none() {
+                // So that newcomers stop too, and an operator can see it.
+                self.write_note(store, notes, &Note::Identity(&self.accepted.clone()))?;
+            }
+            return Err(self.stopped(loss));
+        };
+        if let Some(mut parent) = self.parent() {
+            // Now, or the next period would seem to have begun before the loss. It may have no skip of its own.
+            let mut notes = parent.read_notes(store)?;
+            parent.why_stopped(store, &mut notes)?;
+        }
+        // This client knows of the numbers up to its own, but a skip of 0 has promised that none is missing.
+        let missing = if skip == 0 { 0 } else { self.floor.saturating_sub(next) };
+        self.skip_ahead(store, notes, skip.saturating_add(missing))?;
+        let counter = &self.options.key.name;
+        event!(WARN, "the store {loss}, so the counter skips ahead", counter, skip);
+        self.accept(store, notes, server)
+    }
+
+    /// How far the counter advances by itself after a loss: the larger of this client's own skip and the stored one,
+    /// which a period has from its parent.
+    pub(super) fn skip(
+        &mut self,
+        store: &mut dyn Connection,
+        notes: &Notes,
+    ) -> Result<Option<u64>> {
+        let mut stored = notes.skip()?;
+        if let Some(parent) = parent_name(&self.options.key.name).map(str::to_owned) {
+            stored =
+                stored.max(self.with_rights(store, |store| Notes::read(store, &parent))?.skip()?);
+        }
+        Ok(stored.max(self.options.skip))
+    }
+
+    /// Clients that race here each skip, which only widens the gap.
+    pub(super) fn skip_ahead(
+        &mut self,
+        store: &mut dyn Connection,
+        notes: &mut Notes,
+        count: u64,
+    ) -> Result<()> {
+        if count == 0 {
+            return Ok(());
+        }
+        self.note_resumption(store, notes, Some(count))?;
+        let amount = count.min(END);
+        self.advance(store, amount, 0..=END - amount)?.map(drop).ok_or_else(|| {
+            self.error(ErrorKind::CounterEnded, format!("has no room to skip {count} below 2^63"))
+        })
+    }
+
+    /// Lets the counter go on from `start`, or from where it is if that is higher.
+    pub(super) fn resume_at(
+        &mut self,
+        store: &mut dyn Connection,
+        notes: &mut Notes,
+        start: u64,
+    ) -> Result<()> {
+        let Some(server) = store.counter_server(&self.options.key)? else { return Ok(()) };
+        if self.loss(store, notes, &server)?.is_some() {
+            let skip = self.skip(store, notes)?;
+            self.note_resumption(store, notes, skip)?;
+            self.raise_to(store, start)?;
+            self.accept(store, notes, &server)?;
+        }
+        Ok(())
+    }
+
+    pub(super) fn note_resumption(
+        &mut self,
+        store: &mut dyn Connection,
+        notes: &mut Notes,
+        skip: Option<u64>,
+    ) -> Result<()> {
+        let earlier = notes.resumed()?.and_then(|resumed| resumed.skipped).unwrap_or(0);
+        let skipped = skip.map(|skip| skip.saturating_add(earlier));
+        let resumed = Resumed { unix_millis: self.options.now_millis(), skipped };
+        self.write_note(store, notes, &Note::Resumed(resumed)).map(drop)
+    }
+
+    /// Notes that the counter is whole on `server`, which must have been asked for before any skip was made.
+    pub(super) fn accept(
+        &mut self,
+        store: &mut dyn Connection,
+        notes: &mut Notes,
+        server: &Server,
+    ) -> Result<()> {
+        let identity = server.identity.or(&notes.identity()?.unwrap_or_default());
+        if identity != Identity::default() {
+            self.write_note(store, notes, &Note::Identity(&identity))?;
+        }
+        (self.accepted, self.is_stopped) = (identity, false);
+        Ok(())
+    }
+
+    /// For a period that the store lacks: how many numbers it may have given out before it was lost whole.
+    pub(super) fn numbers_lost_with_period(&self, store: &mut dyn Connection) -> Result<u64> {
+        let (Some(mut parent), Some(period), false) =
+            (self.parent(), &self.options.period, self.options.resume)
+        else {
+            return Ok(0);
+        };
+        parent.inspect(store)?;
+        let mut notes = parent.read_notes(store)?;
+        parent.check_store(store, &mut notes)?;
+        let Some(Resumed { unix_millis, skipped }) = notes.resumed()? else { return Ok(0) };
+        let latest = unix_millis.saturating_add(CLOCK_MARGIN_MILLIS);
+        if period.began_millis.is_some_and(|began| began > latest) {
+            return Ok(0);
+        }
+        skipped.ok_or_else(|| self.stopped_because("it is missing, and the store has had a loss"))
+    }
+
+    fn stopped(&self, loss: Loss) -> Error {
+        self.stopped_because(&format!("the store {loss}"))
+    }
+
+    fn stopped_because(&self, cause: &str) -> Error {
+        let name = &self.options.key.name;
+        let name = self.options.period.as_ref().and(parent_name(name)).unwrap_or(name);
+        let mut cure = format!("{} with N above every number in use", self.start_command());
+        if self.options.key.foreign.is_none() {
+            let name = argument(name);
+            cure = format!(
+                "`flakegen segment resume {name} --skip N` with N above how many can have been lost, or {cure}"
+            );
+        }
+        let problem = format!("has stopped, since its numbers could repeat: {cause}. Run {cure}");
+        self.error(ErrorKind::CounterStopped, problem)
+    }
+
+    fn unknown_server(&self) -> Error {
+        Error::config(format!(
+            "the store hides which server it is, so counter {} would not see a fail-over. Let this user see that \
+             (PostgreSQL: `GRANT EXECUTE ON FUNCTION pg_control_system() TO` the role; Redis: `+info`), or set \
+             skip_after_failover to 0 if no write can be lost",
+            Quoted(&self.options.key.name)
+        ))
+    }
+}

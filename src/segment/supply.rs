@@ -1,0 +1,277 @@
+//! What the callers of one counter share, and the job that keeps them supplied: when a range is due, and how large.
+
+use std::cell::RefCell;
+use std::ops::Range;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::{Arc, Condvar, Mutex, OnceLock, Weak};
+use std::task::Waker;
+use std::time::{Duration, Instant};
+
+use super::SegmentsBuilder;
+use super::buffer::Buffer;
+use super::builder::Plan;
+use super::source::Source;
+use crate::error::{Error, ErrorKind, Result};
+use crate::event::event;
+use crate::store::Lane;
+use crate::store::connection::Connection;
+use crate::store::queue::{Finish, Job, Ticket};
+use crate::store::session::Session;
+use crate::sys::backoff::Backoff;
+use crate::sys::sync::lock;
+
+/// A range should last about this long, which is then also the outage that it bridges.
+const HORIZON: Duration = Duration::from_secs(10);
+
+/// One process's supply of numbers from one counter.
+pub(super) struct Supply {
+    pub buffer: Buffer,
+    /// Set once the counter is open, before the buffer has its first range.
+    pub plan: OnceLock<Plan>,
+    /// A caller has found the buffer empty. Relaxed: waking the ticket orders it.
+    ran_dry: AtomicBool,
+    /// Never held during I/O.
+    pub state: Mutex<State>,
+    /// Notified at the end of each attempt.
+    pub attempt_ended: Condvar,
+    pub ticket: Ticket,
+    pub builder: SegmentsBuilder,
+}
+
+/// An *attempt* is one run of the job.
+pub(super) struct State {
+    /// Each attempt works on a copy, so one that hangs holds nothing.
+    pub source: Source,
+    /// How many numbers the next load asks for.
+    pub step: u64,
+    /// When the last range was loaded, and how many numbers were in hand with it.
+    last_load: Option<(Instant, u64)>,
+    /// An order is gone once its caller has it, has failed or was cancelled.
+    pub orders: Vec<Weak<Order>>,
+    /// The async callers that wait for the end of an attempt.
+    pub wakers: Vec<Waker>,
+    pub attempts_begun: u64,
+    pub attempts_ended: u64,
+    /// Why the latest attempt to end failed, and how many had begun by then.
+    pub failure: Option<(Error, u64)>,
+    ended_at: Instant,
+    backoff: Backoff,
+    pub waits: u64,
+    pub failed_loads: u64,
+}
+
+/// One call's request for numbers that are loaded after it began, and for it alone.
+pub(super) struct Order {
+    pub count: u64,
+    pub positions: OnceLock<Range<u64>>,
+}
+
+/// What one attempt sets out to do.
+enum Task {
+    Open,
+    Load(u64),
+    FillOrders(Vec<Arc<Order>>),
+    /// Finds out whether a fault has passed.
+    Probe,
+    Nothing,
+}
+
+/// What it brings back.
+#[derive(Default)]
+struct Delivery {
+    plan: Option<Plan>,
+    positions: Range<u64>,
+}
+
+impl Supply {
+    /// Does no I/O: the counter is opened once somebody asks for it.
+    pub(super) fn new(builder: SegmentsBuilder) -> Result<Arc<Self>> {
+        let queue = Arc::clone(builder.store.queue()?);
+        Ok(Arc::new_cyclic(|job: &Weak<Self>| Self {
+            buffer: Buffer::new(),
+            plan: OnceLock::new(),
+            ran_dry: AtomicBool::new(false),
+            state: Mutex::new(State {
+                source: Source::new(builder.options.clone()),
+                step: 0,
+                last_load: None,
+                orders: Vec::new(),
+                wakers: Vec::new(),
+                attempts_begun: 0,
+                attempts_ended: 0,
+                failure: None,
+                ended_at: Instant::now(),
+                backoff: Backoff::up_to(Backoff::LONGEST),
+                waits: 0,
+                failed_loads: 0,
+            }),
+            attempt_ended: Condvar::new(),
+            ticket: queue.add(job.clone()),
+            builder,
+        }))
+    }
+
+    /// Says that a caller has found no number. Returns whether that is news.
+    pub(super) fn note_dry(&self) -> bool {
+        !self.ran_dry.swap(true, Relaxed)
+    }
+
+    /// A flag that was raised just as a range came in is lowered here, so that the next one is news again.
+    fn is_dry(&self) -> bool {
+        if self.buffer.len() > 0 {
+            self.ran_dry.store(false, Relaxed);
+        }
+        self.ran_dry.load(Relaxed)
+    }
+
+    fn wants_range(&self) -> bool {
+        let prefetch = self.plan.get().is_some_and(|plan| plan.prefetch);
+        (prefetch || self.is_dry()) && self.buffer.has_room()
+    }
+
+    fn begin_attempt(&self) -> (Task, Source) {
+        let state = &mut *lock(&self.state);
+        state.attempts_begun += 1;
+        let orders: Vec<_> = state.orders.iter().filter_map(Weak::upgrade).collect();
+        let task = match self.plan.get() {
+            None => Task::Open,
+            Some(_) if !orders.is_empty() => Task::FillOrders(orders),
+            Some(plan) if self.wants_range() => {
+                if let Some((time, in_hand)) = state.last_load.take() {
+                    let used = in_hand.saturating_sub(self.buffer.len());
+                    let step = next_step(state.step, used, time.elapsed(), self.is_dry());
+                    state.step = step.clamp(plan.step, plan.max_step);
+                }
+                Task::Load(state.step)
+            }
+            Some(_) if state.failure.is_some() => Task::Probe,
+            Some(_) => Task::Nothing,
+        };
+        (task, state.source.clone())
+    }
+
+    fn deliver(&self, state: &mut State, task: Task, Delivery { plan, mut positions }: Delivery) {
+        if let Some(plan) = plan {
+            state.step = self.plan.get_or_init(|| plan).step;
+        }
+        if let Task::FillOrders(orders) = task {
+            // A number that a `try_` call asked for and left would now be out of order.
+            self.buffer.take(u64::MAX, || ());
+            for order in orders {
+                let end = positions.end.min(positions.start.saturating_add(order.count));
+                order.positions.set(positions.start..end).ok();
+                positions.start = end;
+            }
+        } else if !positions.is_empty() {
+            let in_hand = self.buffer.len() + (positions.end - positions.start);
+            state.last_load = Some((Instant::now(), in_hand));
+            self.buffer.offer(positions);
+        }
+    }
+
+    fn end_attempt(&self, source: Option<Source>, outcome: Result<(Task, Delivery)>) {
+        let mut state = lock(&self.state);
+        // This attempt answers those who asked meanwhile. Whoever still lacks a number asks again.
+        self.ran_dry.store(false, Relaxed);
+        state.backoff.record(&outcome);
+        if let Some(source) = source {
+            state.source = source;
+        }
+        let (before, mut news) = (state.failure.take(), None);
+        match outcome {
+            Ok((task, delivery)) => self.deliver(&mut state, task, delivery),
+            Err(mut error) => {
+                if error.kind() == ErrorKind::Store {
+                    error = self.builder.store.named(error);
+                }
+                let is_new = before.is_none_or(|before| before.0.to_string() != error.to_string());
+                // Whoever opens a counter is told by the call itself.
+                news = Some(error.clone()).filter(|_| is_new && self.plan.get().is_some());
+                state.failure = Some((error, state.attempts_begun));
+                state.failed_loads += 1;
+            }
+        }
+        (state.attempts_ended, state.ended_at) = (state.attempts_ended + 1, Instant::now());
+        let wakers = std::mem::take(&mut state.wakers);
+        drop(state);
+        self.attempt_ended.notify_all();
+        wakers.into_iter().for_each(Waker::wake);
+        if let Some(error) = news {
+            event!(WARN, "cannot load a range: {error}");
+        }
+    }
+}
+
+impl Task {
+    fn run(&self, source: &mut Source, store: &mut dyn Connection) -> Result<Delivery> {
+        let (mut plan, mut count) = (None, 0);
+        match self {
+            Self::Open => {
+                let (stored_step, skip) = source.open(store)?;
+                let plan = plan.insert(source.options.plan(source.stride, stored_step, skip));
+                count = if plan.prefetch { plan.step } else { 0 };
+            }
+            Self::Load(step) => count = *step,
+            Self::FillOrders(orders) => count = orders.iter().map(|order| order.count).sum(),
+            Self::Probe => source.probe(store)?,
+            Self::Nothing => {}
+        }
+        if count == 0 {
+            return Ok(Delivery { plan, ..Delivery::default() });
+        }
+        let positions = source.load(store, count)?;
+        event!(DEBUG, "loaded a range", count);
+        Ok(Delivery { plan, positions })
+    }
+}
+
+impl Job for Supply {
+    fn due(&self) -> Option<(Lane, Duration)> {
+        let state = &mut *lock(&self.state);
+        state
+            .orders
+            .retain(|order| order.upgrade().is_some_and(|order| order.positions.get().is_none()));
+        let is_awaited = self.is_dry() || !state.orders.is_empty();
+        match &state.failure {
+            None if is_awaited => Some((Lane::Waiting, Duration::ZERO)),
+            None => self.wants_range().then_some((Lane::Prefetch, Duration::ZERO)),
+            // The fault may have been mended a moment ago, so a caller does not wait out the backoff.
+            Some(_) if is_awaited => {
+                Some((Lane::Retry, Backoff::FIRST.saturating_sub(state.ended_at.elapsed())))
+            }
+            Some((error, _)) => {
+                let may_recover =
+                    self.plan.get().is_some() && error.kind() != ErrorKind::CounterEnded;
+                may_recover.then(|| (Lane::Recheck, state.backoff.left()))
+            }
+        }
+    }
+
+    /// An attempt makes several requests.
+    fn time_limit(&self) -> Duration {
+        2 * self.builder.store.patience()
+    }
+
+    fn run(self: Arc<Self>, session: &mut Session) -> Finish {
+        let (task, source) = self.begin_attempt();
+        let (source, timeout) = (RefCell::new(source), self.builder.store.target().timeout);
+        let outcome = session.run(timeout, &|store| task.run(&mut source.borrow_mut(), store));
+        let (source, outcome) = (source.into_inner(), outcome.map(|delivery| (task, delivery)));
+        Box::new(move || self.end_attempt(Some(source), outcome))
+    }
+
+    fn fail(&self, error: Error) {
+        self.end_attempt(None, Err(error));
+    }
+}
+
+/// The step that follows the demand, if `used` numbers went in the time `elapsed`.
+///
+/// Growth is bounded so that a short burst does not leave a huge gap at the next restart, and is faster once callers
+/// have had to wait. Shrinking is slow, since bursts return.
+pub(crate) fn next_step(step: u64, used: u64, elapsed: Duration, ran_dry: bool) -> u64 {
+    let wanted = u128::from(used) * HORIZON.as_micros() / elapsed.as_micros().max(1);
+    let most = step.saturating_mul(if ran_dry { 16 } else { 4 });
+    (wanted.min(most.into()) as u64).max(step / 2)
+}
