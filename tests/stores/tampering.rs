@@ -15,7 +15,7 @@ crate::conformance!([file postgres mysql redis zookeeper etcd]:
     after_a_wipe_holders_write_their_own_ids_back_and_newcomers_wait,
     a_wipe_loses_no_reservation_while_a_holder_lives,
     a_reservation_that_was_freed_is_not_written_back,
-    a_holder_that_finds_a_rival_stops_at_once_and_later_moves_on,
+    a_holder_whose_worker_is_taken_stops_at_once_and_later_moves_on,
     a_mended_counter_works_on_the_next_call_and_is_ready_without_one,
 );
 
@@ -150,10 +150,10 @@ fn a_reservation_that_was_freed_is_not_written_back(site: &Site) {
     assert_eq!(reserved(site), [(8, String::new())]);
 }
 
-fn a_holder_that_finds_a_rival_stops_at_once_and_later_moves_on(site: &Site) {
+fn a_holder_whose_worker_is_taken_stops_at_once_and_later_moves_on(site: &Site) {
     let ids = leased(site.lease().ttl(millis(4_000))).unwrap();
-    let rival = sealed("version=1 floor=0 ceiling=3155760010000 holder=a/1/elsewhere");
-    site.back_door.set_record("orders", 0, &rival);
+    let other = sealed("version=1 floor=0 ceiling=3155760010000 holder=a/1/elsewhere");
+    site.back_door.set_record("orders", 0, &other);
     let cause = eventually(|| ids.status().last_store_error().cloned());
     assert!(
         cause.kind() == WorkerInUse && cause.to_string().contains("another holder has worker 0"),
@@ -171,7 +171,7 @@ fn a_holder_that_finds_a_rival_stops_at_once_and_later_moves_on(site: &Site) {
         (ids.status().worker_changes() == 1 && ids.status().last_store_error().is_none())
             .then_some(())
     });
-    assert_eq!(site.back_door.record("orders", 0), rival);
+    assert_eq!(site.back_door.record("orders", 0), other);
 }
 
 fn a_mended_counter_works_on_the_next_call_and_is_ready_without_one(site: &Site) {

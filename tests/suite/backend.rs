@@ -31,7 +31,7 @@ fn the_suite_passes_a_sound_store_and_names_the_rule_that_another_breaks() {
 }
 
 #[test]
-fn a_blip_between_two_looks_leaves_a_trace_in_the_counts() {
+fn a_blip_between_two_statuses_leaves_a_trace_in_the_counts() {
     let own = Own::default();
     let ids = Generator::builder()
         .lease(Lease::new(&own.open(), "orders").create(true).ttl(millis(200)))
@@ -201,7 +201,7 @@ fn a_holder_begins_the_quarantine_for_a_fail_over_that_lost_none_of_its_writes()
 }
 
 #[test]
-fn a_rival_stays_in_the_status_until_other_worker_ids_are_in_use() {
+fn a_taken_worker_id_stays_in_the_status_until_other_worker_ids_are_in_use() {
     let own = Own::default();
     let lease = Lease::new(&own.open(), "orders")
         .create(true)
@@ -211,7 +211,7 @@ fn a_rival_stays_in_the_status_until_other_worker_ids_are_in_use() {
     let build = || Generator::builder().lease(lease.clone()).build().unwrap();
     let ids = build();
     own.state().records.clear();
-    let _rival = build();
+    let _other = build();
     let status = eventually(|| Some(ids.status()).filter(|status| status.renewals() > 1));
     assert!(
         status.failed_renewals() == 1 && status.last_store_error().is_some() && !status.is_ready()

@@ -119,7 +119,7 @@ impl ZooKeeper {
     /// An election loses nothing, but a copy of the tree makes the node `folder` anew.
     fn identify(&self, folder: &str) -> Result<Option<Server>> {
         let path = format!("{}/flakegen/{folder}", self.root);
-        let stat = self.fresh(|| self.client.check_stat(&path))?.flatten();
+        let stat = self.run(self.client.check_stat(&path))?.flatten();
         Ok(stat.map(|stat| Server::new(&format!("{}/{}", stat.czxid, stat.ctime))))
     }
 
