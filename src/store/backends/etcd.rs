@@ -22,7 +22,8 @@ use crate::store::plain::Plain;
 /// Half of the default `--max-txn-ops`.
 const SLOTS_PER_TRANSACTION: usize = 64;
 
-struct Settings {
+/// What the URL says.
+struct Options {
     hosts: Vec<String>,
     root: String,
     login: Option<(String, String)>,
@@ -38,13 +39,13 @@ pub(crate) fn target(rest: &str) -> Result<Target> {
         (user, None) if user.is_empty() => None,
         _ => return Err(malformed("etcd://user:password@host:port,host:port/prefix")),
     };
-    let settings = Settings {
+    let options = Options {
         hosts: address.hosts.iter().map(|host| host.with_port(2379)).collect(),
         root: format!("{}/flakegen/", decode(address.path.trim_end_matches('/'))),
         login,
         tls,
     };
-    let connect = move |host, timeout| Etcd::connect(&settings, host, timeout).map(Plain);
+    let connect = move |host, timeout| Etcd::connect(&options, host, timeout).map(Plain);
     address.apply_to_ensemble(Target::new("etcd", connect))
 }
 
@@ -56,11 +57,11 @@ struct Etcd {
 }
 
 impl Etcd {
-    fn connect(settings: &Settings, host: usize, timeout: Duration) -> Result<Self> {
-        let scheme = if settings.tls.is_some() { "https" } else { "http" };
-        let endpoint = Endpoint::from_shared(format!("{scheme}://{}", settings.hosts[host]));
+    fn connect(options: &Options, host: usize, timeout: Duration) -> Result<Self> {
+        let scheme = if options.tls.is_some() { "https" } else { "http" };
+        let endpoint = Endpoint::from_shared(format!("{scheme}://{}", options.hosts[host]));
         let mut endpoint = endpoint.map_err(|_| malformed("a host name or an IP address"))?;
-        if let Some(tls) = &settings.tls {
+        if let Some(tls) = &options.tls {
             let mut config = ClientTlsConfig::new();
             if let Some((cert, key)) = tls.read_identity()? {
                 config = config.identity(Identity::from_pem(cert, key));
@@ -69,7 +70,7 @@ impl Etcd {
             endpoint = secured.map_err(|error| Error::config(Error::store(error).to_string()))?;
         }
         let mut builder = Client::builder().add_endpoint(endpoint).retry_never();
-        if let Some((user, password)) = &settings.login {
+        if let Some((user, password)) = &options.login {
             builder = builder.credentials(user, password);
         }
         let reactor = Reactor::new(&mut tokio::runtime::Builder::new_current_thread(), timeout)?;
@@ -77,8 +78,8 @@ impl Etcd {
         let etcd = Self {
             client,
             reactor,
-            has_login: settings.login.is_some(),
-            root: settings.root.clone(),
+            has_login: options.login.is_some(),
+            root: options.root.clone(),
         };
         // Only a member that is in touch with a leader answers a read.
         etcd.run(etcd.client.get(etcd.root.as_str()).into_future())?;

@@ -35,7 +35,7 @@ impl CheckedTables {
     }
 }
 
-/// A comment to lead statements with, by which the server can find those that were given up.
-pub(super) fn new_mark() -> String {
+/// A tag is an SQL comment that leads our statements, so that one that was given up can be found and ended.
+pub(super) fn new_tag() -> String {
     format!("/* flakegen {:016x} */", crate::sys::backoff::random())
 }

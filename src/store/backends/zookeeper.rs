@@ -28,7 +28,8 @@ const ANY_VERSION: i32 = -1;
 /// Keeps a request under the server's limit of 1 MB.
 const READS_PER_REQUEST: usize = 2048;
 
-struct Settings {
+/// What the URL says.
+struct Options {
     hosts: Vec<String>,
     root: String,
     /// `user:password`, for the digest scheme.
@@ -46,13 +47,13 @@ pub(crate) fn target(rest: &str) -> Result<Target> {
     if tls.is_asked_for() && tls.ca_file().is_none() {
         return Err(malformed("tls_ca=FILE, which ZooKeeper needs for TLS"));
     }
-    let settings = Settings {
+    let options = Options {
         hosts: address.hosts.iter().map(|host| host.with_port(2181)).collect(),
         root: decode(address.path.trim_end_matches('/')),
         login: (!address.login.is_empty()).then(|| decode(address.login)),
         tls,
     };
-    let connect = move |host, timeout| ZooKeeper::connect(&settings, host, timeout);
+    let connect = move |host, timeout| ZooKeeper::connect(&options, host, timeout);
     address.apply_to_ensemble(Target::new("zookeeper", connect))
 }
 
@@ -65,7 +66,7 @@ struct ZooKeeper {
 }
 
 impl ZooKeeper {
-    fn connect(settings: &Settings, host: usize, timeout: Duration) -> Result<Self> {
+    fn connect(options: &Options, host: usize, timeout: Duration) -> Result<Self> {
         // A thread of its own answers the server's heartbeats between requests.
         let mut runtime = tokio::runtime::Builder::new_multi_thread();
         let reactor = Reactor::new(runtime.worker_threads(1), timeout)?;
@@ -74,23 +75,23 @@ impl ZooKeeper {
         let connector = Client::connector().with_fail_eagerly().with_connection_timeout(silence);
         // The driver ignores that limit unless the session's is well above it.
         let connector = connector.with_session_timeout(2 * silence);
-        let host = &settings.hosts[host];
-        let client = match settings.tls.read_ca()? {
+        let host = &options.hosts[host];
+        let client = match options.tls.read_ca()? {
             Some(ca) => {
-                let options = tls_options(&settings.tls, &ca)?;
-                reactor.run(connector.with_tls(options).secure_connect(host))
+                let tls = tls_options(&options.tls, &ca)?;
+                reactor.run(connector.with_tls(tls).secure_connect(host))
             }
             None => reactor.run(connector.connect(host)),
         };
         let client = client?.map_err(explain)?;
         let mut own = OPEN;
-        if let Some(login) = &settings.login {
+        if let Some(login) = &options.login {
             // Not sent along with the connection request: a Netty server can answer it first,
             // which breaks the handshake.
             reactor.run(client.auth("digest", login.as_bytes()))?.map_err(explain)?;
             own = CreateMode::Persistent.with_acls(Acls::creator_all());
         }
-        Ok(Self { client, reactor, root: settings.root.clone(), own })
+        Ok(Self { client, reactor, root: options.root.clone(), own })
     }
 
     fn path(&self, folder: &str, name: &str) -> Result<String> {

@@ -86,7 +86,7 @@ pub(super) fn explain(error: mysql_async::Error) -> Error {
                         "the table's character set cannot hold this name: {error}"
                     ));
                 }
-                // A lock is held, or a replication group has undone the write in favour of a rival.
+                // A lock is held, or a replication group has undone the write in favour of another.
                 1205 | 3101 => Fault::Busy,
                 // A read-only engine, or ProxySQL has no server just now.
                 1036 | 1874 | 9001 | 9002 => Fault::Unreachable,

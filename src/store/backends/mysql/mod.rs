@@ -3,8 +3,8 @@
 
 mod client;
 mod login;
-mod survey;
 mod tables;
+mod variables;
 
 use std::ops::Range;
 use std::sync::{Arc, Mutex};
@@ -14,11 +14,11 @@ use client::{Client, code, explain};
 use login::Login;
 use mysql_async::Value;
 use mysql_async::prelude::FromRow;
-use survey::Survey;
+use variables::Variables;
 
 use super::network::address::Address;
 use super::network::if_allowed;
-use super::sql::{CheckedTables, Table, new_mark};
+use super::sql::{CheckedTables, Table, new_tag};
 use crate::error::{Error, Fault, Result};
 use crate::store::backend::{Backend, Expected, Server};
 use crate::store::connection::{Connection, Target};
@@ -32,22 +32,22 @@ const DEADLOCK: u16 = 1213;
 pub(crate) fn target(rest: &str) -> Result<Target> {
     let mut address = Address::parse(rest)?;
     let login = Login::parse(&mut address)?;
-    let writes = Arc::new(Writes { mark: new_mark(), abandoned: Mutex::default() });
+    let writes = Arc::new(AbandonedWrites { tag: new_tag(), connections: Mutex::default() });
     let connect = move |host, timeout| MySql::connect(&login, &writes, host, timeout);
     address.apply_to(Target::new("mysql", connect))
 }
 
-/// A write that waits for a replica has no time limit, and outlives its connection.
-struct Writes {
+/// The writes that were given up. One that waits for a replica has no time limit, and outlives its connection.
+struct AbandonedWrites {
     /// Leads each write of this store, so that it can be told from anyone else's.
-    mark: String,
+    tag: String,
     /// The ids of the connections that broke during a write.
-    abandoned: Mutex<Vec<u32>>,
+    connections: Mutex<Vec<u32>>,
 }
 
 struct MySql {
     connection: Client,
-    writes: Arc<Writes>,
+    writes: Arc<AbandonedWrites>,
     checked: CheckedTables,
     warnings: Vec<String>,
 }
@@ -55,19 +55,19 @@ struct MySql {
 impl MySql {
     fn connect(
         login: &Login,
-        writes: &Arc<Writes>,
+        writes: &Arc<AbandonedWrites>,
         host: usize,
         timeout: Duration,
     ) -> Result<Self> {
         let mut connection = login.connect(host, timeout)?;
-        let mut survey = Survey(Default::default());
-        for sql in [survey::VARIABLES, survey::STATUS, survey::REPLICAS] {
-            survey.0.extend(show::<(String, String)>(&mut connection, sql)?);
+        let mut variables = Variables(Default::default());
+        for sql in [variables::VARIABLES, variables::STATUS, variables::REPLICAS] {
+            variables.0.extend(show::<(String, String)>(&mut connection, sql)?);
         }
-        if login.hosts.len() > 1 && survey.is_read_only() {
+        if login.hosts.len() > 1 && variables.is_read_only() {
             return Err(Error::store("the server is read-only"));
         }
-        let mut warnings = survey.warnings();
+        let mut warnings = variables.warnings();
         for table in show::<String>(&mut connection, tables::NOT_DURABLE)? {
             warnings.push(format!("{table} is not an InnoDB table, so a crash can lose writes"));
         }
@@ -92,8 +92,7 @@ impl MySql {
         self.check_key(table)?;
         self.end_abandoned_writes()?;
         let id = self.connection.id();
-        let reply =
-            self.connection.execute(&format!("{} {sql}", self.writes.mark), params.to_vec());
+        let reply = self.connection.execute(&format!("{} {sql}", self.writes.tag), params.to_vec());
         let error = match reply {
             Ok(Ok(_)) => return Ok(Some(self.connection.affected_rows())),
             Ok(Err(error)) => match code(&error) {
@@ -104,7 +103,7 @@ impl MySql {
             },
             Err(late) => late,
         };
-        with_lock(&self.writes.abandoned, |ids| ids.push(id));
+        with_lock(&self.writes.connections, |ids| ids.push(id));
         Err(error)
     }
 
@@ -122,17 +121,17 @@ impl MySql {
     /// are sent, since each would hold another of its connections.
     fn end_abandoned_writes(&mut self) -> Result<()> {
         const MAX_LINGERING: usize = 2;
-        let abandoned = with_lock(&self.writes.abandoned, |ids| ids.clone());
+        let abandoned = with_lock(&self.writes.connections, |ids| ids.clone());
         if abandoned.is_empty() {
             return Ok(());
         }
         let sql = format!(
             "SELECT ID FROM information_schema.PROCESSLIST WHERE INFO LIKE '{}%'",
-            self.writes.mark
+            self.writes.tag
         );
         let mut lingering: Vec<u32> = show(&mut self.connection, &sql)?;
         lingering.retain(|id| abandoned.contains(id));
-        with_lock(&self.writes.abandoned, |ids| {
+        with_lock(&self.writes.connections, |ids| {
             ids.retain(|id| lingering.contains(id) || !abandoned.contains(id));
         });
         for id in &lingering {
@@ -146,7 +145,7 @@ impl MySql {
     }
 
     fn server_of(&mut self, table: &Table) -> Result<Server> {
-        survey::identify(table, |sql| show(&mut self.connection, sql))
+        variables::identify(table, |sql| show(&mut self.connection, sql))
     }
 
     fn check_key(&mut self, table: &Table) -> Result<()> {

@@ -21,7 +21,7 @@ pub(crate) struct Address<'a> {
     pub hosts: Vec<Host>,
     /// Empty, or with its leading slash.
     pub path: &'a str,
-    /// Those not taken yet.
+    /// Each `name=value` that no one has taken yet.
     pub options: Vec<&'a str>,
     timeout: Option<Duration>,
     connect_wait: Option<Duration>,
@@ -59,7 +59,7 @@ impl<'a> Address<'a> {
     /// `rest` is what follows the scheme's colon.
     pub(crate) fn parse(rest: &'a str) -> Result<Self> {
         let rest = rest.strip_prefix("//").ok_or_else(|| malformed("a // after the scheme"))?;
-        // Part of such a password would be taken for the host, and named in an error.
+        // If a password held one of these unencoded, part of it would pass for the host and be shown.
         let (login, place) = rest.rsplit_once('@').unwrap_or(("", rest));
         if login.contains(['@', '/', '?']) || rest.contains('#') {
             return Err(malformed(
@@ -68,7 +68,7 @@ impl<'a> Address<'a> {
         }
         let (place, query) = place.split_once('?').unwrap_or((place, ""));
         let options: Vec<_> = query.split('&').filter(|option| !option.is_empty()).collect();
-        // And this one for part of a database's or a file's name.
+        // After a misplaced ? or &, a password would pass for part of a database's or a file's name.
         let is_misplaced = |text: &str| decode(text).to_ascii_lowercase().contains("password=");
         if is_misplaced(place)
             || place.split_once('&').is_some_and(|split| split.1.contains('='))
@@ -102,7 +102,7 @@ impl<'a> Address<'a> {
         self.options.extract_if(.., is_named).last().map(|option| decode(split(option).1))
     }
 
-    /// The same, without the quotes and spaces that come with pasting.
+    /// As `take_exact`, but without the quotes and spaces that come with pasting.
     pub(crate) fn take(&mut self, names: &[&str]) -> Option<String> {
         self.take_exact(names).map(|value| pasted::trim(&value).to_owned())
     }
@@ -147,7 +147,7 @@ impl<'a> Address<'a> {
         })
     }
 
-    /// The same for a store that elects a leader. Its members are silent or refuse until they have
+    /// As `apply_to`, for a store that elects a leader. Its members are silent or refuse until they have
     /// one, and take about 10 s to give up on a leader that is frozen.
     pub(crate) fn apply_to_ensemble(self, target: Target) -> Result<Target> {
         let timeouts = if self.hosts.len() > 1 { 7 } else { 0 };

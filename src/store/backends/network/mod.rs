@@ -7,7 +7,7 @@ pub(super) mod tls;
 
 use crate::error::{Fault, Result};
 
-/// Nothing, if this login or this kind of server refuses to show such things.
+/// Turns a refusal into an empty result, for facts that a login or a kind of server may not show.
 pub(super) fn if_allowed<T: Default>(outcome: Result<T>) -> Result<T> {
     match outcome {
         Err(error) if error.fault() == Some(Fault::Refused) => Ok(T::default()),
@@ -15,5 +15,6 @@ pub(super) fn if_allowed<T: Default>(outcome: Result<T>) -> Result<T> {
     }
 }
 
-pub(super) const UNKNOWN_SERVER: &str = "the server's identity is unknown, so neither the quarantine \
-    nor skip_after_failover can see a fail-over";
+/// The warning for a server that hides which one it is.
+pub(super) const UNKNOWN_SERVER: &str =
+    "the server's identity is unknown, so a fail-over that loses writes cannot be noticed";

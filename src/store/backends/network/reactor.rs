@@ -7,6 +7,7 @@ use tokio::runtime::{Builder, Runtime};
 use crate::error::{Error, Result};
 use crate::sys::threads::run_hook;
 
+/// A Tokio runtime that belongs to one connection.
 pub(crate) struct Reactor {
     /// `None` only while it drops.
     runtime: Option<Runtime>,

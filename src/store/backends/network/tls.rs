@@ -32,10 +32,10 @@ const CERT: &[&str] =
 const KEY: &[&str] = &["tls_key", "sslkey", "ssl-key", "ssl_key", "priv_key_path", "ssl_keyfile"];
 const MAX_FILE_MIB: u64 = 1;
 
-/// The files are read anew for each connection, so that a renewed certificate is picked up.
+/// A URL's TLS options. The files are read anew for each connection, so that a renewed certificate is picked up.
 #[derive(Clone, Default)]
 pub(crate) struct Tls {
-    /// A file, or `system`.
+    /// The path of the CA file, or `system` for the system's roots.
     pub ca: Option<String>,
     pub cert: Option<String>,
     pub key: Option<String>,

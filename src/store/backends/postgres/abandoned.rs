@@ -8,27 +8,27 @@ use std::sync::Mutex;
 
 use crate::sys::per_process::with_lock;
 
-/// Takes [`Abandoned::marks`].
+/// Cancels the statements whose tag is among `$1`.
 pub(super) const CANCEL: &str = "SELECT pg_cancel_backend(pid) FROM pg_stat_activity
     WHERE state = 'active' AND split_part(query, E'\\n', 1) = ANY ($1)";
 
-/// Several times as many as a store has connections.
-const KEPT: usize = 16;
+/// How many tags are kept, which is more than a store has connections.
+const KEPT: usize = 64;
 
-/// The marks of a store's latest connections that gave up. They stay after a cancel, since that may
+/// The tags of a store's latest connections that gave up. They stay after a cancel, since that may
 /// have reached another host, or overtaken the statement in a pooler.
 #[derive(Default)]
 pub(super) struct Abandoned(Mutex<VecDeque<String>>);
 
 impl Abandoned {
-    pub(super) fn add(&self, mark: &str) {
-        with_lock(&self.0, |marks| {
-            marks.push_front(mark.to_owned());
-            marks.truncate(KEPT);
+    pub(super) fn add(&self, tag: &str) {
+        with_lock(&self.0, |tags| {
+            tags.push_front(tag.to_owned());
+            tags.truncate(KEPT);
         });
     }
 
-    pub(super) fn marks(&self) -> Vec<String> {
-        with_lock(&self.0, |marks| marks.iter().cloned().collect())
+    pub(super) fn tags(&self) -> Vec<String> {
+        with_lock(&self.0, |tags| tags.iter().cloned().collect())
     }
 }

@@ -20,7 +20,7 @@ use tokio_postgres::{Client, Row};
 use super::network::address::{Address, malformed};
 use super::network::reactor::Reactor;
 use super::network::{UNKNOWN_SERVER, if_allowed};
-use super::sql::{CheckedTables, Table, new_mark};
+use super::sql::{CheckedTables, Table, new_tag};
 use crate::error::{Error, Fault, Quoted, Result};
 use crate::store::backend::{Backend, Expected, Server};
 use crate::store::connection::{COUNTER_LOCK_WAIT, Connection, Target};
@@ -34,7 +34,7 @@ const WITH_SETTINGS: &str = "WITH settings AS (SELECT set_config('lock_timeout',
 const SETTINGS_APPLY: &str = "(SELECT count(*) FROM settings) = 1";
 
 /// A warning or NULL for each lossy setting.
-const SURVEY: &str = "SELECT
+const LOSSY_SETTINGS: &str = "SELECT
     CASE WHEN current_setting('fsync', true) = 'off' THEN 'fsync is off, so a power cut can lose writes' END,
     CASE WHEN current_setting('full_page_writes', true) = 'off'
         THEN 'full_page_writes is off, so a power cut can damage records on most file systems' END,
@@ -55,7 +55,8 @@ const SERVER: &str =
 const DATA: &str = "(SELECT oid FROM pg_database WHERE datname = current_database())
     || '/' || to_regclass($1)::oid, coalesce(current_setting('fsync', true) = 'off', false)";
 
-/// For a role that may not see that. Another server has another, but so has this one after a restart.
+/// When the server started. It stands in for `SERVER` where a role may not run that, though a restart
+/// changes it too.
 const STARTED: &str =
     "SELECT (extract(epoch FROM pg_postmaster_start_time()) * 1000000)::bigint::text";
 
@@ -78,9 +79,10 @@ pub(crate) fn target(rest: &str) -> Result<Target> {
 struct Postgres {
     client: Client,
     reactor: Reactor,
-    mark: String,
+    /// The comment that leads each statement of this connection.
+    tag: String,
     abandoned: Arc<Abandoned>,
-    /// What stands before a table's name.
+    /// The quoted schema and its dot, or nothing if the URL names no schema.
     prefix: String,
     checked: CheckedTables,
     warnings: Vec<String>,
@@ -101,20 +103,20 @@ impl Postgres {
         let mut postgres = Self {
             client: login.connect(host, &reactor)?,
             reactor,
-            mark: new_mark(),
+            tag: new_tag(),
             abandoned: Arc::default(),
             prefix: prefix.to_owned(),
             checked: CheckedTables::default(),
             warnings: Vec::new(),
         };
-        let marks = abandoned.marks();
-        if !marks.is_empty() {
-            if_allowed(postgres.query(abandoned::CANCEL, &[(&marks, Type::TEXT_ARRAY)]))?;
+        let tags = abandoned.tags();
+        if !tags.is_empty() {
+            if_allowed(postgres.query(abandoned::CANCEL, &[(&tags, Type::TEXT_ARRAY)]))?;
         }
         if login.must_be_writable && first(&postgres.query(IS_WRITABLE, &[])?)? != Some(true) {
             return Err(Error::store("the server is a standby, or read-only"));
         }
-        if let Some(row) = if_allowed(postgres.query(SURVEY, &[]))?.first() {
+        if let Some(row) = if_allowed(postgres.query(LOSSY_SETTINGS, &[]))?.first() {
             postgres.warnings = (0..row.len()).filter_map(|column| get(row, column).ok()).collect();
         }
         if postgres.server("").is_ok_and(|server| server.is_some_and(|s| s.is_unknown())) {
@@ -125,17 +127,17 @@ impl Postgres {
         Ok(postgres)
     }
 
-    fn marked(&self, sql: &str) -> String {
-        format!("{}\n{sql}", self.mark)
+    fn tagged(&self, sql: &str) -> String {
+        format!("{}\n{sql}", self.tag)
     }
 
     fn run<T>(&self, request: impl Future<Output = Reply<T>>) -> Result<Reply<T>> {
-        self.reactor.run(request).inspect_err(|_| self.abandoned.add(&self.mark))
+        self.reactor.run(request).inspect_err(|_| self.abandoned.add(&self.tag))
     }
 
     /// `None` if the table does not exist.
     fn try_query(&self, sql: &str, params: &Params<'_>) -> Result<Option<Vec<Row>>> {
-        let (started, sql) = (Instant::now(), self.marked(sql));
+        let (started, sql) = (Instant::now(), self.tagged(sql));
         loop {
             let error = match self.run(self.client.query_typed(&sql, params))? {
                 Ok(rows) => return Ok(Some(rows)),
@@ -143,7 +145,7 @@ impl Postgres {
             };
             match error.code() {
                 Some(&SqlState::UNDEFINED_TABLE) => return Ok(None),
-                // It was undone in favour of a rival, as a stricter default isolation does in each race.
+                // It was undone in favour of another transaction, as a stricter default isolation does in each race.
                 Some(&SqlState::T_R_SERIALIZATION_FAILURE | &SqlState::T_R_DEADLOCK_DETECTED) => {
                     if started.elapsed() > self.reactor.timeout / 2 {
                         return Err(explain(error).with_fault(Fault::Busy));
@@ -179,7 +181,7 @@ impl Postgres {
         if let Some(rows) = self.write(table, Duration::MAX, sql, params)? {
             return Ok(rows);
         }
-        let create = self.marked(&tables::create(table, &self.prefix));
+        let create = self.tagged(&tables::create(table, &self.prefix));
         let created = self.run(self.client.batch_execute(&create))?;
         // A client that takes no lock may have won the race to create it.
         match (self.write(table, Duration::MAX, sql, params)?, created) {

@@ -48,7 +48,7 @@ pub(super) const IN_OTHER_SCHEMA: &str = "FG001";
 /// `prefix` is empty, or a quoted schema with its dot.
 ///
 /// On the default `search_path`, each role that has a schema would get a table of its own, and
-/// with it the same IDs. So that is refused, under a lock that makes rivals take turns. It is
+/// with it the same IDs. So that is refused, under a lock that makes clients take turns. It is
 /// all one message and one transaction.
 pub(super) fn create(table: &Table, prefix: &str) -> String {
     let Table { name, definition, .. } = table;

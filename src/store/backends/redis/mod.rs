@@ -9,7 +9,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use redis::cmd;
-use routing::{Router, Settings};
+use routing::{Options, Router};
 
 use super::network::address::Address;
 use super::network::if_allowed;
@@ -51,7 +51,7 @@ const READ: &str = "
     return records";
 
 /// Redis has no id that outlasts a restart, so this keeps one. ARGV holds the run id, the server's
-/// home, whether it was never promoted, and whether it is durable. It returns the id, and `1` if the
+/// own address, whether it was never promoted, and whether it is durable. It returns the id, and `1` if the
 /// previous run was this same server's.
 const IDENTIFY: &str = "
     local function get(field) return redis.call('HGET', KEYS[1], field) end
@@ -64,8 +64,8 @@ const IDENTIFY: &str = "
 
 pub(crate) fn target(scheme: &str, rest: &str) -> Result<Target> {
     let mut address = Address::parse(rest)?;
-    let settings = Arc::new(Settings::parse(scheme, &mut address)?);
-    let connect = move |host, timeout| Router::connect(&settings, host, timeout).map(Redis);
+    let options = Arc::new(Options::parse(scheme, &mut address)?);
+    let connect = move |host, timeout| Router::connect(&options, host, timeout).map(Redis);
     address.apply_to(Target { has_foreign_counters: true, ..Target::new("redis", connect) })
 }
 
@@ -74,33 +74,33 @@ struct Redis(Router);
 impl Redis {
     /// The server that has `key`, which `probe` reads.
     fn server_of(&mut self, key: &str, probe: &redis::Cmd) -> Result<Option<Server>> {
-        if self.0.first().1.is_cluster {
+        if self.0.first().facts.is_cluster {
             // A node cannot keep a key of its own, so in a cluster a restart counts as a change.
-            let (survey, _) = self.0.survey::<redis::Value>(key, probe)?;
-            return Ok(Some(survey.server(Some(&survey.run_id), false)));
+            let (facts, _) = self.0.fresh_facts::<redis::Value>(key, probe)?;
+            return Ok(Some(facts.server(Some(&facts.run_id), false)));
         }
-        let (survey, kept) =
-            self.0.survey::<HashMap<String, String>>(SERVER, cmd("HGETALL").arg(SERVER))?;
-        let survey = survey.clone();
+        let (facts, kept) =
+            self.0.fresh_facts::<HashMap<String, String>>(SERVER, cmd("HGETALL").arg(SERVER))?;
+        let facts = facts.clone();
         let identified =
             kept.and_then(|kept| match ["run", "id", "restarted"].map(|field| kept.get(field)) {
-                [Some(run), Some(id), restarted] if *run == survey.run_id => {
+                [Some(run), Some(id), restarted] if *run == facts.run_id => {
                     Ok((id.clone(), restarted.is_some_and(|flag| flag == "1")))
                 }
                 _ => {
                     let mut identify = cmd("EVAL");
-                    identify.arg(IDENTIFY).arg(1).arg(SERVER).arg(&survey.run_id);
+                    identify.arg(IDENTIFY).arg(1).arg(SERVER).arg(&facts.run_id);
                     identify
-                        .arg(survey.home.as_deref().unwrap_or(""))
-                        .arg(survey.promotion.is_empty());
-                    self.0.read(SERVER, identify.arg(survey.persists && survey.syncs == Some(true)))
+                        .arg(facts.own_address.as_deref().unwrap_or(""))
+                        .arg(facts.promotion.is_empty());
+                    self.0.read(SERVER, identify.arg(facts.persists && facts.syncs == Some(true)))
                 }
             });
         match identified {
-            Ok((id, is_restart)) => Ok(Some(survey.server(Some(&id), is_restart))),
+            Ok((id, is_restart)) => Ok(Some(facts.server(Some(&id), is_restart))),
             // A user with rights to its own keys only.
             Err(error) if error.to_string().to_ascii_uppercase().contains("NOPERM") => {
-                Ok(Some(survey.server(None, false)))
+                Ok(Some(facts.server(None, false)))
             }
             Err(error) => Err(error),
         }
@@ -146,7 +146,7 @@ impl Backend for Redis {
     }
 
     fn clock_millis(&mut self) -> Result<Option<u64>> {
-        let (seconds, _micros): (u64, u64) = self.0.first().0.run(&cmd("TIME"))?;
+        let (seconds, _micros): (u64, u64) = self.0.first().node.run(&cmd("TIME"))?;
         Ok(Some(seconds.saturating_mul(1000)))
     }
 

@@ -99,30 +99,31 @@ impl Node {
         read(self.send(command))
     }
 
-    /// Surveys the server anew, and runs `command` in the same round trip.
-    pub(super) fn survey_with(
+    /// Reads the server's facts anew, and runs `command` in the same round trip.
+    pub(super) fn refresh_and_run(
         &mut self,
-        survey: &mut Survey,
+        facts: &mut Facts,
         command: &Cmd,
     ) -> Result<RedisResult<Value>> {
         let both = [&cmd("INFO"), command].map(Cmd::get_packed_command).concat();
         self.write(&both).map_err(Error::store)?;
         let (info, reply) = (read(self.reply())?, self.reply());
-        *survey = self.survey(&info, Some(survey))?;
+        *facts = self.read_facts(&info, Some(facts))?;
         Ok(reply)
     }
 
     /// Only a new process is asked for its settings, which are otherwise taken from `earlier`.
-    pub(super) fn survey(&mut self, info: &InfoDict, earlier: Option<&Survey>) -> Result<Survey> {
+    pub(super) fn read_facts(&mut self, info: &InfoDict, earlier: Option<&Facts>) -> Result<Facts> {
         let text = |name: &str| info.get::<String>(name).unwrap_or_default();
-        let (home, syncs) = match earlier.filter(|earlier| earlier.run_id == text("run_id")) {
-            Some(earlier) => (earlier.home.clone(), earlier.syncs),
-            None => (self.home()?, self.syncs()?),
+        let (own_address, syncs) = match earlier.filter(|earlier| earlier.run_id == text("run_id"))
+        {
+            Some(earlier) => (earlier.own_address.clone(), earlier.syncs),
+            None => (self.own_address()?, self.syncs()?),
         };
         let was_promoted = text("master_replid2").contains(|digit| digit != '0');
-        Ok(Survey {
+        Ok(Facts {
             run_id: text("run_id"),
-            home,
+            own_address,
             is_cluster: text("cluster_enabled") == "1",
             is_primary: text("role") != "slave",
             promotion: if was_promoted { text("master_replid") } else { String::new() },
@@ -137,7 +138,7 @@ impl Node {
         })
     }
 
-    fn home(&mut self) -> Result<Option<String>> {
+    fn own_address(&mut self) -> Result<Option<String>> {
         let client: Option<String> = if_allowed(self.run(cmd("CLIENT").arg("INFO")))?;
         Ok(client
             .and_then(|text| Some(text.split_once(" laddr=")?.1.split(' ').next()?.to_owned())))
@@ -152,13 +153,13 @@ impl Node {
     }
 }
 
-/// What a server showed of itself.
+/// What a server says about itself: which one it is, and whether it can lose writes.
 #[derive(Clone)]
-pub(super) struct Survey {
-    /// New at each start.
+pub(super) struct Facts {
+    /// The id of the process, which is new at each start.
     pub run_id: String,
-    /// Its own address, which outlasts a restart and differs on a replica.
-    pub home: Option<String>,
+    /// The address that the server listens on, which outlasts a restart and differs on a replica.
+    pub own_address: Option<String>,
     pub is_cluster: bool,
     pub is_primary: bool,
     /// The replication id that its promotion gave it, or nothing if it recalls none. That id also
@@ -172,7 +173,7 @@ pub(super) struct Survey {
     uptime: Duration,
 }
 
-impl Survey {
+impl Facts {
     pub(super) fn server(&self, id: Option<&str>, is_restart: bool) -> Server {
         let server = if self.run_id.is_empty() {
             Server::unknown()

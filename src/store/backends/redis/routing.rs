@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 
 use redis::{Cmd, FromRedisValue, cmd};
 
-use super::node::{self, Login, Node, Survey};
+use super::node::{self, Facts, Login, Node};
 use crate::error::{Error, Fault, Quoted, Result};
 use crate::store::backends::network::UNKNOWN_SERVER;
 use crate::store::backends::network::address::{Address, Host, decode, malformed};
@@ -21,7 +21,8 @@ const PORT: u16 = 6379;
 const SENTINEL_PORT: u16 = 26379;
 const MAX_REDIRECTS: usize = 5;
 
-pub(super) struct Settings {
+/// What the URL says.
+pub(super) struct Options {
     hosts: Vec<Host>,
     login: Login,
     database: u64,
@@ -35,7 +36,7 @@ pub(super) struct Settings {
     members: Mutex<Vec<Host>>,
 }
 
-impl Settings {
+impl Options {
     pub(super) fn parse(scheme: &str, address: &mut Address<'_>) -> Result<Self> {
         let tls = Tls::take(address)?;
         if tls.is_asked_for() && !scheme.starts_with("rediss") {
@@ -68,34 +69,34 @@ impl Settings {
         })
     }
 
-    fn open(&self, host: &Host, timeout: Duration) -> Result<(Node, Survey)> {
+    fn open(&self, host: &Host, timeout: Duration) -> Result<Link> {
         let mut node = Node::connect(host, PORT, self.tls.as_ref(), timeout)?;
         node.log_in(&self.login)?;
         if self.database != 0 {
             node.run::<()>(cmd("SELECT").arg(self.database))?;
         }
         let info = node.run(&cmd("INFO"))?;
-        let survey = node.survey(&info, None)?;
-        if !survey.is_cluster
-            && !survey.is_primary
+        let facts = node.read_facts(&info, None)?;
+        if !facts.is_cluster
+            && !facts.is_primary
             && (self.hosts.len() > 1 || self.sentinel.is_some())
         {
             return Err(Error::store("the server is a replica"));
         }
-        let flaw = match (survey.persists, survey.evicts) {
-            _ if self.allow_volatile => return Ok((node, survey)),
-            (true, false) => return Ok((node, survey)),
+        let risk = match (facts.persists, facts.evicts) {
+            _ if self.allow_volatile => return Ok(Link { host: host.clone(), node, facts }),
+            (true, false) => return Ok(Link { host: host.clone(), node, facts }),
             (false, _) => "does not persist (set appendonly yes)",
             (true, true) => "evicts keys (set maxmemory-policy noeviction)",
         };
         Err(Error::config(format!(
-            "this Redis {flaw}, so it could forget a write and repeat IDs; add ?allow_volatile=true \
+            "this Redis {risk}, so it could forget a write and repeat IDs; add ?allow_volatile=true \
              to the URL to take that risk"
         )))
     }
 
-    fn open_any_member(&self, host: &Host, timeout: Duration) -> Result<(Host, (Node, Survey))> {
-        let open = |host: &Host| self.open(host, timeout).map(|opened| (host.clone(), opened));
+    fn open_any_member(&self, host: &Host, timeout: Duration) -> Result<Link> {
+        let open = |host: &Host| self.open(host, timeout);
         open(host).or_else(|error| {
             let members = with_lock(&self.members, |members| members.clone());
             members
@@ -107,60 +108,64 @@ impl Settings {
     }
 }
 
+/// A connection to one server, and what that server last said about itself.
+pub(super) struct Link {
+    host: Host,
+    pub node: Node,
+    pub facts: Facts,
+}
+
+/// Sends each command to the server that has its key.
 pub(super) struct Router {
-    settings: Arc<Settings>,
+    options: Arc<Options>,
     timeout: Duration,
     /// The first is the one that the URL led to.
-    nodes: Vec<(Host, (Node, Survey))>,
+    links: Vec<Link>,
     /// In a cluster, the index of the node that each key was last found on.
     places: HashMap<String, usize>,
     sentinel: Option<Node>,
 }
 
 impl Router {
-    pub(super) fn connect(
-        settings: &Arc<Settings>,
-        host: usize,
-        timeout: Duration,
-    ) -> Result<Self> {
-        let (mut host, mut sentinel) = (settings.hosts[host].clone(), None);
-        if let Some((name, login)) = &settings.sentinel {
+    pub(super) fn connect(options: &Arc<Options>, host: usize, timeout: Duration) -> Result<Self> {
+        let (mut host, mut sentinel) = (options.hosts[host].clone(), None);
+        if let Some((name, login)) = &options.sentinel {
             let node = sentinel.insert(Node::connect(
                 &host,
                 SENTINEL_PORT,
-                settings.tls.as_ref(),
+                options.tls.as_ref(),
                 timeout,
             )?);
             node.log_in(login)?;
             host = primary(node, name)?;
         }
-        let first = settings.open_any_member(&host, timeout)?;
-        let is_cluster = first.1.1.is_cluster;
-        let (settings, places) = (Arc::clone(settings), HashMap::new());
-        let mut router = Self { settings, timeout, nodes: vec![first], places, sentinel };
+        let first = options.open_any_member(&host, timeout)?;
+        let is_cluster = first.facts.is_cluster;
+        let (options, places) = (Arc::clone(options), HashMap::new());
+        let mut router = Self { options, timeout, links: vec![first], places, sentinel };
         if is_cluster && let Ok(members) = router.members() {
             let hosts = members.into_iter().map(|member| member.0).collect();
-            with_lock(&router.settings.members, |members| *members = hosts);
+            with_lock(&router.options.members, |members| *members = hosts);
         }
         Ok(router)
     }
 
     pub(super) fn set_timeout(&mut self, timeout: Duration) {
         if std::mem::replace(&mut self.timeout, timeout) != timeout {
-            let nodes = self.nodes.iter().map(|node| &node.1.0);
+            let nodes = self.links.iter().map(|link| &link.node);
             nodes.chain(&self.sentinel).for_each(|node| node.set_timeout(timeout));
         }
     }
 
-    pub(super) fn first(&mut self) -> &mut (Node, Survey) {
-        &mut self.nodes[0].1
+    pub(super) fn first(&mut self) -> &mut Link {
+        &mut self.links[0]
     }
 
     /// Runs a command on `key`, and returns the index of the node that served it.
     fn route<T: FromRedisValue>(&mut self, key: &str, command: &Cmd) -> Result<(T, usize)> {
         let mut index = self.places.get(key).copied().unwrap_or(0);
         for _ in 0..MAX_REDIRECTS {
-            let reply = self.nodes[index].1.0.send(command);
+            let reply = self.links[index].node.send(command);
             let Some((error, (place, _))) =
                 reply.as_ref().err().and_then(|e| Some((e, e.redirect_node()?)))
             else {
@@ -169,7 +174,7 @@ impl Router {
             index = self.index_of(&Host::parse(place)?)?;
             if error.code() == Some("ASK") {
                 // The key's slot is on its way there.
-                self.nodes[index].1.0.run::<()>(&cmd("ASKING"))?;
+                self.links[index].node.run::<()>(&cmd("ASKING"))?;
             } else {
                 self.places.insert(key.to_owned(), index);
             }
@@ -181,18 +186,18 @@ impl Router {
         Ok(self.route(key, command)?.0)
     }
 
-    /// The same for a write, which returns once as many replicas have it as the URL asks for.
+    /// As `read`, for a write. It returns once as many replicas have it as the URL asks for.
     pub(super) fn write<T: FromRedisValue>(&mut self, key: &str, command: &Cmd) -> Result<T> {
         // A primary that has been replaced goes on taking writes for some seconds.
-        if let (Some(sentinel), Some((name, _))) = (&mut self.sentinel, &self.settings.sentinel)
-            && primary(sentinel, name)? != self.nodes[0].0
+        if let (Some(sentinel), Some((name, _))) = (&mut self.sentinel, &self.options.sentinel)
+            && primary(sentinel, name)? != self.links[0].host
         {
             return Err(Error::store("Sentinel has chosen another primary"));
         }
         let (reply, index) = self.route(key, command)?;
-        if let wanted @ 1.. = self.settings.wait_replicas {
+        if let wanted @ 1.. = self.options.wait_replicas {
             let millis = (self.timeout / 2).as_millis() as u64;
-            let count: u64 = self.nodes[index].1.0.run(cmd("WAIT").arg(wanted).arg(millis))?;
+            let count: u64 = self.links[index].node.run(cmd("WAIT").arg(wanted).arg(millis))?;
             if count < wanted {
                 let message = format!(
                     "only {count} replicas acknowledged a write, and wait_replicas is {wanted}"
@@ -203,18 +208,21 @@ impl Router {
         Ok(reply)
     }
 
-    /// Runs `probe` on `key`, and surveys the node that has it anew, since a proxy can change the
+    /// Runs `probe` on `key`, and reads the facts of its node anew, since a proxy can change the
     /// server under an open connection.
-    pub(super) fn survey<T: FromRedisValue>(
+    pub(super) fn fresh_facts<T: FromRedisValue>(
         &mut self,
         key: &str,
         probe: &Cmd,
-    ) -> Result<(&Survey, Result<T>)> {
-        let index =
-            if self.first().1.is_cluster { self.route::<redis::Value>(key, probe)?.1 } else { 0 };
-        let (node, survey) = &mut self.nodes[index].1;
-        let reply = node.survey_with(survey, probe)?;
-        Ok((survey, node::read(reply)))
+    ) -> Result<(&Facts, Result<T>)> {
+        let index = if self.first().facts.is_cluster {
+            self.route::<redis::Value>(key, probe)?.1
+        } else {
+            0
+        };
+        let Link { node, facts, .. } = &mut self.links[index];
+        let reply = node.refresh_and_run(facts, probe)?;
+        Ok((facts, node::read(reply)))
     }
 
     /// The keys that start with `prefix`, on every primary: those found in a part of the timeout.
@@ -223,14 +231,14 @@ impl Router {
         prefix: &str,
         from: Cursor,
     ) -> Result<(Vec<String>, Option<Cursor>)> {
-        let mut primaries: Vec<_> = match self.first().1.is_cluster {
+        let mut primaries: Vec<_> = match self.first().facts.is_cluster {
             true => self
                 .members()?
                 .into_iter()
                 .filter(|member| member.1)
                 .map(|member| member.0)
                 .collect(),
-            false => vec![self.nodes[0].0.clone()],
+            false => vec![self.links[0].host.clone()],
         };
         primaries.sort_by_key(|host| host.with_port(PORT));
         let (mut keys, started, (mut server, mut cursor)) = (Vec::new(), Instant::now(), from);
@@ -241,7 +249,7 @@ impl Router {
             let (index, mut scan) = (self.index_of(host)?, cmd("SCAN"));
             scan.arg(cursor).arg("MATCH").arg(format!("{prefix}*")).arg("COUNT").arg(1000);
             let found: Vec<String>;
-            (cursor, found) = self.nodes[index].1.0.run(&scan)?;
+            (cursor, found) = self.links[index].node.run(&scan)?;
             keys.extend(found);
             server += usize::from(cursor == 0);
         }
@@ -249,26 +257,26 @@ impl Router {
     }
 
     pub(super) fn warnings(&self) -> Vec<String> {
-        let survey = &self.nodes[0].1.1;
-        let flaws = [
-            (!survey.persists, "appendonly is off, so a restart loses writes"),
-            (survey.run_id.is_empty(), UNKNOWN_SERVER),
-            (survey.evicts, "maxmemory-policy can evict records"),
+        let facts = &self.links[0].facts;
+        let risks = [
+            (!facts.persists, "appendonly is off, so a restart loses writes"),
+            (facts.run_id.is_empty(), UNKNOWN_SERVER),
+            (facts.evicts, "maxmemory-policy can evict records"),
             (
-                survey.persists && survey.syncs == Some(false),
+                facts.persists && facts.syncs == Some(false),
                 "appendfsync is not always, or no-appendfsync-on-rewrite is on, so a power cut can lose writes",
             ),
             (
-                survey.has_replicas && self.settings.wait_replicas == 0,
+                facts.has_replicas && self.options.wait_replicas == 0,
                 "the server has replicas and the URL no wait_replicas, so a fail-over can lose writes",
             ),
         ];
-        flaws.into_iter().filter(|flaw| flaw.0).map(|flaw| flaw.1.to_owned()).collect()
+        risks.into_iter().filter(|risk| risk.0).map(|risk| risk.1.to_owned()).collect()
     }
 
     /// A cluster's nodes, and whether each serves keys.
     fn members(&mut self) -> Result<Vec<(Host, bool)>> {
-        let lines: String = self.first().0.run(cmd("CLUSTER").arg("NODES"))?;
+        let lines: String = self.first().node.run(cmd("CLUSTER").arg("NODES"))?;
         let member = |line: &str| {
             // The id, IP:PORT@BUS[,NAME], six more fields, and then the slots.
             let fields: Vec<_> = line.split(' ').collect();
@@ -284,14 +292,14 @@ impl Router {
 
     fn index_of(&mut self, host: &Host) -> Result<usize> {
         // A node that does not know its own address leaves it out.
-        let name = if host.name.is_empty() { &self.nodes[0].0.name } else { &host.name };
+        let name = if host.name.is_empty() { &self.links[0].host.name } else { &host.name };
         let host = Host { name: name.clone(), port: host.port };
-        if let Some(index) = self.nodes.iter().position(|node| node.0 == host) {
+        if let Some(index) = self.links.iter().position(|link| link.host == host) {
             return Ok(index);
         }
-        let opened = self.settings.open(&host, self.timeout)?;
-        self.nodes.push((host, opened));
-        Ok(self.nodes.len() - 1)
+        let opened = self.options.open(&host, self.timeout)?;
+        self.links.push(opened);
+        Ok(self.links.len() - 1)
     }
 }
 

@@ -7,7 +7,7 @@ use crate::store::backend::Server;
 use crate::store::backends::network::UNKNOWN_SERVER;
 use crate::store::backends::sql::Table;
 
-// Each gives names and values. MySQL and MariaDB have some of these each.
+// These statements give rows of a name and a value. MySQL and MariaDB each know only some of the names.
 pub(super) const VARIABLES: &str =
     "SHOW GLOBAL VARIABLES WHERE Variable_name LIKE 'rpl_semi_sync_%' OR Variable_name IN (
     'server_id', 'server_uuid', 'gtid_executed', 'gtid_slave_pos', 'wsrep_on', 'wsrep_provider',
@@ -21,7 +21,7 @@ pub(super) const REPLICAS: &str =
     "SELECT 'Slaves_connected', count(*) FROM information_schema.PROCESSLIST
     WHERE COMMAND LIKE 'Binlog Dump%' HAVING count(*) > 0";
 
-/// A shorter wait for a replica ends in an outage that nobody may be awake for.
+/// A server that waits for its replica for less than this may go on without it before anyone notices.
 const SEMI_SYNC_MILLIS: u64 = 86_400_000;
 
 /// Finds out which server this is, and which `table` it has. `ask` runs a statement that gives
@@ -30,7 +30,7 @@ pub(super) fn identify(
     table: &Table,
     mut ask: impl FnMut(&str) -> Result<Vec<(String, String)>>,
 ) -> Result<Server> {
-    let mut found = Survey(ask(VARIABLES)?.into_iter().collect());
+    let mut found = Variables(ask(VARIABLES)?.into_iter().collect());
     if found.is_galera() || !found.get("gtid_slave_pos").is_empty() {
         found.0.extend(ask(STATUS)?);
     }
@@ -60,9 +60,10 @@ pub(super) fn identify(
     Ok(found.server().with_data(data, start))
 }
 
-pub(super) struct Survey(pub HashMap<String, String>);
+/// A server's variables and status values, by name.
+pub(super) struct Variables(pub HashMap<String, String>);
 
-impl Survey {
+impl Variables {
     fn get(&self, name: &str) -> &str {
         self.0.get(name).map_or("", String::as_str)
     }
@@ -71,7 +72,7 @@ impl Survey {
         !["", value].contains(&self.get(name))
     }
 
-    /// Aurora's readers have only the second.
+    /// Aurora's readers set only `innodb_read_only`.
     pub(super) fn is_read_only(&self) -> bool {
         self.is_not("read_only", "OFF") || self.is_not("innodb_read_only", "OFF")
     }
@@ -114,7 +115,7 @@ impl Survey {
             // While it still follows one, the position moves with no fail-over.
             return if self.is_not("Slaves_running", "0") { "..." } else { position }.to_owned();
         }
-        // MySQL does not show every user whether it does, so only whose writes it has counts.
+        // MySQL does not show every user whether it follows a server, so the sources of its writes count.
         let sets = self.get("gtid_executed").split(',');
         let sources = sets.filter_map(|set| Some(set.split_once(':')?.0.trim()));
         let own = self.get("server_uuid");
@@ -165,9 +166,9 @@ impl Survey {
 
 #[test]
 fn servers_that_no_test_can_start_are_told_apart_by_their_variables() {
-    let survey = |text: &str| {
+    let variables = |text: &str| {
         let pairs = text.split(' ').filter_map(|pair| pair.split_once('='));
-        Survey(pairs.map(|(name, value)| (name.to_owned(), value.to_owned())).collect())
+        Variables(pairs.map(|(name, value)| (name.to_owned(), value.to_owned())).collect())
     };
     let galera = "wsrep_on=ON wsrep_cluster_state_uuid=g";
     let percona = "wsrep_provider=libgalera_smm.so wsrep_cluster_state_uuid=g";
@@ -182,10 +183,10 @@ fn servers_that_no_test_can_start_are_told_apart_by_their_variables() {
         (mysql, "server_id=1 server_uuid=a gtid_executed=a:1-4,\nb:1", true),
         (mysql, "server_id=1 server_uuid=rebuilt gtid_executed=a:1-4", true),
     ] {
-        let [before, after] = [before, after].map(|text| survey(text).server());
+        let [before, after] = [before, after].map(|text| variables(text).server());
         assert_eq!(after.loss_since(&before.identity).is_some(), is_fail_over, "{after:?}");
     }
-    assert_eq!(survey("").warnings(), [UNKNOWN_SERVER]);
+    assert_eq!(variables("").warnings(), [UNKNOWN_SERVER]);
 }
 
 #[test]
