@@ -91,7 +91,17 @@ impl Settings {
 
     /// Starts a handle on the counter `name` in `store`, with the settings of counters.
     pub fn segments(&self, store: &Store, name: &str) -> SegmentsBuilder {
-        let mut builder = Segments::builder(store, name).create(self.creates());
+        self.configure(Segments::builder(store, name)).create(self.creates())
+    }
+
+    /// The counters that exist in `store`, each with the settings of counters. It creates none, since its
+    /// names may come from a program's clients.
+    pub fn counters(&self, store: &Store) -> crate::Counters {
+        let settings = self.clone();
+        crate::Counters::with(store, move |builder| settings.configure(builder))
+    }
+
+    fn configure(&self, mut builder: SegmentsBuilder) -> SegmentsBuilder {
         for (name, set) in [
             ("start", SegmentsBuilder::start as fn(_, _) -> _),
             ("step", SegmentsBuilder::step),

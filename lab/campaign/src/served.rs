@@ -29,6 +29,8 @@ pub fn relay(namespace: &str) -> io::Result<()> {
     else {
         return server.wait().map(drop);
     };
+    // A full pipe would hold the server up, and a closed one does not.
+    drop(lines);
     let mut batch = Vec::new().into_iter();
     report(|| {
         if batch.len() == 0 {

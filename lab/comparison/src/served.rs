@@ -31,7 +31,8 @@ pub fn report(soak_seconds: u64) {
         .stderr(Stdio::piped())
         .spawn()
         .unwrap();
-    let line = BufReader::new(server.stderr.take().unwrap()).lines().next().unwrap().unwrap();
+    let mut lines = BufReader::new(server.stderr.take().unwrap()).lines().map(Result::unwrap);
+    let line = lines.find(|line| line.contains("http://")).unwrap();
     let ours = line.rsplit(' ').next().unwrap();
 
     let urls = [constant_server(), format!("{ours}/ids"), format!("{ours}/counters/n")];

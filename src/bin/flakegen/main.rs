@@ -82,8 +82,14 @@ fn main() -> ExitCode {
     if let Err(failure) = store::refuse_misplaced_url() {
         return failure.report();
     }
-    failure::show_warnings();
-    let outcome = match Cli::parse().command {
+    let command = Cli::parse().command;
+    match command {
+        // It keeps a log of its own.
+        #[cfg(feature = "serve")]
+        Command::Serve(_) => {}
+        _ => failure::show_warnings(),
+    }
+    let outcome = match command {
         Command::Init(init) => init.run(),
         Command::Generate(generate) => generate.run(),
         Command::Decode(decode) => decode.run(),

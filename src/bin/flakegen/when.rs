@@ -42,7 +42,7 @@ pub struct Zone {
     tz: Option<TimeZone>,
 }
 
-fn parse_zone(text: &str) -> Result<TimeZone, String> {
+pub fn parse_zone(text: &str) -> Result<TimeZone, String> {
     let zone = DateTimeParser::new().parse_time_zone(pasted::trim(text));
     zone.map_err(|_| "not a known time zone; write it as Europe/Berlin, UTC or +08:00".to_owned())
 }

@@ -1,38 +1,46 @@
-//! `flakegen serve`: IDs over HTTP. This file has its options and its connections.
+//! `flakegen serve`: IDs over HTTP. This file has its options, its start and its stop.
+//!
+//! `connections` takes each request from the network to `routes`, which reads it with `request`, and
+//! gives an `answer`.
 
-mod counters;
+mod answer;
+mod connections;
 mod metrics;
+mod request;
 mod routes;
+mod signals;
 
 use std::convert::Infallible;
-use std::io::{self, Read, Write};
+use std::io;
 use std::net::SocketAddr;
 use std::path::PathBuf;
-use std::pin::pin;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use clap::Args;
-use counters::Counters;
-use hyper::server::conn::http1;
-use hyper::service::service_fn;
-use hyper_util::rt::TokioIo;
-use hyper_util::server::graceful::{GracefulShutdown, Watcher};
-use routes::App;
-use tokio::net::{TcpListener, TcpStream};
+use connections::Limits;
+use flakegen::Settings;
+use hyper_util::server::graceful::GracefulShutdown;
+use routes::{App, Sources};
+use signals::Stop;
+use tokio::time::{sleep, timeout};
+use tracing::{info, warn};
 
-use crate::failure::{Failure, Outcome, warn};
+use crate::failure::{Failure, Outcome};
+use crate::flags;
+use crate::form::read_secret;
 use crate::human::pasted;
 use crate::source::{SourceArgs, parse_duration};
-use crate::when::Zone;
 
-/// For a request's line and headers.
-const MAX_HEAD: usize = 16 << 10;
-/// How long the requests in hand get after a signal.
-const GRACE: Duration = Duration::from_secs(10);
+/// How long the requests in hand get once the port is closed. With the default linger, the whole stop
+/// fits in the ten seconds that Docker allows.
+const DRAIN: Duration = Duration::from_secs(6);
+/// How often the generator's status is compared with the one that was last logged.
+const STATUS_INTERVAL: Duration = Duration::from_millis(100);
 
 #[derive(Args)]
+#[command(args = flags::of(&["skip_after_failover", "max_wait", "tz", "scope"]))]
 pub struct Serve {
     /// The address and port; any but loopback needs --token-file or --without-token
     #[arg(long, value_name = "ADDRESS", default_value = "127.0.0.1:8080")]
@@ -43,44 +51,129 @@ pub struct Serve {
     /// Serve anyone who can reach the address, as Leaf's clients need
     #[arg(long, conflicts_with = "token_file")]
     without_token: bool,
+    /// A file with the key for the forms public, opaque and code [default: the variable FLAKEGEN_KEY]
+    #[arg(long, value_name = "PATH")]
+    key_file: Option<PathBuf>,
     /// Further connections are refused with 503
-    #[arg(long, value_name = "COUNT", default_value_t = 1_000, value_parser = clap::value_parser!(u32).range(1..))]
+    #[arg(long, value_name = "COUNT", default_value_t = 1_000, value_parser = clap::value_parser!(u32).range(1..=1 << 24))]
     max_connections: u32,
     /// A connection is closed once it has begun no request for this long, or at most twice as long
     #[arg(long, value_name = "TIME", default_value = "75s", value_parser = parse_duration)]
     max_idle: Duration,
-    /// Skip this many numbers of a counter that is found on another server after a fail-over
-    #[arg(long, value_name = "COUNT", value_parser = clap::value_parser!(u64).range(1..=i64::MAX as u64))]
-    skip_after_failover: Option<u64>,
-    #[command(flatten)]
-    zone: Zone,
+    /// How long to serve on after SIGTERM, while /health tells the balancer to stop sending requests
+    #[arg(long, value_name = "TIME", default_value = "3s", value_parser = parse_duration)]
+    linger: Duration,
     #[command(flatten)]
     source: SourceArgs,
 }
 
 impl Serve {
     pub fn run(self) -> Outcome {
-        let token = self.token()?;
         if self.max_idle < Duration::from_millis(100) {
             return Err(Failure::WrongCall("--max-idle is at least 100ms".to_owned()));
         }
-        let (ids, store) = self.source.build()?;
-        let counters = store.zip(self.source.settings().text("store").map(str::to_owned));
-        let counters =
-            counters.map(|(store, url)| Counters::new(store, url, self.skip_after_failover));
-        let app = Arc::new(App { ids: ids.clone(), counters, token, zone: self.zone.get() });
-        let runtime = tokio::runtime::Builder::new_multi_thread().enable_all().build();
-        let served = runtime.and_then(|runtime| runtime.block_on(self.accept(app)));
-        served.map_err(|error| {
-            Failure::Failed(format!("cannot serve on {}: {error}", self.listen))
-        })?;
-        Ok(ids.close()?)
+        let settings = self.settings()?;
+        let zone = crate::when::parse_zone(settings.text("tz").unwrap_or("UTC"));
+        let app = Arc::new(App::new(settings, self.token()?, zone.map_err(Failure::WrongCall)?));
+        // The library's events come this way too. A log that nobody reads must not stop the server.
+        let log = tracing_subscriber::fmt().with_writer(io::stderr).log_internal_errors(false);
+        log.with_target(false).init();
+
+        let runtime = tokio::runtime::Runtime::new().map_err(|error| self.cannot_serve(error))?;
+        let served = runtime.block_on(self.serve(&app));
+        // A plain drop would wait for a start that still waits for its lease.
+        runtime.shutdown_background();
+        served?;
+        if let Some(sources) = app.sources.get() {
+            sources.ids.close()?;
+        }
+        info!("stopped");
+        Ok(())
+    }
+
+    /// Serves until a signal comes or the start fails, and then finishes the requests in hand.
+    async fn serve(&self, app: &Arc<App>) -> Outcome {
+        // The signals and the port come before the lease, for which a start may have to wait minutes.
+        let mut next_signal = signals::listen().map_err(|error| self.cannot_serve(error))?;
+        let listener =
+            connections::listen(self.listen).map_err(|error| self.cannot_serve(error))?;
+        let address = listener.local_addr().map_err(|error| self.cannot_serve(error))?;
+        let max_connections = connections::affordable(self.max_connections as usize);
+        if max_connections < self.max_connections as usize {
+            warn!("the limit on open files leaves room for only {max_connections} connections");
+        }
+        info!("starting on {address}");
+
+        let stop = async {
+            let stop = next_signal().await;
+            app.is_stopping.store(true, Relaxed);
+            // No balancer sends requests to a server that was never ready.
+            let lingers = stop == Stop::Terminate && app.sources.get().is_some();
+            let linger = if lingers { self.linger } else { Duration::ZERO };
+            info!("not ready: stopping in {linger:?}");
+            timeout(linger, next_signal()).await.ok();
+        };
+        let (open, limits) =
+            (GracefulShutdown::new(), Limits { max_connections, max_idle: self.max_idle });
+        tokio::select! {
+            () = stop => {}
+            Err(failure) = self.start_and_watch(app, address) => return Err(failure),
+            never = connections::accept(listener, app, &open, limits) => match never {},
+        }
+        timeout(DRAIN, open.shutdown()).await.ok();
+        Ok(())
+    }
+
+    /// Takes the worker id, and from then on logs each change in whether IDs can be had.
+    async fn start_and_watch(
+        &self,
+        app: &Arc<App>,
+        address: SocketAddr,
+    ) -> Result<Infallible, Failure> {
+        let (source, shared) = (self.source.clone(), Arc::clone(app));
+        let start = tokio::task::spawn_blocking(move || -> Result<_, Failure> {
+            let (ids, store) = source.build()?;
+            let store = store.map(|store| (store.clone(), source.settings().counters(&store)));
+            Ok(shared.sources.get_or_init(|| Sources { ids, store }).ids.clone())
+        });
+        let ids = start.await.map_err(|error| Failure::Failed(error.to_string()))??;
+        info!("listening on http://{address}");
+
+        let mut logged = None;
+        loop {
+            let status = ids.status();
+            let (cause, workers) = (status.last_store_error(), status.workers());
+            let state = Some((status.is_ready(), cause.is_some(), workers.clone()));
+            if std::mem::replace(&mut logged, state.clone()) != state {
+                match (status.is_ready(), cause) {
+                    (true, None) => info!("ready, with the worker ids {workers:?}"),
+                    (true, Some(cause)) => warn!("ready until the lease runs out: {cause}"),
+                    (false, Some(cause)) => warn!("not ready: {cause}"),
+                    (false, None) => {
+                        warn!("not ready: the lease is late, or the clock was set back")
+                    }
+                }
+            }
+            sleep(STATUS_INTERVAL).await;
+        }
+    }
+
+    fn settings(&self) -> Result<Settings, Failure> {
+        let settings = self.source.settings().clone();
+        // The path is not shown, in case it is the key itself.
+        match self.key_file.as_deref().map(read_secret) {
+            None => Ok(settings),
+            Some(Ok(key)) => Ok(settings.set("key", &key)?),
+            Some(Err(error)) => {
+                Err(Failure::WrongCall(format!("cannot read the key file: {error}")))
+            }
+        }
     }
 
     fn token(&self) -> Result<Option<String>, Failure> {
         let wrong = |why: String| Err(Failure::WrongCall(why));
         // The path is not shown, in case it is the token itself.
-        match self.token_file.as_deref().map(crate::form::read_secret) {
+        match self.token_file.as_deref().map(read_secret) {
             None if self.without_token || self.listen.ip().to_canonical().is_loopback() => Ok(None),
             None => wrong(format!(
                 "other hosts can reach {}; give --token-file, or --without-token to serve them all",
@@ -96,87 +189,22 @@ impl Serve {
         }
     }
 
-    /// Serves until a signal comes, and then finishes the requests in hand.
-    async fn accept(&self, app: Arc<App>) -> io::Result<()> {
-        let (mut stop, connections) = (pin!(signal()?), GracefulShutdown::new());
-        let listener = TcpListener::bind(self.listen).await?;
-        writeln!(io::stderr(), "listening on http://{}", listener.local_addr()?).ok();
-        loop {
-            let accepted = tokio::select! {
-                () = &mut stop => break,
-                accepted = listener.accept() => accepted,
-            };
-            match accepted {
-                Ok((socket, _)) if connections.count() >= self.max_connections as usize => {
-                    refuse(socket).ok();
-                }
-                Ok((socket, _)) => {
-                    tokio::spawn(converse(
-                        socket,
-                        Arc::clone(&app),
-                        connections.watcher(),
-                        self.max_idle,
-                    ));
-                }
-                Err(error) if error.kind() == io::ErrorKind::ConnectionAborted => {}
-                Err(error) => {
-                    warn(format!("cannot accept a connection: {error}"));
-                    tokio::time::sleep(Duration::from_millis(250)).await;
-                }
-            }
-        }
-        drop(listener);
-        tokio::time::timeout(GRACE, connections.shutdown()).await.ok();
-        Ok(())
+    fn cannot_serve(&self, error: io::Error) -> Failure {
+        Failure::Failed(format!("cannot serve on {}: {error}", self.listen))
     }
 }
 
-async fn converse(socket: TcpStream, app: Arc<App>, watcher: Watcher, max_idle: Duration) {
-    socket.set_nodelay(true).ok();
-    // Relaxed: only this task uses them.
-    let (has_begun, is_answering) = (AtomicBool::new(false), AtomicBool::new(false));
-    let answer = service_fn(async |request: hyper::Request<_>| {
-        has_begun.store(true, Relaxed);
-        is_answering.store(true, Relaxed);
-        let response = app.answer(&request).await;
-        is_answering.store(false, Relaxed);
-        Ok::<_, Infallible>(response)
-    });
-    let connection =
-        http1::Builder::new().max_buf_size(MAX_HEAD).serve_connection(TokioIo::new(socket), answer);
-    // One timer serves for a client that is silent, one that never ends its headers, and one that
-    // never reads, and costs a request nothing.
-    let mut connection = pin!(watcher.watch(connection));
-    while tokio::time::timeout(max_idle, &mut connection).await.is_err()
-        && (has_begun.swap(false, Relaxed) || is_answering.load(Relaxed))
-    {}
-}
-
-/// Answers without a task, so that a flood of connections takes no memory.
-fn refuse(socket: TcpStream) -> io::Result<()> {
-    let mut socket = socket.into_std()?;
-    // Closing over an unread request would reset the connection.
-    _ = socket.read(&mut [0; MAX_HEAD]);
-    let body = r#"{"error":"too many connections; see --max-connections"}"#;
-    let head = "HTTP/1.1 503 Service Unavailable\r\ncache-control: no-store\r\nretry-after: 1\r\n\
-                connection: close\r\ncontent-type: application/json";
-    socket.write_all(format!("{head}\r\ncontent-length: {}\r\n\r\n{body}", body.len()).as_bytes())
-}
-
-/// Listens from this call on, and not only from the first poll.
-fn signal() -> io::Result<impl Future<Output = ()>> {
-    #[cfg(unix)]
-    let (mut end, mut interrupt) = {
-        use tokio::signal::unix::{SignalKind, signal};
-        (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?)
+#[test]
+fn an_address_that_other_hosts_can_reach_needs_a_token() {
+    #[derive(clap::Parser)]
+    struct Call {
+        #[command(flatten)]
+        serve: Serve,
+    }
+    let is_allowed = |options: &str| {
+        let call: Call = clap::Parser::parse_from(format!("serve --listen {options}").split(' '));
+        call.serve.token().is_ok()
     };
-    #[cfg(windows)]
-    let (mut end, mut interrupt) =
-        (tokio::signal::windows::ctrl_shutdown()?, tokio::signal::windows::ctrl_c()?);
-    Ok(async move {
-        tokio::select! {
-            _ = end.recv() => {}
-            _ = interrupt.recv() => {}
-        }
-    })
+    let calls = ["0.0.0.0:80", "[::]:80", "0.0.0.0:80 --without-token", "127.0.0.1:80", "[::1]:80"];
+    assert_eq!(calls.map(is_allowed), [false, false, true, true, true]);
 }

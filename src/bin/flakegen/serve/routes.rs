@@ -1,136 +1,204 @@
 //! From a request to its answer, on our routes and on Meituan Leaf's.
 
 use std::borrow::Cow;
+use std::ops::Deref;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::{Arc, OnceLock};
+use std::time::{Duration, Instant};
 
-use flakegen::{Error, ErrorKind, Format, Generator, Id};
-use hyper::header::{self, HeaderValue};
-use hyper::{Method, Request, StatusCode};
+use flakegen::{Counters, Error, ErrorKind, Form, Format, Generator, Id, Settings, Store};
+use hyper::body::Incoming;
+use hyper::http::request::Parts;
+use hyper::{Method, Request, StatusCode, header};
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
 use percent_encoding::percent_decode_str;
 use serde_json::json;
 use subtle::ConstantTimeEq;
+use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
-use super::counters::Counters;
-use super::metrics;
+use super::answer::{Answer, JSON, Refusal, TEXT};
+use super::metrics::{self, Totals};
+use super::request::{MAX_COUNT, Query, Route};
 use crate::human::pasted;
 
-const MAX_COUNT: usize = 10_000;
-const JSON: &str = "application/json";
-const TEXT: &str = "text/plain; charset=utf-8";
+/// How many IDs the long answers may hold together, until their clients have read them.
+const ROOM: usize = 100 * MAX_COUNT;
+/// An answer with up to this many IDs is short, and takes no room.
+const SHORT: usize = 100;
 
+/// All that the connections share.
 pub struct App {
-    pub ids: Generator,
-    /// `None` without a store.
-    pub counters: Option<Counters>,
-    pub token: Option<String>,
-    pub zone: TimeZone,
+    /// Empty until the worker id is leased.
+    pub sources: OnceLock<Sources>,
+    /// Whether a signal has come. Relaxed is enough, since it publishes nothing.
+    pub is_stopping: AtomicBool,
+    pub totals: Totals,
+    settings: Settings,
+    token: Option<String>,
+    zone: TimeZone,
+    room: Arc<Semaphore>,
 }
 
-type Response = hyper::Response<String>;
-
-#[derive(Clone)]
-pub struct Refusal(pub StatusCode, pub String);
-
-impl From<Error> for Refusal {
-    fn from(error: Error) -> Self {
-        let status = match error.kind() {
-            ErrorKind::UnknownCounter => StatusCode::NOT_FOUND,
-            _ if error.retry_after().is_some() => StatusCode::SERVICE_UNAVAILABLE,
-            _ => StatusCode::INTERNAL_SERVER_ERROR,
-        };
-        Self(status, error.to_string())
-    }
+/// Where the IDs and the numbers come from.
+pub struct Sources {
+    pub ids: Generator,
+    pub store: Option<(Store, Counters)>,
 }
 
 impl App {
-    pub async fn answer<B>(&self, request: &Request<B>) -> Response {
-        let (path, query) = (request.uri().path(), request.uri().query().unwrap_or(""));
-        let outcome = if !self.admits(request) {
-            match path {
-                // A probe seldom has the token.
-                "/health" => Ok(self.health(false)),
-                _ => Err(Refusal(
-                    StatusCode::UNAUTHORIZED,
-                    "give the token, as Authorization: Bearer TOKEN".into(),
-                )),
-            }
-        } else if let Some(outcome) = self.as_leaf(path, query).await {
-            // Leaf's clients know no other failure.
-            outcome.map_err(|refusal| Refusal(StatusCode::INTERNAL_SERVER_ERROR, refusal.1))
-        } else if matches!(*request.method(), Method::GET | Method::POST) {
-            self.as_ourselves(path, query).await
-        } else {
-            Err(Refusal(StatusCode::METHOD_NOT_ALLOWED, "use GET or POST".into()))
-        };
-        outcome.unwrap_or_else(refuse)
+    pub fn new(settings: Settings, token: Option<String>, zone: TimeZone) -> Self {
+        let (sources, is_stopping, totals) = Default::default();
+        let room = Arc::new(Semaphore::new(ROOM));
+        Self { sources, is_stopping, totals, settings, token, zone, room }
     }
 
-    fn admits<B>(&self, request: &Request<B>) -> bool {
+    pub async fn answer(&self, request: Request<Incoming>) -> Answer {
+        let (head, body) = request.into_parts();
+        let (route, name) = Route::of(head.uri.path());
+        let answer = self.route(route, name, &head, body).await.unwrap_or_else(Answer::from);
+        self.totals.add_request(route, answer.status);
+        answer
+    }
+
+    async fn route(
+        &self,
+        route: Route,
+        name: &str,
+        head: &Parts,
+        body: Incoming,
+    ) -> Result<Answer, Refusal> {
+        let query = Query::read(head.uri.query().unwrap_or(""), &head.headers, body).await?;
+        // A probe seldom has the token.
+        let is_admitted = self.admits(head);
+        if !is_admitted && !matches!(route, Route::Health | Route::Live) {
+            let message = "give the token, as Authorization: Bearer TOKEN";
+            return Err(Refusal(StatusCode::UNAUTHORIZED, message.into()));
+        }
+        if let Some(known) = route.parameters().filter(|_| route != Route::Unknown) {
+            if !matches!(head.method, Method::GET | Method::HEAD | Method::POST) {
+                return Err(Refusal(StatusCode::METHOD_NOT_ALLOWED, "use GET or POST".into()));
+            }
+            query.check(known)?;
+        }
+        // The answer to HEAD has no body, so it uses up no number.
+        let wanted = |count: usize| if head.method == Method::HEAD { 0 } else { count };
+        match route {
+            Route::Ids => self.ids(&query, wanted(query.count()?)).await,
+            Route::Counter => self.numbers(name, &query, wanted(query.count()?)).await,
+            Route::Convert => self.convert(&query).await,
+            Route::Health => Ok(self.health(is_admitted)),
+            Route::Live => Ok(Answer::ok(JSON, r#"{"is_live":true}"#.into())),
+            Route::Metrics => self.metrics().await,
+            Route::LeafId => as_leaf(self.draw_ids(wanted(1)).await),
+            Route::LeafNumber => {
+                as_leaf(self.draw_numbers(name.strip_suffix('/').unwrap_or(name), wanted(1)).await)
+            }
+            Route::LeafDecode => Ok(self.decode(&query)),
+            Route::Unknown => Err(Refusal(
+                StatusCode::NOT_FOUND,
+                "the routes are /ids, /counters/NAME, /convert, /health, /live and /metrics".into(),
+            )),
+        }
+    }
+
+    fn admits(&self, head: &Parts) -> bool {
         let Some(token) = &self.token else { return true };
-        let given =
-            request.headers().get(header::AUTHORIZATION).and_then(|text| text.to_str().ok());
+        let given = head.headers.get(header::AUTHORIZATION).and_then(|text| text.to_str().ok());
         given.and_then(|text| text.split_once(' ')).is_some_and(|(scheme, given)| {
             scheme.eq_ignore_ascii_case("bearer")
                 && given.trim().as_bytes().ct_eq(token.as_bytes()).into()
         })
     }
 
-    async fn as_ourselves(&self, path: &str, query: &str) -> Result<Response, Refusal> {
-        match (path, path.strip_prefix("/counters/")) {
-            ("/ids", _) => {
-                let mut ids = vec![Id::MIN; count(query)?];
-                self.ids.fill_async(&mut ids).await?;
-                Ok(list("ids", &ids))
+    async fn ids(&self, query: &Query<'_>, count: usize) -> Result<Answer, Refusal> {
+        let form = match (query.get("format"), query.get("prefix")) {
+            (None, None) => Form::Plain(Format::Decimal),
+            (name, prefix) => {
+                let form =
+                    self.settings.form(name.as_deref().unwrap_or("typed"), prefix.as_deref());
+                // A form that cannot write is refused before any ID is used up.
+                form.and_then(|form| form.encode(Id::MIN).map(|_| form))?
             }
-            (_, Some(name)) => {
-                let mut numbers = vec![Id::MIN; count(query)?];
-                self.draw(name, &mut numbers).await?;
-                Ok(list("numbers", &numbers))
-            }
-            ("/health", _) => Ok(self.health(true)),
-            ("/metrics", _) => Ok(response(
-                StatusCode::OK,
-                "text/plain; version=0.0.4; charset=utf-8",
-                metrics::text(self),
-            )),
-            _ => Err(Refusal(
-                StatusCode::NOT_FOUND,
-                "the routes are /ids, /counters/NAME, /health and /metrics".into(),
-            )),
+        };
+        let room = self.take_room(count).await?;
+        let ids = self.draw_ids(count).await?;
+        match form {
+            Form::Plain(format) => list("ids", ids.iter().map(|id| Ok(id.encode(format))), room),
+            form => list("ids", ids.iter().map(|&id| form.encode(id)), room),
         }
     }
 
-    /// `None` if `path` is none of Leaf's.
-    async fn as_leaf(&self, path: &str, query: &str) -> Option<Result<Response, Refusal>> {
-        let mut id = [Id::MIN];
-        let filled = if path.starts_with("/api/snowflake/get/") {
-            self.ids.fill_async(&mut id).await.map_err(Refusal::from)
-        } else if let Some(name) = path.strip_prefix("/api/segment/get/") {
-            self.draw(name, &mut id).await
-        } else {
-            return (path == "/decodeSnowflakeId").then(|| Ok(self.decode(query)));
+    async fn numbers(
+        &self,
+        name: &str,
+        query: &Query<'_>,
+        count: usize,
+    ) -> Result<Answer, Refusal> {
+        let room = self.take_room(count).await?;
+        let Some(period) = query.get("per") else {
+            if query.get("tz").is_some() {
+                return Err(Refusal::bad_request("tz goes with per=day, month or year"));
+            }
+            let numbers = self.draw_numbers(name, count).await?;
+            return list("numbers", numbers.iter().map(|n| Ok(n.encode(Format::Decimal))), room);
         };
-        Some(filled.map(|()| response(StatusCode::OK, TEXT, id[0].to_string())))
+        // In a query, the sign of +08:00 reads as a space.
+        let zone = query.get("tz").map(|zone| zone.replace(' ', "+"));
+        let zone = zone.as_deref().or(self.settings.text("tz")).unwrap_or("UTC");
+        let (counters, name) = (self.counters().await?, counter_name(name)?);
+        let counter = counters.dated_async(&name, period.parse()?, zone).await?;
+        let numbers = counter.next_numbers_async(count).await?;
+        self.totals.numbers.fetch_add(count as u64, Relaxed);
+        list("numbers", numbers.iter().map(|number| Ok(number.to_string())), room)
     }
 
-    async fn draw(&self, name: &str, numbers: &mut [Id]) -> Result<(), Refusal> {
-        let unconfigured = || {
-            Refusal(
-                StatusCode::NOT_FOUND,
-                "this server has no counters, since it has no --store".into(),
-            )
-        };
-        let counters = self.counters.as_ref().ok_or_else(unconfigured)?;
-        let name = percent_decode_str(name).decode_utf8();
-        let name =
-            name.map_err(|_| Refusal(StatusCode::BAD_REQUEST, "a counter's name is UTF-8".into()))?;
-        counters.fill(&name, numbers).await
+    async fn convert(&self, query: &Query<'_>) -> Result<Answer, Refusal> {
+        let [from, to] = ["from", "to"].map(|side| query.get(side).unwrap_or("decimal".into()));
+        let has_prefix = |name: &str| ["typed", "public"].contains(&&*name.to_ascii_lowercase());
+        let prefix = query.get("prefix");
+        // The prefix goes to the side that has one. If neither has, `to` refuses it.
+        let from_prefix = prefix.as_deref().filter(|_| has_prefix(&from));
+        let to_prefix = prefix.as_deref().filter(|_| has_prefix(&to) || from_prefix.is_none());
+        let (from, to) =
+            (self.settings.form(&from, from_prefix)?, self.settings.form(&to, to_prefix)?);
+        let count = query.all("id").count();
+        if !(1..=MAX_COUNT).contains(&count) {
+            return Err(Refusal::bad_request(format!("give id=ID from 1 to {MAX_COUNT} times")));
+        }
+        let room = self.take_room(count).await?;
+        list("ids", query.all("id").map(|text| to.encode(from.parse(&text)?)), room)
     }
 
-    fn decode(&self, query: &str) -> Response {
-        let id = pasted::trim(&parameter(query, "snowflakeId").unwrap_or_default()).parse();
-        let body = match id.map(|id| self.ids.layout().decode(id)) {
+    fn health(&self, is_admitted: bool) -> Answer {
+        let sources = self.sources.get();
+        let status = sources.map(|sources| sources.ids.status());
+        let is_ready = status.as_ref().is_some_and(|status| status.is_ready())
+            && !self.is_stopping.load(Relaxed);
+        let mut body = json!({});
+        if let Some(sources) = sources.filter(|_| is_admitted) {
+            body = json!(status);
+            body["warnings"] = sources.warnings().into();
+        }
+        body["is_ready"] = is_ready.into();
+        let status = if is_ready { StatusCode::OK } else { StatusCode::SERVICE_UNAVAILABLE };
+        Answer { status, ..Answer::ok(JSON, body.to_string()) }
+    }
+
+    async fn metrics(&self) -> Result<Answer, Refusal> {
+        let sources = self.started().await?;
+        let statuses = || sources.store.as_ref().map_or(Vec::new(), |store| store.1.statuses());
+        // A counter's lines take as much memory as some 20 IDs.
+        let count = statuses().len();
+        let room = self.take_room((20 * count).min(ROOM)).await?;
+        let (status, warnings) = (sources.ids.status(), sources.warnings().len());
+        let text = metrics::text(&self.totals, &status, warnings, &statuses());
+        Ok(Answer { room, ..Answer::ok(metrics::CONTENT_TYPE, text) })
+    }
+
+    fn decode(&self, query: &Query<'_>) -> Answer {
+        let id = pasted::trim(&query.get("snowflakeId").unwrap_or_default()).parse();
+        let body = match id.map(|id| self.settings.layout().decode(id)) {
             Ok(parts) => {
                 let millis = parts.unix_millis();
                 let time = Timestamp::from_millisecond(millis.try_into().unwrap_or(i64::MAX))
@@ -144,54 +212,96 @@ impl App {
             }
             Err(error) => json!({"errorMsg": Error::to_string(&error)}),
         };
-        response(StatusCode::OK, JSON, body.to_string())
+        Answer::ok(JSON, body.to_string())
     }
 
-    fn health(&self, is_admitted: bool) -> Response {
-        let status = self.ids.status();
-        let code = if status.is_ready() { StatusCode::OK } else { StatusCode::SERVICE_UNAVAILABLE };
-        let body = if is_admitted { json!(status) } else { json!({"is_ready": status.is_ready()}) };
-        response(code, JSON, body.to_string())
+    async fn draw_ids(&self, count: usize) -> Result<Vec<Id>, Refusal> {
+        let (generator, mut ids) = (&self.started().await?.ids, vec![Id::MIN; count]);
+        match generator.fill_async(&mut ids).await {
+            // The library's message points to `status()`, which a client cannot call.
+            Err(error) if error.kind() == ErrorKind::LeaseExpired => {
+                let cause = generator.status().last_store_error().map(Error::to_string);
+                let cause = cause.unwrap_or_else(|| "the store has not answered yet".into());
+                return Err(Refusal::unavailable(format!("the lease has run out: {cause}")));
+            }
+            filled => filled?,
+        }
+        self.totals.ids.fetch_add(count as u64, Relaxed);
+        Ok(ids)
+    }
+
+    async fn draw_numbers(&self, name: &str, count: usize) -> Result<Vec<Id>, Refusal> {
+        let counter = self.counters().await?.get_async(&counter_name(name)?).await?;
+        let mut numbers = vec![Id::MIN; count];
+        counter.fill_async(&mut numbers).await?;
+        self.totals.numbers.fetch_add(count as u64, Relaxed);
+        Ok(numbers)
+    }
+
+    async fn counters(&self) -> Result<&Counters, Refusal> {
+        let message = "this server has no counters, since it has no --store";
+        let store = self.started().await?.store.as_ref();
+        store.map(|store| &store.1).ok_or_else(|| Refusal(StatusCode::NOT_FOUND, message.into()))
+    }
+
+    /// The port is open before the worker id is leased, so a request may come a moment too early.
+    async fn started(&self) -> Result<&Sources, Refusal> {
+        let mut asked = None;
+        loop {
+            if let Some(sources) = self.sources.get() {
+                return Ok(sources);
+            }
+            if asked.get_or_insert_with(Instant::now).elapsed() > self.settings.max_wait() {
+                return Err(Refusal::unavailable("the server still waits for its worker id"));
+            }
+            tokio::time::sleep(Duration::from_millis(20)).await;
+        }
+    }
+
+    /// Waits until there is memory for an answer of `count` IDs. Call it before any is used up.
+    async fn take_room(&self, count: usize) -> Result<Option<OwnedSemaphorePermit>, Refusal> {
+        if count <= SHORT {
+            return Ok(None);
+        }
+        let room = Arc::clone(&self.room).acquire_many_owned(count as u32);
+        match Box::pin(tokio::time::timeout(self.settings.max_wait(), room)).await {
+            Ok(Ok(room)) => Ok(Some(room)),
+            _ => Err(Refusal::unavailable("too many long answers wait for their clients")),
+        }
     }
 }
 
-fn parameter<'a>(query: &'a str, name: &str) -> Option<Cow<'a, str>> {
-    form_urlencoded::parse(query.as_bytes()).find(|pair| pair.0 == name).map(|pair| pair.1)
+impl Sources {
+    fn warnings(&self) -> Vec<String> {
+        self.store.as_ref().map_or(Vec::new(), |store| store.0.warnings())
+    }
 }
 
-fn count(query: &str) -> Result<usize, Refusal> {
-    let count = parameter(query, "n").map_or(Some(1), |text| pasted::trim(&text).parse().ok());
-    let wrong =
-        || Refusal(StatusCode::BAD_REQUEST, format!("n is a whole number from 1 to {MAX_COUNT}"));
-    count.filter(|count| (1..=MAX_COUNT).contains(count)).ok_or_else(wrong)
+fn counter_name(encoded: &str) -> Result<Cow<'_, str>, Refusal> {
+    let name = percent_decode_str(encoded).decode_utf8();
+    name.map_err(|_| Refusal::bad_request("a counter's name is UTF-8"))
 }
 
-/// As strings, since JavaScript would round a number.
-fn list(key: &str, ids: &[Id]) -> Response {
-    let mut body = String::with_capacity(16 + 22 * ids.len());
-    body.extend(["{\"", key, "\":["]);
-    ids.iter().for_each(|id| body.extend(["\"", &id.encode(Format::Decimal), "\","]));
-    body.pop();
-    response(StatusCode::OK, JSON, body + "]}")
+/// One bare number. Leaf's clients know no failure but 500.
+fn as_leaf(drawn: Result<Vec<Id>, Refusal>) -> Result<Answer, Refusal> {
+    let ids = drawn.map_err(|refusal| Refusal(StatusCode::INTERNAL_SERVER_ERROR, refusal.1))?;
+    Ok(Answer::ok(TEXT, ids.first().map(Id::to_string).unwrap_or_default()))
 }
 
-fn refuse(Refusal(status, message): Refusal) -> Response {
-    response(status, JSON, json!({"error": message}).to_string())
-}
-
-fn response(status: StatusCode, content_type: &'static str, body: String) -> Response {
-    let mut response = Response::new(body);
-    *response.status_mut() = status;
-    let mut add =
-        |name, value| response.headers_mut().insert(name, HeaderValue::from_static(value));
-    // A cached answer is a repeat.
-    add(header::CACHE_CONTROL, "no-store");
-    add(header::CONTENT_TYPE, content_type);
-    match status {
-        StatusCode::SERVICE_UNAVAILABLE => add(header::RETRY_AFTER, "1"),
-        StatusCode::UNAUTHORIZED => add(header::WWW_AUTHENTICATE, "Bearer"),
-        StatusCode::METHOD_NOT_ALLOWED => add(header::ALLOW, "GET, POST"),
-        _ => None,
-    };
-    response
+/// `{"KEY":["TEXT",...]}`, as strings, since JavaScript would round a number. No text of an ID needs
+/// escaping. With no texts, which is for HEAD, the body is empty and so no length is sent.
+fn list(
+    key: &str,
+    texts: impl Iterator<Item = Result<impl Deref<Target = str>, Error>>,
+    room: Option<OwnedSemaphorePermit>,
+) -> Result<Answer, Refusal> {
+    let mut body = String::with_capacity(16 + 22 * texts.size_hint().0);
+    for text in texts {
+        body.extend(if body.is_empty() { ["{\"", key, "\":["] } else { [",", "", ""] });
+        body.extend(["\"", &text?, "\""]);
+    }
+    if !body.is_empty() {
+        body += "]}";
+    }
+    Ok(Answer { room, ..Answer::ok(JSON, body) })
 }
