@@ -140,6 +140,33 @@ fn it_has_the_clocks_time_keeps_no_lock_and_spreads_its_last_digits() {
 
 #[test]
 #[ignore = "needs scripts/with-stores"]
+fn every_preset_that_has_not_ended_gives_its_worker_id_and_the_time() {
+    let server = Postgres.start("");
+    for (name, layout) in Layout::presets().filter(|preset| preset.1.end_millis() > now_millis()) {
+        let (worker, started) = ((1 << layout.worker_bits()) - 1, now_millis());
+        let script = offline_script(&format!("{worker} --layout {name}"));
+        let draw = "SELECT flakegen_next_id() FROM generate_series(1, 1000)";
+        let issued = ids(server.port, &format!("BEGIN; {script} {draw}; ROLLBACK"));
+        assert!(issued.len() == 1000 && issued.is_sorted_by(|a, b| a < b), "{name}");
+        for parts in issued.into_iter().map(|id| layout.decode(id)) {
+            assert_eq!(parts.worker(), worker, "{name}");
+            assert!((started..=now_millis()).contains(&parts.unix_millis()), "{name}");
+        }
+    }
+}
+
+#[test]
+#[ignore = "needs scripts/with-stores"]
+fn a_restore_over_the_same_database_counts_as_a_copy() {
+    let server = installed("3");
+    ask(&server, "postgres", &dump(&server, "postgres --clean"));
+    assert!(refusal(&server, "postgres", &insert(1)).contains("is a copy"));
+    ask(&server, "postgres", KEEP);
+    assert_eq!(worker_of_a_new_row(&server, "postgres", "t"), 3);
+}
+
+#[test]
+#[ignore = "needs scripts/with-stores"]
 fn a_copy_refuses_until_it_keeps_the_worker_id_or_gets_another() {
     let server = installed("3");
     ask(&server, "template1", "CREATE DATABASE by_template TEMPLATE postgres");
