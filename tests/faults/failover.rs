@@ -122,3 +122,23 @@ fn a_writable_host_is_found_and_followed(kind: Kind) {
     };
     without_a_stop(|| ids.try_next_id(), promotion);
 }
+
+#[test]
+#[ignore = "needs scripts/with-stores"]
+fn a_start_outlasts_a_store_that_is_away_and_says_once_what_it_waits_for() {
+    let server = Kind::Redis.start("");
+    let proxy = crate::proxy::Proxy::before(&Kind::Redis.url(&[server.port]));
+    crate::command(&proxy.url, "init", &[]);
+    proxy.faults().is_down = true;
+    let [id, remarks] = std::thread::scope(|scope| {
+        let start = scope.spawn(|| crate::command(&proxy.url, "generate", &[]));
+        std::thread::sleep(millis(4_000));
+        proxy.faults().is_down = false;
+        start.join().unwrap()
+    });
+    assert!(id.trim().parse::<flakegen::Id>().is_ok(), "{remarks}");
+    assert!(
+        remarks.matches("waiting until").count() == 1 && remarks.contains("redis"),
+        "{remarks}"
+    );
+}

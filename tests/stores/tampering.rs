@@ -187,3 +187,26 @@ fn a_mended_counter_works_on_the_next_call_and_is_ready_without_one(site: &Site)
         assert_eq!(i64::from(numbers.next_id().unwrap()), mended);
     }
 }
+
+#[test]
+#[cfg(feature = "full")]
+#[ignore = "needs scripts/with-stores"]
+fn a_zookeeper_tree_that_is_copied_begins_a_quarantine() {
+    use zookeeper_client::{Acls, CreateMode};
+
+    use crate::servers::{block_on, zookeeper, zookeeper_client};
+
+    let (original, copy) = (zookeeper(), zookeeper());
+    leased(original.lease()).unwrap();
+    copy.open().create_namespace("other", flakegen::Layout::DEFAULT).unwrap();
+    let [from, to] = [&original, &copy].map(|site| zookeeper_client(&site.url, true));
+    let folder = "/flakegen/workers/orders";
+    let slots = block_on(from.list_children(folder)).unwrap();
+    let paths = slots.iter().map(|slot| format!("{folder}/{slot}"));
+    for path in std::iter::once(folder.to_owned()).chain(paths) {
+        let data = block_on(from.get_data(&path)).unwrap().0;
+        let options = CreateMode::Persistent.with_acls(Acls::creator_all());
+        block_on(to.create(&path, &data, &options)).unwrap();
+    }
+    assert_fails(leased(copy.lease().max_wait(millis(100))), WorkerInUse, &["quarantine"]);
+}
