@@ -125,7 +125,8 @@ fn a_cluster_works_from_any_node_listing_included() {
     let names: Vec<_> = ('a'..='i').map(String::from).collect();
     for name in &names {
         let holders = stores.each_ref().map(|store| {
-            leased(Lease::new(store, name).create(true).max_wait(millis(100))).unwrap()
+            leased(Lease::new(store, name).create(true).scatter(false).max_wait(millis(100)))
+                .unwrap()
         });
         assert_eq!(holders.map(|ids| ids.status().workers().start), [0, 1, 2]);
         let draw = |store| {
