@@ -1,17 +1,19 @@
 //! Joins a layout, a clock and a source of worker ids into a generator.
 
 use std::ops::Range;
-use std::sync::Arc;
+use std::panic::AssertUnwindSafe;
 use std::time::Duration;
 
 use crate::clock::Clock;
 use crate::error::{Error, Reason, Result};
-use crate::generator::Generator;
+use crate::generator::anchor::Anchor;
 use crate::generator::fixed::Fixed;
-use crate::generator::line::{Line, Words};
-use crate::generator::permit::{NO_CEILING, Permit, WorkerSource};
+use crate::generator::grid::Grid;
 use crate::generator::sharded::{self, ShardedGenerator};
-use crate::generator::slow_path::Shared;
+use crate::generator::source::Source;
+use crate::generator::ticker::Ticker;
+use crate::generator::word::Words;
+use crate::generator::{Generator, Shared};
 use crate::human::date::Date;
 use crate::layout::Layout;
 use crate::lease::{Lease, Served};
@@ -37,18 +39,19 @@ pub struct GeneratorBuilder {
     workers: Option<WorkerChoice>,
     max_wait: Option<Duration>,
     quiet_start: bool,
+    is_private: bool,
 }
 
 #[derive(Clone, Debug)]
 enum WorkerChoice {
-    Run(Range<u64>),
+    Fixed(Range<u64>),
     Leased(Lease),
 }
 
 impl Generator {
     /// A generator for one worker id, on [`Layout::DEFAULT`] and the precise clock.
     ///
-    /// No other process may use that worker id at the same time.
+    /// Processes of one user on one host can share a worker id. No other host may use it.
     ///
     /// # Errors
     ///
@@ -65,6 +68,7 @@ impl Generator {
             workers: None,
             max_wait: None,
             quiet_start: true,
+            is_private: false,
         }
     }
 }
@@ -82,14 +86,14 @@ impl GeneratorBuilder {
         self
     }
 
-    /// Uses one fixed worker id, which no other process may use at the same time.
+    /// Uses one fixed worker id, which no other host or user may use.
     pub fn worker(self, worker: u64) -> Self {
         self.workers(crate::layout::only(worker))
     }
 
     /// Uses a run of fixed worker ids. Each adds a full sequence to every tick.
     pub fn workers(mut self, workers: Range<u64>) -> Self {
-        self.workers = Some(WorkerChoice::Run(workers));
+        self.workers = Some(WorkerChoice::Fixed(workers));
         self
     }
 
@@ -102,7 +106,8 @@ impl GeneratorBuilder {
     /// The longest that one `next_id` or `fill` may wait in all. A call that would wait longer
     /// fails at once.
     ///
-    /// By default a call waits for as many ticks as it needs, and up to a second for a renewal.
+    /// By default a call waits for as many ticks as it needs, and up to a second for a renewal, or five
+    /// in a forked child.
     pub fn max_wait(mut self, limit: Duration) -> Self {
         self.max_wait = Some(limit);
         self
@@ -112,6 +117,16 @@ impl GeneratorBuilder {
     /// first sixteenth, so that `id % n` is even for small `n`. On by default; busy ticks start at 0.
     pub fn quiet_start(mut self, vary: bool) -> Self {
         self.quiet_start = vary;
+        self
+    }
+
+    /// Whether to count fixed worker ids in this process alone, instead of in a file in `/dev/shm`
+    /// that the host's other processes share. Off by default.
+    ///
+    /// Another process on the same worker id then repeats IDs, and so can a restart with the clock set
+    /// back. Forked children still share.
+    pub fn private(mut self, is_private: bool) -> Self {
+        self.is_private = is_private;
         self
     }
 
@@ -125,8 +140,10 @@ impl GeneratorBuilder {
     /// - [`InvalidConfig`](crate::ErrorKind::InvalidConfig): no worker id was given, one does not
     ///   fit, or the epoch is in the future.
     /// - [`LayoutEnded`](crate::ErrorKind::LayoutEnded): the layout's time is over.
-    /// - [`WorkerInUse`](crate::ErrorKind::WorkerInUse): a live generator of this process has an
+    /// - [`WorkerInUse`](crate::ErrorKind::WorkerInUse): a live generator on this host has an
     ///   overlapping but different set of worker ids, or a lease finds none free in time.
+    /// - [`ClockSkew`](crate::ErrorKind::ClockSkew): this host has used the fixed worker ids at a time
+    ///   that is over a minute ahead of the clock.
     /// - For a lease also [`Store`](crate::ErrorKind::Store),
     ///   [`StoreData`](crate::ErrorKind::StoreData), and
     ///   [`ClockSkew`](crate::ErrorKind::ClockSkew) if this host is over a minute ahead of the store.
@@ -151,46 +168,43 @@ impl GeneratorBuilder {
         shards: Option<usize>,
         is_cancelled: Option<&dyn Fn() -> bool>,
     ) -> Result<ShardedGenerator> {
-        let Self { layout, clock, workers, max_wait, quiet_start } = self;
-        let process = Process::current()?;
+        let Self { layout, clock, workers, max_wait, quiet_start, is_private } = self;
+        let (process, is_coarse) = (Process::current()?, clock.is_coarse());
         let clock = clock.start(process, matches!(workers, Some(WorkerChoice::Leased(_))))?;
         check_dates(&layout, clock.now().millis())?;
 
         let workers = workers
             .ok_or_else(|| Error::config("no worker id: call worker(), workers() or lease()"))?;
+        let shard_count = shards.unwrap_or(0);
         let count = match &workers {
-            WorkerChoice::Run(run) => layout.count_workers(run)?,
+            WorkerChoice::Fixed(run) => layout.count_workers(run)?,
             WorkerChoice::Leased(lease) => {
-                let count = (shards.unwrap_or(0) as u64).saturating_add(1);
-                lease.worker_count.unwrap_or(count)
+                lease.worker_count.unwrap_or((shard_count as u64).saturating_add(1))
             }
         };
-        let slices = shards.map_or(Ok(Vec::new()), |shards| sharded::slices(count, shards))?;
+        let smallest_slice =
+            shards.map_or(Ok(count), |shards| sharded::slice_len(count, shards))?;
         if let WorkerChoice::Leased(lease) = &workers {
             lease.check(&layout, count, &clock)?;
         }
-        let own = slices.last().map_or(0, |slice| slice.end)..count;
-        let words = Words::new(&layout, &own, &slices, &clock);
-        let anchor_line = match shards {
-            Some(_) => Line::new(&layout, &own, &clock),
-            None => Arc::clone(&words.line),
-        };
+        let ticker = is_coarse.then(|| Ticker::running(process)).transpose()?;
+        let grid = Grid::new(&layout, smallest_slice);
+        let anchor = Anchor::new(layout, &grid, clock.clone(), ticker, process);
 
-        let (workers, permit, words): (Box<dyn WorkerSource>, _, _) = match workers {
-            WorkerChoice::Run(run) => {
-                let (fixed, words) = Fixed::claim(&layout, run.clone(), words, &clock, process)?;
-                (Box::new(fixed), Permit::new(&layout, run, NO_CEILING), words)
+        let (source, words) = match workers {
+            WorkerChoice::Fixed(run) => {
+                let (fixed, words) = Fixed::claim(&anchor, run, shard_count, is_private)?;
+                (Source::Fixed(fixed), words)
             }
             WorkerChoice::Leased(lease) => {
-                let (clock, anchor_line) = (clock.clone(), Arc::clone(&anchor_line));
-                let served = Served { layout, clock, words: words.clone(), anchor_line, process };
-                let (handle, permit) = lease.start(served, count, is_cancelled)?;
-                (Box::new(handle), permit, words)
+                let words = Words::anonymous(layout, count, shard_count)?;
+                let served = Served { layout, clock, words: words.clone(), process };
+                let handle = lease.start(served, is_cancelled)?;
+                (Source::Leased(Box::new(AssertUnwindSafe(handle))), words)
             }
         };
-        let shared = Shared { clock, permit, layout, workers, process, max_wait, waits: 0.into() };
-        let overflow = Generator::join(words.line, anchor_line, shared, quiet_start);
-        Ok(ShardedGenerator { overflow, shards: words.shards })
+        let shared = Shared { words, source, max_wait, waits: 0.into() };
+        Ok(ShardedGenerator::new(Generator::join(anchor, shared, quiet_start), shard_count))
     }
 }
 

@@ -34,7 +34,7 @@ pub enum ErrorKind {
     WorkerInUse,
     /// Every shard has an owner.
     NoFreeShard,
-    /// The handle was inherited through `fork`. Build a new one in the child.
+    /// A `memory:` store was inherited through `fork`. The child's copy would be a second series.
     Forked,
     /// The handle was closed.
     Closed,
@@ -93,8 +93,17 @@ pub(crate) enum Reason {
          retry once the wall clock has caught up"
     )]
     Skew { lead_millis: u64, limit_millis: u32 },
-    #[error("this handle was inherited through fork; build a new one in the child")]
-    Forked,
+    #[error(
+        "this host has issued IDs of {} with these worker ids, which is over a minute ahead of the clock; \
+         set the clock right, or use other worker ids. If none of those IDs was kept, stop all processes \
+         on these worker ids and delete their file in /dev/shm",
+        Date(*word_millis)
+    )]
+    WordAhead { word_millis: u64 },
+    #[error(
+        "a generator with overlapping worker ids has replaced this one on the host; build it again"
+    )]
+    Displaced,
     #[error("this handle was closed")]
     Closed,
     #[error("the lease on the worker id has run out and is not renewed yet; `status()` says why")]
@@ -140,8 +149,8 @@ impl Error {
         match &self.0 {
             Reason::TickUsedUp { .. } | Reason::RangeUsedUp => ErrorKind::Exhausted,
             Reason::LayoutEnded { .. } => ErrorKind::LayoutEnded,
-            Reason::Skew { .. } => ErrorKind::ClockSkew,
-            Reason::Forked => ErrorKind::Forked,
+            Reason::Skew { .. } | Reason::WordAhead { .. } => ErrorKind::ClockSkew,
+            Reason::Displaced => ErrorKind::WorkerInUse,
             Reason::Closed => ErrorKind::Closed,
             Reason::LeaseExpired { .. } => ErrorKind::LeaseExpired,
             Reason::Described(described) => described.kind,

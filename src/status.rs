@@ -27,6 +27,7 @@ impl Status {
     pub fn fields(&self) -> Vec<(&'static str, StatusValue<'_>)> {
         vec![
             ("is_ready", StatusValue::Flag(self.is_ready())),
+            ("is_private", StatusValue::Flag(self.is_private())),
             ("workers", StatusValue::Workers(self.workers())),
             ("lease_remaining", StatusValue::Time(self.lease_remaining())),
             ("clock_lead", StatusValue::Time(Some(self.clock_lead()))),

@@ -3,7 +3,9 @@ use std::sync::Arc;
 use loom::sync::atomic::{AtomicU64, Ordering};
 
 use super::{LAYOUT, START, TICK, attempts, both, check, check_within, manual, merged};
-use crate::generator::line::Words;
+use crate::generator::permit::Permit;
+use crate::generator::word::Words;
+use crate::testing::rig::generator_on;
 use crate::{Clock, Generator, Id, ManualClock};
 
 /// One handle for both threads, with `used` IDs gone.
@@ -116,14 +118,25 @@ fn an_id_taken_after_a_hand_off_is_larger() {
 }
 
 #[test]
-fn a_rebuilt_generator_continues_above_a_call_that_races_with_the_close() {
+fn twins_with_different_clocks_never_share_an_id() {
+    check_within(2, || {
+        let (_, ids, earlier) = shared(1);
+        let twin = Arc::new(generator_on(&ids.shared.words, &ManualClock::at_millis(START + 1)));
+        let (a, b) = both(taker(&ids, 2), taker(&twin, 1));
+        assert_eq!(merged(&[earlier, a, b]).len(), 4);
+    });
+}
+
+#[test]
+fn overlapping_worker_ids_start_above_a_call_that_races_with_their_claim() {
     check(|| {
         let (time, old, earlier) = shared(1);
-        let words = |ids: &Generator| Words { line: Arc::clone(&ids.word_line), shards: [].into() };
-        let new = manual().1.clock(Clock::manual(&time)).build().unwrap();
-        let (late, first) = both(taker(&old, 2), || {
-            words(&new).continue_from(&words(&old));
-            new.try_next_id().unwrap()
+        time.advance(TICK);
+        let words = Words::anonymous(LAYOUT, 1, 0).unwrap();
+        let new = generator_on(&words, &ManualClock::at_millis(START + 1));
+        let (late, first) = both(taker(&old, 1), || {
+            Permit::new(words).grant(1, old.shared.words.retire()..LAYOUT.tick_count());
+            new.next_id().unwrap()
         });
         assert_eq!(merged(&[earlier, late, vec![first]]).last(), Some(&first));
     });

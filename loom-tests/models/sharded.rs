@@ -1,5 +1,6 @@
-use super::{LAYOUT, attempts, both, check, manual, merged};
-use crate::ShardedGenerator;
+use super::{LAYOUT, START, attempts, both, check, manual, merged};
+use crate::testing::rig::generator_on;
+use crate::{Clock, Layout, ManualClock, ShardedGenerator};
 
 /// One shard on worker 0, and the overflow on worker 1.
 fn pool() -> ShardedGenerator {
@@ -38,5 +39,46 @@ fn a_returned_shard_continues_above_its_last_id() {
         };
         let (a, b) = both(move || borrow(&other), || borrow(&ids));
         assert!(merged(&[a, b]).len() >= 2);
+    });
+}
+
+/// The twin's first ID is taken alone, the second starts a run, and the third comes from that run.
+#[test]
+fn twins_that_take_runs_from_one_shard_never_share_an_id() {
+    check(|| {
+        let roomy = Layout::builder().sequence_bits(5).build().unwrap();
+        let ids =
+            manual().1.layout(roomy).quiet_start(false).workers(0..2).build_sharded(1).unwrap();
+        let twin = generator_on(&ids.overflow.shared.words, &ManualClock::at_millis(START));
+        let twin = ShardedGenerator::new(twin, 1);
+        let mut shard = ids.take_shard().unwrap();
+        let (a, b) = both(
+            move || attempts(3, || twin.try_next_id()),
+            move || attempts(3, || shard.try_next_id()),
+        );
+        let after = attempts(1, || ids.try_next_id());
+        assert_eq!(merged(&[a, b, after]).len(), 7);
+    });
+}
+
+#[test]
+fn a_thread_that_switches_generators_uses_the_word_of_each() {
+    check(|| {
+        let time = ManualClock::at_millis(START);
+        let [first, second] = [0..2, 2..4].map(|workers| {
+            manual().1.clock(Clock::manual(&time)).workers(workers).build_sharded(1).unwrap()
+        });
+        let other = second.clone();
+        let switch = move || {
+            // The second call of each pair is in a new tick that the anchor names, so it takes the fast path.
+            [first, second].map(|ids| {
+                ids.try_next_id().unwrap();
+                time.advance(super::TICK);
+                ids.overflow.try_next_id().unwrap();
+                LAYOUT.decode(ids.try_next_id().unwrap()).worker()
+            })
+        };
+        let (workers, _) = both(switch, || other.take_shard().is_ok());
+        assert!(matches!(workers, [0, 2 | 3]), "{workers:?}");
     });
 }

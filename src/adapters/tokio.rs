@@ -10,7 +10,6 @@ use std::time::Duration;
 use tokio::sync::oneshot;
 
 use crate::error::{Error, ErrorKind, Result};
-use crate::generator::slow_path::Shared;
 use crate::generator::wait::Filling;
 use crate::segment::wait::Wait;
 use crate::{
@@ -27,11 +26,11 @@ async fn wait(mut advance: impl FnMut() -> Result<Option<Duration>>) -> Result<(
 }
 
 async fn fill(
-    shared: &Shared,
+    generator: &Generator,
     ids: &mut [Id],
     try_fill: impl FnMut(&mut [Id]) -> Result<usize>,
 ) -> Result<()> {
-    let mut filling = Filling::new(shared, ids, try_fill);
+    let mut filling = Filling::new(generator, ids, try_fill);
     wait(|| filling.advance()).await
 }
 
@@ -194,7 +193,7 @@ impl Generator {
     ///
     /// As for `fill`.
     pub async fn fill_async(&self, ids: &mut [Id]) -> Result<()> {
-        fill(&self.shared, ids, |rest| self.try_fill(rest)).await
+        fill(self, ids, |rest| self.try_fill(rest)).await
     }
 
     /// [`close`](Self::close) without blocking the runtime. Once it has been polled, the generator
@@ -204,8 +203,7 @@ impl Generator {
     ///
     /// As for `close`.
     pub async fn close_async(&self) -> Result<()> {
-        self.shared.process.check()?;
-        self.anchor().close();
+        self.anchor.close();
         let ids = self.clone();
         in_background(move |_| ids.close()).await
     }
@@ -228,7 +226,7 @@ impl ShardedGenerator {
     ///
     /// As for [`fill`](Self::fill).
     pub async fn fill_async(&self, ids: &mut [Id]) -> Result<()> {
-        fill(&self.overflow.shared, ids, |rest| self.try_fill(rest)).await
+        fill(&self.overflow, ids, |rest| self.try_fill(rest)).await
     }
 
     /// As [`Generator::close_async`].
@@ -257,7 +255,7 @@ impl Shard {
     ///
     /// As for [`fill`](Self::fill).
     pub async fn fill_async(&mut self, ids: &mut [Id]) -> Result<()> {
-        fill(&self.ids.shared.clone(), ids, |rest| self.try_fill(rest)).await
+        fill(&self.ids.clone(), ids, |rest| self.try_fill(rest)).await
     }
 }
 

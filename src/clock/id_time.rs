@@ -46,9 +46,9 @@ impl IdTime {
 /// One reading of ID time.
 #[derive(Clone, Copy)]
 pub(crate) struct Reading {
-    micros: u64,
-    pub(super) wall: u64,
-    pub(super) monotonic: u64,
+    pub micros: u64,
+    wall: u64,
+    pub monotonic: u64,
     /// The wall clock has leapt, and nobody has [accepted](super::RunningClock::accept) that yet.
     pub is_leap: bool,
 }
@@ -60,7 +60,7 @@ impl Reading {
     }
 
     #[inline]
-    pub(super) fn lead(self) -> u64 {
+    pub(crate) fn lead(self) -> u64 {
         self.micros.saturating_sub(self.wall)
     }
 

@@ -1,12 +1,9 @@
 //! What time it is. A clock decides which tick an ID shows, never whether it is unique.
 
-pub(crate) mod anchor;
 pub(crate) mod id_time;
 mod manual;
 mod system;
-pub(crate) mod ticker;
-mod trust;
-mod tsc;
+pub(crate) mod tsc;
 
 use std::sync::OnceLock;
 use std::time::Duration;
@@ -15,17 +12,9 @@ use id_time::IdTime;
 pub(crate) use id_time::Reading;
 pub use manual::ManualClock;
 pub(crate) use system::wall_micros;
-use ticker::Ticker;
-use trust::Trust;
 
 use crate::error::Result;
 use crate::sys::fork::Process;
-use crate::sys::sync::unlikely;
-
-/// How long an anchor lasts, and so how late a forward step of the wall clock can be seen.
-const WINDOW_MICROS: u64 = 90_000;
-/// A reading that took longer was interrupted, so its count says little about its time.
-const SLACK_MICROS: u64 = 200;
 
 /// How a generator tells the time.
 ///
@@ -53,10 +42,11 @@ impl Clock {
         Self::default()
     }
 
-    /// For bursts: one thread per process publishes each millisecond, and a call only loads it.
+    /// For bursts: the precise clock, plus a thread that takes over while a millisecond has more than
+    /// 1,536 IDs. That thread publishes each millisecond, and a call only loads it.
     ///
-    /// A timestamp can lag by that thread's scheduling delay. The thread parks when nobody
-    /// generates, and the first call after that makes a system call to wake it.
+    /// A timestamp can then lag by the thread's scheduling delay, and the call that wakes it makes a
+    /// system call. In a forked child, an inherited generator goes on without the thread.
     pub fn coarse() -> Self {
         Self { kind: Kind::Coarse, ..Self::default() }
     }
@@ -88,7 +78,11 @@ impl Clock {
         self
     }
 
-    /// Pays for calibration or the ticker thread now, so that no generating call has to.
+    pub(crate) fn is_coarse(&self) -> bool {
+        matches!(self.kind, Kind::Coarse)
+    }
+
+    /// Pays for calibration now, so that no generating call has to.
     pub(crate) fn start(&self, process: Process, is_leased: bool) -> Result<RunningClock> {
         // Leases have an ID time apart, which no generator without a ceiling can carry into a leap.
         static ID_TIMES: OnceLock<[IdTime; 2]> = OnceLock::new();
@@ -103,11 +97,10 @@ impl Clock {
         }
         let _no_fork = process.hold_off_forks();
         let (source, (timer, counts_per_milli)) = match &self.kind {
-            Kind::Precise => {
+            Kind::Precise | Kind::Coarse => {
                 let (is_cpu, per_milli) = tsc::calibrated();
                 (system(), slow((if is_cpu { Timer::Cpu } else { Timer::Other }, per_milli)))
             }
-            Kind::Coarse => (system(), (Timer::Ticker(Ticker::running(process)?), 1000)),
             Kind::Manual(time) => {
                 (TimeSource::Manual(time.clone()), slow((Timer::Other, 1_000_000)))
             }
@@ -128,8 +121,8 @@ impl Clock {
 pub(crate) struct RunningClock {
     source: TimeSource,
     pub timer: Timer,
-    counts_per_milli: u64,
-    checks_every_tick: bool,
+    pub counts_per_milli: u64,
+    pub checks_every_tick: bool,
     pub max_skew_millis: Option<u32>,
 }
 
@@ -137,8 +130,6 @@ pub(crate) struct RunningClock {
 #[derive(Clone, Copy)]
 pub(crate) enum Timer {
     Cpu,
-    /// The wall clock's microseconds, as a thread reads them for everyone.
-    Ticker(&'static Ticker),
     /// A manual clock's count, or the system's monotonic clock on an x86 with no usable TSC.
     Other,
 }
@@ -158,7 +149,7 @@ impl RunningClock {
         }
     }
 
-    /// Raises ID time to a tick that an anchor reached before the wall clock stepped back.
+    /// Raises ID time to a tick that a word has reached, and reads it.
     pub(crate) fn catch_up(&self, unix_millis: u64) -> Reading {
         self.read_at(unix_millis.saturating_mul(1000));
         self.now()
@@ -199,60 +190,25 @@ impl RunningClock {
     pub(crate) fn count(&self) -> u64 {
         match self.timer {
             Timer::Cpu => tsc::read_cpu(),
-            _ => self.other_count(),
+            Timer::Other => self.other_count(),
         }
     }
 
     #[cold]
-    fn other_count(&self) -> u64 {
-        match (self.timer, self.manual()) {
-            (Timer::Ticker(_), _) => 0,
-            (_, Some(manual)) => manual.count(),
-            (_, None) => tsc::read_best(),
-        }
+    #[inline(never)]
+    pub(crate) fn other_count(&self) -> u64 {
+        self.manual().map_or_else(tsc::read_best, ManualClock::count)
     }
 
-    /// The count that goes with `now`, and how far it is from the count `before` that reading.
-    #[inline(always)]
-    fn count_after(&self, now: Reading, before: u64) -> (u64, u64) {
-        if !matches!(self.timer, Timer::Cpu) {
-            unlikely();
-            if let Timer::Ticker(_) = self.timer {
-                return (now.wall, 0);
-            } else if self.counts_changes() {
-                return (before, 0);
-            }
-        }
-        let after = self.count();
-        (after, after.wrapping_sub(before))
-    }
-
-    /// For how many counts an anchor at `count` may stand in for the wall clock.
-    #[inline(always)]
-    fn window(&self, trust: &Trust, count: u64, now: Reading) -> u64 {
-        let is_trusted = match self.timer {
-            Timer::Other if self.counts_changes() => return 1,
-            Timer::Ticker(_) => Some(true),
-            _ => trust.check(count, now, self.counts_per_milli),
-        };
-        // With a lead, ID time runs at half speed, which the counter cannot follow.
-        if is_trusted == Some(true) && !self.checks_every_tick && now.lead() == 0 {
-            return self.counts(WINDOW_MICROS);
-        }
-        unlikely();
-        is_trusted
-            .map_or(0, |_| self.counts(now.micros_until(now.millis() + 1).min(1000) * 99 / 100))
-    }
-
-    /// The counts in `micros`, up to a window's worth.
+    /// The counts in a short time.
     #[inline]
-    fn counts(&self, micros: u64) -> u64 {
-        (micros.min(WINDOW_MICROS) * self.counts_per_milli).div_ceil(1000)
+    pub(crate) fn counts(&self, micros: u64) -> u64 {
+        micros * self.counts_per_milli / 1000
     }
 
     /// A manual clock counts its changes, not time.
     #[inline]
-    fn counts_changes(&self) -> bool {
+    pub(crate) fn counts_changes(&self) -> bool {
         self.manual().is_some_and(|clock| clock.0.counts_changes)
     }
 

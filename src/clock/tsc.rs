@@ -13,7 +13,7 @@ pub(super) fn calibrated() -> (bool, u64) {
 }
 
 #[inline(always)]
-pub(super) fn read_cpu() -> u64 {
+pub(crate) fn read_cpu() -> u64 {
     #[cfg(target_arch = "x86_64")]
     // SAFETY: every x86-64 CPU has the instruction, and it touches no memory.
     return unsafe { std::arch::x86_64::_rdtsc() };

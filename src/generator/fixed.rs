@@ -1,34 +1,46 @@
-//! Fixed worker ids: which of them this process has used, so that no two generators clash.
+//! Fixed worker ids: which words they are counted through, and which of them this process has used.
 
 use std::ops::Range;
 use std::sync::{Arc, Mutex, Weak};
+use std::time::Duration;
 
-use super::line::Words;
-use super::permit::WorkerSource;
-use crate::clock::RunningClock;
+use super::anchor::Anchor;
+use super::permit::Permit;
+use super::word::{State, Words};
 use crate::error::{Error, ErrorKind, Result};
+use crate::event::{WaitNotice, event};
 use crate::layout::Layout;
 use crate::sys::fork::Process;
+use crate::sys::memory::Memory;
 use crate::sys::sync::lock;
 
-/// An entry outlives its generators, so that the next one continues where they stopped.
+/// A mapping that shows other processes that some worker ids are in use. Private words have none.
+pub(super) type Presence = Option<Memory<State>>;
+
+/// The words that all processes of this host share for some worker ids.
+pub(super) struct OnHost {
+    pub words: Words,
+    /// The first tick in which no other run of worker ids has used any of these.
+    pub floor: u64,
+    pub presence: Presence,
+}
+
+/// Worker ids that this process has used. An entry outlives its generators, so that the next one
+/// continues where they stopped. A forked child inherits it, and shares its words.
 struct Entry {
-    process: Process,
-    layout: Layout,
     workers: Range<u64>,
+    shards: usize,
     words: Words,
-    /// When the first tick that the words may use starts, in Unix milliseconds.
-    start_millis: u64,
-    users: Weak<()>,
-    /// A lease of this process has had some of these ids since the last claim.
-    was_leased: bool,
+    is_private: bool,
+    /// When the first tick that this process may use starts, in Unix milliseconds. `None` if a lease
+    /// of this process has had some of the ids since.
+    start_millis: Option<u64>,
+    users: Weak<Presence>,
 }
 
 impl Entry {
     fn overlaps(&self, layout: &Layout, workers: &Range<u64>) -> bool {
-        self.layout == *layout
-            && self.workers.start < workers.end
-            && workers.start < self.workers.end
+        self.words.layout == *layout && overlap(&self.workers, workers)
     }
 
     fn is_live(&self) -> bool {
@@ -36,75 +48,138 @@ impl Entry {
     }
 }
 
+pub(super) fn overlap(a: &Range<u64>, b: &Range<u64>) -> bool {
+    a.start < b.end && b.start < a.end
+}
+
 static ENTRIES: Mutex<Vec<Entry>> = Mutex::new(Vec::new());
 
 /// One generator's hold on fixed worker ids.
 pub(crate) struct Fixed {
-    user: Mutex<Option<Arc<()>>>,
+    user: Mutex<Option<Arc<Presence>>>,
+    pub is_private: bool,
 }
 
 impl Fixed {
-    /// Claims `workers`, and returns their words once those are ready for use: `new`, unless a
-    /// live generator has the same.
+    /// A hold on words that no other generator knows of.
+    pub(crate) fn alone() -> Self {
+        Self { user: Mutex::new(None), is_private: true }
+    }
+
+    /// Claims `workers`, and returns their words once those are ready for use.
     pub(crate) fn claim(
-        layout: &Layout,
+        anchor: &Anchor,
         workers: Range<u64>,
-        new: Words,
-        clock: &RunningClock,
-        process: Process,
+        shards: usize,
+        keeps_private: bool,
     ) -> Result<(Self, Words)> {
+        let Anchor { layout, clock, process, .. } = anchor;
+        let count = workers.end - workers.start;
         if clock.manual().is_some() {
-            return Ok((Self { user: Mutex::new(None) }, new));
+            let words = Words::anonymous(*layout, count, shards)?;
+            Permit::new(words.clone()).grant(workers.start, 0..layout.tick_count());
+            return Ok((Self::alone(), words));
         }
+        let on_host = if keeps_private { None } else { on_host(anchor, &workers, shards)? };
+
         let no_fork = process.hold_off_forks();
         let mut entries = lock(&ENTRIES);
-        entries.retain(|entry| entry.process == process);
-        let is_same = |e: &Entry| {
-            e.layout == *layout && e.workers == workers && e.words.shards.len() == new.shards.len()
-        };
-        let index = match entries.iter().position(is_same) {
-            Some(index) if entries[index].is_live() => index,
-            Some(index) => {
-                // New words come with an open anchor, and with shards that no idle thread holds.
-                new.continue_from(&entries[index].words);
-                entries[index].words = new;
-                index
+        let mut overlapping = entries.iter_mut().filter(|entry| entry.overlaps(layout, &workers));
+        let live = overlapping.find_map(|entry| Some((entry.users.upgrade()?, entry)));
+        let (user, entry) = match live {
+            Some((user, entry)) if entry.workers == workers => (user, entry),
+            Some((_, entry)) => {
+                let message = format!(
+                    "workers {workers:?} overlap a live generator of this process on workers {:?}; \
+                     clone that one, build the same, or close it first",
+                    entry.workers
+                );
+                return Err(Error::new(ErrorKind::WorkerInUse, message));
             }
-            None => {
-                let first_unused = retire_overlapping(&mut entries, layout, &workers)?;
-                // A process that ended a moment ago may have used the current tick.
-                let start = first_unused.max(layout.tick_at(clock.now().millis()) + 1);
-                entries.push(Entry {
-                    process,
-                    layout: *layout,
-                    workers,
-                    words: new,
-                    start_millis: layout.tick_start(start),
-                    users: Weak::new(),
-                    was_leased: false,
-                });
-                entries.len() - 1
-            }
+            None => add_entry(&mut entries, anchor, workers, shards, on_host)?,
         };
-        let entry = &mut entries[index];
-        if std::mem::take(&mut entry.was_leased) {
-            entry.start_millis = layout.tick_start(layout.tick_at(clock.now().millis()) + 1);
-        }
-        let user = entry.users.upgrade().unwrap_or_default();
-        entry.users = Arc::downgrade(&user);
-        let fixed = Self { user: Mutex::new(Some(user)) };
-        let (words, start_millis) = (entry.words.clone(), entry.start_millis);
+        let reached = entry.words.iter().map(|word| word.tick(layout)).max().unwrap_or(0);
+        let now = clock.catch_up(layout.tick_start(reached));
+        // A process that does not share the words may have used the current tick a moment ago.
+        let next_tick = || layout.tick_start(layout.tick_at(now.millis()) + 1);
+        let start_millis = *entry.start_millis.get_or_insert_with(next_tick);
+        let fixed = Self { user: Mutex::new(Some(user)), is_private: entry.is_private };
+        let words = entry.words.clone();
         drop((entries, no_fork));
+
+        let wait = Duration::from_micros(now.micros_until(start_millis));
+        WaitNotice::new().waiting(&"a fixed worker id is first used in the next tick", wait);
         clock.sleep_until(start_millis);
         Ok((fixed, words))
     }
+
+    /// Lets another run of worker ids have these, once no other generator or process uses them.
+    pub(super) fn release(&self, process: Process) {
+        let _no_fork = process.hold_off_forks();
+        lock(&self.user).take();
+    }
+}
+
+/// The host's words, or `None` if no shared memory can be had.
+fn on_host(anchor: &Anchor, workers: &Range<u64>, shards: usize) -> Result<Option<OnHost>> {
+    #[cfg(all(target_os = "linux", not(flakegen_loom)))]
+    let opened = super::host::open(anchor, workers, shards)?;
+    #[cfg(not(all(target_os = "linux", not(flakegen_loom))))]
+    let (opened, _) = (Err("that needs Linux"), (anchor, shards));
+    if let Err(cause) = &opened {
+        event!(
+            WARN,
+            "workers {workers:?} cannot be shared, so no other process may use them: {cause}"
+        );
+    }
+    Ok(opened.ok())
+}
+
+/// Starts to use `workers`, which no live generator of this process has.
+fn add_entry<'a>(
+    entries: &'a mut Vec<Entry>,
+    anchor: &Anchor,
+    workers: Range<u64>,
+    shards: usize,
+    on_host: Option<OnHost>,
+) -> Result<(Arc<Presence>, &'a mut Entry)> {
+    let (layout, is_private) = (&anchor.layout, on_host.is_none());
+    let same = entries.iter().position(|entry| {
+        entry.overlaps(layout, &workers)
+            && (&entry.workers, entry.shards, entry.is_private) == (&workers, shards, is_private)
+    });
+    let same = same.map(|index| entries.swap_remove(index));
+    let (words, mut floor, presence) = match (on_host, &same) {
+        (Some(OnHost { words, floor, presence }), _) => (words, floor, presence),
+        (None, Some(same)) => (same.words.clone(), 0, None),
+        (None, None) => (Words::anonymous(*layout, workers.end - workers.start, shards)?, 0, None),
+    };
+    let mut start_millis = same.and_then(|same| same.start_millis);
+    for earlier in entries.iter().filter(|entry| entry.overlaps(layout, &workers)) {
+        let first_unused = match earlier.is_private {
+            true => earlier.words.retire(),
+            // Other processes may still be using these.
+            false if is_private => earlier.words.first_unused_tick(),
+            // The host's floor covers them.
+            false => 0,
+        };
+        floor = floor.max(first_unused);
+    }
+    if floor > words.first_unused_tick() {
+        start_millis = None;
+    }
+    Permit::new(words.clone()).grant(workers.start, floor..layout.tick_count());
+    let user = Arc::new(presence);
+    let users = Arc::downgrade(&user);
+    entries.push(Entry { workers, shards, words, is_private, start_millis, users });
+    let index = entries.len() - 1;
+    Ok((user, &mut entries[index]))
 }
 
 /// The worker ids that live generators of this process have fixed.
 pub(crate) fn in_use(layout: &Layout, process: Process) -> Vec<Range<u64>> {
     let _no_fork = process.hold_off_forks();
-    let is_in_use =
-        |entry: &&Entry| entry.process == process && entry.layout == *layout && entry.is_live();
+    let is_in_use = |entry: &&Entry| entry.words.layout == *layout && entry.is_live();
     lock(&ENTRIES).iter().filter(is_in_use).map(|entry| entry.workers.clone()).collect()
 }
 
@@ -112,38 +187,9 @@ pub(crate) fn in_use(layout: &Layout, process: Process) -> Vec<Range<u64>> {
 pub(crate) fn hand_over(layout: &Layout, workers: &Range<u64>, process: Process) -> u64 {
     let _no_fork = process.hold_off_forks();
     let mut first_unused = 0;
-    for entry in
-        lock(&ENTRIES).iter_mut().filter(|e| e.process == process && e.overlaps(layout, workers))
-    {
-        entry.was_leased = true;
-        first_unused = first_unused.max(entry.words.first_unused_tick(layout));
+    for entry in lock(&ENTRIES).iter_mut().filter(|entry| entry.overlaps(layout, workers)) {
+        entry.start_millis = None;
+        first_unused = first_unused.max(entry.words.first_unused_tick());
     }
     first_unused
-}
-
-/// Removes the entries that overlap `workers`, and returns the first tick that none of them used.
-fn retire_overlapping(
-    entries: &mut Vec<Entry>,
-    layout: &Layout,
-    workers: &Range<u64>,
-) -> Result<u64> {
-    let overlaps = |entry: &Entry| entry.overlaps(layout, workers);
-    if let Some(live) = entries.iter().find(|e| overlaps(e) && e.is_live()) {
-        let message = format!(
-            "workers {workers:?} overlap a live generator of this process on workers {:?} with {} \
-             shards; clone that one, build the same, or close it first",
-            live.workers,
-            live.words.shards.len()
-        );
-        return Err(Error::new(ErrorKind::WorkerInUse, message));
-    }
-    let retired = entries.extract_if(.., |entry| overlaps(entry));
-    Ok(retired.map(|entry| entry.words.close(layout)).max().unwrap_or(0))
-}
-
-impl WorkerSource for Fixed {
-    fn release(&self) -> Result<()> {
-        lock(&self.user).take();
-        Ok(())
-    }
 }

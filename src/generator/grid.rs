@@ -13,6 +13,7 @@ const CROWD_PER_MILLI: u64 = 4096;
 ///
 /// A *row* is a stretch of IDs that are one `step` apart. A tick is a single row, unless several
 /// workers lie below the sequence field: then each sequence number is a row of workers.
+#[derive(Clone)]
 #[repr(C)]
 pub(crate) struct Grid {
     pub step: u64,
@@ -41,10 +42,27 @@ impl Grid {
         Self { step, span, row_mask, crowded, capacity, row_len, row_stride }
     }
 
-    /// The ID after `last`, if both are in one row of the tick at `first`.
+    /// The lowest ID above `last` in the tick at `first`, if there is one. `last` is at least
+    /// `first`, and need not be in the grid: it can have a worker id that a lease has left.
     #[inline(always)]
-    pub(crate) fn step_on(&self, first: u64, last: u64) -> Option<u64> {
-        ((last & self.row_mask).wrapping_sub(first) < self.span).then(|| last + self.step)
+    pub(crate) fn after(&self, first: u64, last: u64) -> Option<u64> {
+        if (last & self.row_mask).wrapping_sub(first) < self.span {
+            return Some(first + ((last - first) | (self.step - 1)) + 1);
+        }
+        self.after_row(first, last)
+    }
+
+    #[cold]
+    #[inline(never)]
+    fn after_row(&self, first: u64, last: u64) -> Option<u64> {
+        let index = self.used(first, last);
+        (index < self.capacity).then(|| self.id_at(first, index))
+    }
+
+    /// The inverse of `id_at`.
+    #[inline]
+    pub(crate) fn index_of(&self, first: u64, id: u64) -> u64 {
+        self.used(first, id) - 1
     }
 
     #[inline]
@@ -55,10 +73,12 @@ impl Grid {
 
     /// How many of the tick's IDs are at or below `last`.
     #[inline]
-    pub(crate) fn used(&self, first: u64, last: u64) -> u64 {
+    fn used(&self, first: u64, last: u64) -> u64 {
         let Some(offset) = last.checked_sub(first) else { return 0 };
-        let in_row = (offset % self.row_stride / self.step + 1).min(self.row_len);
-        ((offset / self.row_stride).saturating_mul(self.row_len) + in_row).min(self.capacity)
+        // Both distances are powers of two.
+        let (row, into_row) = (offset >> self.row_stride.ilog2(), offset & (self.row_stride - 1));
+        let in_row = ((into_row >> self.step.ilog2()) + 1).min(self.row_len);
+        (row.saturating_mul(self.row_len) + in_row).min(self.capacity)
     }
 
     /// The index just past the row that holds `index`.

@@ -5,9 +5,9 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use super::Generator;
-use super::permit::{LeaseReport, NO_CEILING};
-use super::slow_path::Shared;
+use super::source::Source;
 use crate::error::Error;
+use crate::lease::LeaseReport;
 
 /// The state of a generator at one moment. Taking it does no I/O and uses up no ID.
 ///
@@ -15,6 +15,7 @@ use crate::error::Error;
 #[derive(Clone, Debug, Default)]
 pub struct Status {
     is_ready: bool,
+    is_private: bool,
     workers: Range<u64>,
     lease_remaining: Option<Duration>,
     clock_lead: Duration,
@@ -24,25 +25,39 @@ pub struct Status {
 
 impl Status {
     pub(super) fn of(ids: &Generator) -> Self {
-        let shared = &*ids.shared;
-        let Shared { clock, permit, layout, .. } = shared;
-        let (now, (first_worker, ticks)) = (clock.now(), permit.get());
-        let end = if ticks.is_empty() { 0 } else { layout.tick_start(ticks.end) };
-        let remaining = end.saturating_sub(now.millis());
+        let (anchor, shared) = (&ids.anchor, &*ids.shared);
+        let now = anchor.clock.now();
+        let is_usable = anchor.check(now).is_ok();
+        let lease = if let Source::Leased(lease) = &shared.source { Some(lease) } else { None };
+        if is_usable && anchor.process.is_inherited() {
+            // A child that gets no calls because it is not ready must still take the lease over.
+            shared.source.watch(now);
+        }
+        let (workers, ceiling) = shared.words.permit();
+        let remaining = anchor.layout.tick_start(ceiling).saturating_sub(now.millis());
         Self {
-            is_ready: ids.check_time(now).is_ok() && !now.is_leap && remaining > 0,
-            workers: first_worker..first_worker + permit.worker_count,
-            lease_remaining: (ticks.end != NO_CEILING).then_some(Duration::from_millis(remaining)),
-            clock_lead: Duration::from_millis(clock.lead_millis(now)),
+            is_ready: is_usable && !now.is_leap && remaining > 0,
+            is_private: matches!(&shared.source, Source::Fixed(fixed) if fixed.is_private),
+            workers,
+            lease_remaining: lease.map(|_| Duration::from_millis(remaining)),
+            clock_lead: Duration::from_millis(anchor.clock.lead_millis(now)),
             waits: shared.waits.load(Relaxed),
-            // In a child, the lock around the report may be held by a thread that is not there.
-            lease: shared.process.check().map(|()| shared.workers.report()).unwrap_or_default(),
+            lease: lease.map(|lease| lease.report(now)).unwrap_or_default(),
         }
     }
 
     /// Whether IDs can be issued: the generator is open, and its lease, clock and layout allow it.
     pub fn is_ready(&self) -> bool {
         self.is_ready
+    }
+
+    /// Whether its fixed worker ids are counted in memory that only this process and its forked
+    /// children share. Another process on this host would then repeat its IDs if it used them too.
+    ///
+    /// That is so on a manual clock, with [`private`](crate::GeneratorBuilder::private), off Linux, and
+    /// where `/dev/shm` is missing or full. A lease needs no sharing, so for one this is false.
+    pub fn is_private(&self) -> bool {
+        self.is_private
     }
 
     /// The worker ids in use. They can change after a lease was lost.
@@ -60,7 +75,7 @@ impl Status {
         self.clock_lead
     }
 
-    /// Why the latest attempt to renew the lease failed, or that a rival has taken its worker ids.
+    /// Why the latest attempt to renew the lease failed, or that another holder has taken its worker ids.
     /// `None` again once it is renewed and in use.
     pub fn last_store_error(&self) -> Option<&Error> {
         self.lease.last_error.as_ref()

@@ -3,12 +3,14 @@
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
-use super::slow_path::Shared;
+use super::{Generator, Shared};
 use crate::error::{Error, Reason, Result};
 use crate::id::Id;
 
 /// The wait for an overdue renewal, unless `max_wait` is set.
 const RENEWAL_WAIT: Duration = Duration::from_secs(1);
+/// The same in a forked child, which may first have to connect to the store and lease for itself.
+const TAKE_OVER_WAIT: Duration = Duration::from_secs(5);
 /// A sleep overshoots by about this much (Linux's timer slack alone is 50 µs).
 const SLEEP_OVERSHOOT: Duration = Duration::from_micros(100);
 /// Below this, yielding takes longer than the wait.
@@ -16,7 +18,7 @@ const SPIN_BELOW: Duration = Duration::from_micros(2);
 
 /// Fills a slice in steps that never block, so that blocking and async calls wait alike.
 pub(crate) struct Filling<'a, F> {
-    shared: &'a Shared,
+    ids: &'a Generator,
     rest: &'a mut [Id],
     try_fill: F,
     pub spent: Duration,
@@ -27,17 +29,9 @@ pub(crate) struct Filling<'a, F> {
 }
 
 impl<'a, F: FnMut(&mut [Id]) -> Result<usize>> Filling<'a, F> {
-    pub(crate) fn new(shared: &'a Shared, rest: &'a mut [Id], try_fill: F) -> Self {
+    pub(crate) fn new(ids: &'a Generator, rest: &'a mut [Id], try_fill: F) -> Self {
         let (spent, default_limit) = (Duration::ZERO, Duration::MAX);
-        Self {
-            shared,
-            rest,
-            try_fill,
-            spent,
-            waiting_since: None,
-            has_waited: false,
-            default_limit,
-        }
+        Self { ids, rest, try_fill, spent, waiting_since: None, has_waited: false, default_limit }
     }
 
     /// Takes what there is. Returns how long to wait for more, or `None` once it is done.
@@ -71,10 +65,12 @@ impl<'a, F: FnMut(&mut [Id]) -> Result<usize>> Filling<'a, F> {
 
     /// The real time to wait after `error`, or `None` if a manual clock was advanced instead.
     pub(crate) fn time_to_wait(&mut self, error: Error) -> Result<Option<Duration>> {
-        let Shared { clock, max_wait, waits, .. } = self.shared;
+        let (Shared { max_wait, waits, .. }, anchor) = (&*self.ids.shared, &self.ids.anchor);
+        let renewal_wait =
+            if anchor.process.is_inherited() { TAKE_OVER_WAIT } else { RENEWAL_WAIT };
         let (default_limit, manual) = match error.reason() {
-            Reason::TickUsedUp { .. } => (Duration::MAX, clock.manual()),
-            Reason::LeaseExpired { renewal_is_near: true } => (RENEWAL_WAIT, None),
+            Reason::TickUsedUp { .. } => (Duration::MAX, anchor.clock.manual()),
+            Reason::LeaseExpired { renewal_is_near: true } => (renewal_wait, None),
             _ => return Err(error),
         };
         if std::mem::replace(&mut self.default_limit, default_limit) != default_limit
@@ -99,8 +95,11 @@ impl<'a, F: FnMut(&mut [Id]) -> Result<usize>> Filling<'a, F> {
 /// Repeats `try_next` for as long as waiting can help.
 #[cold]
 #[inline(never)]
-pub(crate) fn for_one(shared: &Shared, mut try_next: impl FnMut() -> Result<Id>) -> Result<Id> {
+pub(crate) fn for_one(
+    generator: &Generator,
+    mut try_next: impl FnMut() -> Result<Id>,
+) -> Result<Id> {
     let mut ids = [Id::MIN];
     let try_fill = |ids: &mut [Id]| try_next().map(|id| ids[0] = id).map(|()| 1);
-    Filling::new(shared, &mut ids, try_fill).block().map(|()| ids[0])
+    Filling::new(generator, &mut ids, try_fill).block().map(|()| ids[0])
 }

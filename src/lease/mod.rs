@@ -23,7 +23,8 @@ use std::time::Duration;
 
 pub use admin::WorkerRecord;
 use choice::Blocks;
-use handle::RenewerHandle;
+use handle::Signals;
+pub(crate) use handle::{LeaseHandle, LeaseReport};
 use java::LeafNode;
 use namespace::{MAX_BLOCK, Namespace};
 use protocol::Holder;
@@ -32,7 +33,6 @@ pub(crate) use renewer::Served;
 
 use crate::clock::RunningClock;
 use crate::error::{Error, Result};
-use crate::generator::permit::Permit;
 use crate::layout::{self, Layout};
 use crate::store::{Client, Lane, Store};
 use crate::sys::backoff;
@@ -197,58 +197,52 @@ impl Lease {
     pub(crate) fn start(
         self,
         served: Served,
-        count: u64,
         is_cancelled: Option<&dyn Fn() -> bool>,
-    ) -> Result<(RenewerHandle, Arc<Permit>)> {
+    ) -> Result<LeaseHandle> {
         let max_wait = self.longest_wait();
         let (namespace, mut store) =
             (Namespace::new(&self.namespace)?, self.store.client(Lane::Renewal));
         let pool =
             backoff::retry(max_wait, || self.find_pool(&namespace, &mut store, &served, max_wait))?;
-        let mut blocks = Blocks::new(pool, count);
-        if self.scatter {
-            blocks.scatter(backoff::random());
-        }
-        let ttl_millis = self.ttl.as_millis() as u64;
-        let mut holder = Holder::new(
-            namespace,
-            records::new_holder_name(ttl_millis),
-            served.layout,
-            blocks,
-            ttl_millis,
-        );
-        holder.obeys_quarantine = self.quarantine;
-        holder.may_create = self.may_create() || self.is_java();
-
+        let mut renewer = self.renewer(pool, served, Signals::new()?)?;
         let quarantine_wait =
             if self.max_wait.is_none() { QUARANTINE_WAIT } else { Duration::ZERO };
-        let (permit, process) = (Arc::clone(&holder.permit), served.process);
-        let mut renewer = Renewer {
-            holder,
-            store,
-            served,
-            ttl: self.ttl,
-            // Tests on a memory store get the same ids whatever else runs in their process.
-            avoids_fixed_ids: !self.store.target().is_in_memory,
-            leaf_node: if let Strategy::Leaf(node) = self.strategy { Some(node) } else { None },
-            signals: Arc::default(),
-        };
         if let Err(error) =
             renewer.acquire(max_wait, quarantine_wait, is_cancelled.unwrap_or(&|| false))
         {
             renewer.release().ok();
             return Err(error);
         }
-        let handle = RenewerHandle::spawn(
-            Arc::clone(&renewer.signals),
-            process,
-            is_cancelled.is_none(),
-            move || {
-                renewer.run();
-                renewer.release()
+        LeaseHandle::start(self, renewer, is_cancelled.is_none())
+    }
+
+    /// A renewer that holds nothing yet, under a name of its own.
+    fn renewer(&self, pool: Range<u64>, served: Served, signals: Arc<Signals>) -> Result<Renewer> {
+        let mut blocks = Blocks::new(pool, served.words.worker_count);
+        if self.scatter {
+            blocks.scatter(backoff::random());
+        }
+        let ttl_millis = self.ttl.as_millis() as u64;
+        let (namespace, name) =
+            (Namespace::new(&self.namespace)?, records::new_holder_name(ttl_millis));
+        let mut holder = Holder::new(namespace, name, served.words.clone(), blocks, ttl_millis);
+        holder.obeys_quarantine = self.quarantine;
+        holder.may_create = self.may_create() || self.is_java();
+        Ok(Renewer {
+            holder,
+            store: self.store.client(Lane::Renewal),
+            served,
+            ttl: self.ttl,
+            // Tests on a memory store get the same ids whatever else runs in their process.
+            avoids_fixed_ids: !self.store.target().is_in_memory,
+            leaf_node: if let Strategy::Leaf(node) = &self.strategy {
+                Some(node.clone())
+            } else {
+                None
             },
-        )?;
-        Ok((handle, permit))
+            signals,
+            first_worker: None,
+        })
     }
 
     fn longest_wait(&self) -> Duration {

@@ -18,7 +18,6 @@
 
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::ops::Range;
-use std::sync::Arc;
 
 use super::choice::Blocks;
 use super::namespace::Namespace;
@@ -29,6 +28,7 @@ use super::time::{Time, check_clock, margin};
 use crate::error::{Error, Result};
 use crate::event::event;
 use crate::generator::permit::Permit;
+use crate::generator::word::Words;
 use crate::layout::Layout;
 use crate::store::backend::{Backend, Server};
 use crate::store::record::LAYOUT_SLOT;
@@ -43,7 +43,7 @@ pub(crate) struct Holder {
     layout: Layout,
     pub blocks: Blocks,
     ttl_millis: u64,
-    pub permit: Arc<Permit>,
+    pub permit: Permit,
     pub obeys_quarantine: bool,
     /// Whether it makes the namespace if that is missing, as it always does once it has held a block.
     pub may_create: bool,
@@ -94,15 +94,15 @@ impl Holder {
     pub(crate) fn new(
         namespace: Namespace,
         name: String,
-        layout: Layout,
+        words: Words,
         blocks: Blocks,
         ttl_millis: u64,
     ) -> Self {
         Self {
-            permit: Permit::new(&layout, blocks.pool.start..blocks.pool.start + blocks.count, 0),
+            layout: words.layout,
+            permit: Permit::new(words),
             namespace,
             name,
-            layout,
             blocks,
             ttl_millis,
             obeys_quarantine: true,
@@ -207,7 +207,7 @@ impl Holder {
         clock: Time<'_>,
     ) -> Result<Outcome> {
         // What is left of a partial or half-lost block goes back, down to what callers may use.
-        let in_use = self.permit.get().1.end;
+        let in_use = self.permit.ceiling();
         let (quarantine_end, random) = (self.quarantine.end(), self.random());
         let choice = if !self.obeys_quarantine || now >= quarantine_end {
             self.blocks.choose(workers, &self.name, now, self.attempts, random)
@@ -355,23 +355,17 @@ impl Holder {
         self.written_millis
     }
 
+    /// The first worker id and the ticks that the store has acknowledged.
+    pub(super) fn acknowledged(&self) -> Option<(u64, Range<u64>)> {
+        let floor = self.layout.tick_from(self.record.floor).max(self.first_tick);
+        Some((self.block()?.start, floor..self.layout.tick_at(self.record.ceiling)))
+    }
+
     /// Lets callers use what the store has acknowledged.
-    ///
-    /// A new permit starts above the old one's ceiling, so it is kept back until then. Returns when
-    /// to call again for that, in Unix milliseconds.
-    pub(crate) fn publish(&self, now: u64) -> Option<u64> {
-        let (block, record) = (self.block()?, &self.record);
-        let (first_worker, old) = self.permit.get();
-        let new = self.layout.tick_from(record.floor).max(self.first_tick)
-            ..self.layout.tick_at(record.ceiling);
-        if block.start == first_worker && new.start <= old.end && !old.is_empty() {
-            self.permit.raise(new.end);
-        } else if self.layout.tick_at(now) >= old.end {
-            self.permit.replace(block.start, new);
-        } else {
-            return Some(self.layout.tick_start(old.end));
+    pub(crate) fn publish(&mut self) {
+        if let Some((first_worker, ticks)) = self.acknowledged() {
+            self.permit.grant(first_worker, ticks);
         }
-        None
     }
 
     /// When to extend next, in Unix milliseconds: once a quarter of the ttl is gone.

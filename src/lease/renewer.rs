@@ -14,7 +14,7 @@ use crate::clock::{Reading, RunningClock};
 use crate::error::{Error, ErrorKind, Result};
 use crate::event::{WaitNotice, event};
 use crate::generator::fixed;
-use crate::generator::line::{Line, Words};
+use crate::generator::word::Words;
 use crate::human::date::Date;
 use crate::layout::Layout;
 use crate::store::Client;
@@ -37,7 +37,6 @@ pub(crate) struct Served {
     pub layout: Layout,
     pub clock: RunningClock,
     pub words: Words,
-    pub anchor_line: Arc<Line>,
     pub process: Process,
 }
 
@@ -49,6 +48,8 @@ pub(super) struct Renewer {
     pub leaf_node: Option<LeafNode>,
     pub avoids_fixed_ids: bool,
     pub signals: Arc<Signals>,
+    /// The first worker id of the latest permit.
+    pub first_worker: Option<u64>,
 }
 
 /// Why no block can be had before a Unix millisecond.
@@ -103,19 +104,23 @@ impl Renewer {
             clock.catch_up(layout.tick_start(tick - 1));
             clock.sleep_until(layout.tick_start(tick));
         }
-        self.report_workers();
+        self.promise_life(self.served.clock.now(), Duration::ZERO);
         Ok(())
     }
 
-    /// Renews until it is told to stop.
+    /// Renews until it is told to stop. A forked child's stand-in also stops once another process renews again.
     pub(super) fn run(&mut self) {
         let mut backoff = Backoff::up_to((self.ttl / 20).min(Backoff::LONGEST));
         let (mut failures, mut doublings) = (0_u32, 0_u32);
+        let is_stand_in = self.served.process.is_inherited();
         while !self.signals.is_stopped() {
+            if is_stand_in && self.holder.permit.is_superseded() {
+                return;
+            }
             let now = self.served.clock.now();
             let until = |unix_millis| Duration::from_micros(now.micros_until(unix_millis));
-            let to_switch =
-                if now.is_leap { None } else { self.publish(now) }.map_or(Duration::MAX, until);
+            // Another process's renewer may have ended a permit that had replaced this one's.
+            self.holder.publish();
             let to_renewal = match failures {
                 0 if !now.is_leap => until(self.holder.due_millis()),
                 _ if self.signals.is_failing(now.millis()) => backoff.left(),
@@ -123,19 +128,31 @@ impl Renewer {
             };
             if !to_renewal.is_zero() {
                 // The cap bounds how late a forward step of the clock is noticed.
-                self.signals.park(to_renewal.min(to_switch).min(Duration::from_secs(1)));
+                self.park(now, to_renewal.min(Duration::from_secs(1)));
                 continue;
             }
 
             // A silent connection must leave time for another try, but a slow store must get through.
-            let is_expired =
-                self.served.layout.tick_at(now.millis()) >= self.holder.permit.get().1.end;
+            let ceiling = self.served.layout.tick_start(self.served.words.permit().1);
+            let is_expired = now.millis() >= ceiling;
             let timeout =
                 if is_expired { SHORTEST_TIMEOUT } else { (self.ttl / 5).max(SHORTEST_TIMEOUT) };
             let (timeout, started) = (timeout * (1 << doublings), Instant::now());
             self.store.set_timeout(timeout);
-            let outcome =
-                self.extend(false).and_then(|wait| wait.map_or(Ok(()), |wait| Err(wait.cause)));
+            self.promise_life(now, 2 * timeout);
+            let outcome = match self.extend(false) {
+                // The only block is the one that a stand-in's predecessor left. Calls go on until it expires.
+                Ok(Some(wait)) if is_stand_in && wait.until <= ceiling => {
+                    let now = self.served.clock.now();
+                    self.park(
+                        now,
+                        Duration::from_micros(now.micros_until(wait.until)).min(5 * POLL),
+                    );
+                    continue;
+                }
+                Ok(Some(Wait { cause, .. })) | Err(cause) => Err(cause),
+                Ok(None) => Ok(()),
+            };
             if let (Err(error), namespace) = (&outcome, &self.holder.namespace) {
                 event!(WARN, "cannot renew the lease in {namespace}: {error}");
             }
@@ -159,6 +176,16 @@ impl Renewer {
                 self.report_findings();
             }
         }
+    }
+
+    /// Tells forked children that this thread may be silent for `time`, and for a little longer on a busy host.
+    fn promise_life(&self, now: Reading, time: Duration) {
+        self.signals.promise_life(now, time + (self.ttl / 4).min(Duration::from_secs(1)));
+    }
+
+    fn park(&self, now: Reading, time: Duration) {
+        self.promise_life(now, time);
+        self.signals.park(time);
     }
 
     fn extend(&mut self, is_first: bool) -> Result<Option<Wait>> {
@@ -190,11 +217,8 @@ impl Renewer {
                     self.served.clock.accept(now);
                     // From here on, ID time stays at or above what the permit starts from.
                     self.served.clock.now();
-                    if is_first {
-                        _ = self.holder.publish(now.millis())
-                    } else {
-                        _ = self.publish(now)
-                    }
+                    self.holder.publish();
+                    self.report_workers();
                     if let Some(node) = &self.leaf_node {
                         // Only a courtesy to Java Leaf: our own ceiling is what fences the worker id.
                         node.touch(&self.store, now.millis()).ok();
@@ -237,21 +261,7 @@ impl Renewer {
         }
     }
 
-    /// As [`Holder::publish`], and reports what changes.
-    fn publish(&self, now: Reading) -> Option<u64> {
-        let before = self.holder.permit.get().0;
-        let switch = self.holder.publish(now.millis());
-        let (first_worker, ticks) = self.holder.permit.get();
-        if first_worker != before {
-            self.signals.update(|report| report.worker_changes += 1);
-            self.report_workers();
-        }
-        self.signals.note_permit(ticks.is_empty(), now.millis());
-        switch
-    }
-
     fn stop_for_rival(&self, worker: u64, now: Reading) {
-        self.served.anchor_line.expire(&self.served.clock);
         let message = format!(
             "another holder has worker {worker} of {}, so this one has stopped; the store has lost \
              writes or the record was reset, and IDs from before {} may be repeated",
@@ -259,12 +269,13 @@ impl Renewer {
             Date(now.millis())
         );
         event!(ERROR, "{message}");
-        self.signals.record_rival(Error::new(ErrorKind::WorkerInUse, message), now.millis());
+        self.signals.record_revocation(Error::new(ErrorKind::WorkerInUse, message), now.millis());
     }
 
     pub(super) fn release(&mut self) -> Result<()> {
-        let Served { layout, clock, words, .. } = &self.served;
-        let mut first_unused_tick = words.close(layout);
+        let Served { layout, clock, .. } = &self.served;
+        let mut first_unused_tick = self.holder.permit.revoke();
+        self.signals.resign();
         self.store.set_timeout(Duration::MAX);
         let mut touched = Ok(());
         if let Some(node) = self.leaf_node.as_ref().filter(|_| self.holder.block().is_some()) {
@@ -288,8 +299,13 @@ impl Renewer {
     }
 
     /// With these events, an ID's worker id and time lead to the process that issued it.
-    fn report_workers(&self) {
-        let (first_worker, ticks) = self.holder.permit.get();
+    fn report_workers(&mut self) {
+        let Some((first_worker, ticks)) = self.holder.acknowledged() else { return };
+        match self.first_worker.replace(first_worker) {
+            Some(before) if before == first_worker => return,
+            Some(_) => self.signals.update(|report| report.worker_changes += 1),
+            None => {}
+        }
         let (layout, count) = (&self.served.layout, self.holder.blocks.count);
         let from_millis =
             layout.tick_start(ticks.start.max(layout.tick_at(self.holder.written_millis())));

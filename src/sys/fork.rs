@@ -2,23 +2,14 @@
 
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::{Mutex, MutexGuard, Weak};
+use std::sync::{Mutex, MutexGuard};
 
-use crate::error::{Reason, Result};
+use crate::error::Result;
 use crate::sys::sync::lock;
 
 // Relaxed: it is written only in a new child, while that has a single thread.
 static FORKS: AtomicU64 = AtomicU64::new(0);
-static FORK_GATE: Mutex<Stoppable> = Mutex::new(Vec::new());
-
-type Stoppable = Vec<Weak<dyn StopInChild>>;
-
-/// For a fast path that cannot afford to ask `is_inherited`.
-pub(crate) trait StopInChild: Send + Sync {
-    /// Runs in a new child, so it may only write to atomics.
-    #[cfg_attr(not(unix), expect(dead_code, reason = "only Unix forks"))]
-    fn stop(&self);
-}
+static FORK_GATE: Mutex<()> = Mutex::new(());
 
 /// The process that made a handle.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -32,25 +23,21 @@ impl Process {
         Ok(Self(FORKS.load(Relaxed)))
     }
 
+    /// How many forks lie between the first process and this one.
+    #[inline(always)]
+    pub(crate) fn generation() -> u64 {
+        FORKS.load(Relaxed)
+    }
+
     #[inline(always)]
     pub(crate) fn is_inherited(self) -> bool {
         FORKS.load(Relaxed) != self.0
     }
 
-    pub(crate) fn check(self) -> Result<()> {
-        if self.is_inherited() { Err(Reason::Forked.error()) } else { Ok(()) }
-    }
-
     /// Makes `fork` wait. Hold this around every process-wide lock or lazy initialisation: a child
     /// that inherited one half done would wait for ever on a thread that it does not have.
-    pub(crate) fn hold_off_forks(self) -> MutexGuard<'static, Stoppable> {
+    pub(crate) fn hold_off_forks(self) -> MutexGuard<'static, ()> {
         lock(&FORK_GATE)
-    }
-
-    pub(crate) fn stop_in_child(self, state: Weak<dyn StopInChild>) {
-        let mut all = self.hold_off_forks();
-        all.retain(|state| state.strong_count() > 0);
-        all.push(state);
     }
 }
 
@@ -61,12 +48,12 @@ mod hook {
     use std::sync::atomic::AtomicBool;
     use std::sync::atomic::Ordering::{Acquire, Release};
 
-    use super::{FORK_GATE, FORKS, MutexGuard, Relaxed, Result, Stoppable, Weak, lock};
+    use super::{FORK_GATE, FORKS, MutexGuard, Relaxed, Result, lock};
     use crate::error::{Error, ErrorKind};
 
     thread_local! {
         // ManuallyDrop spares it a destructor, so it can be reached at any point of a thread's life.
-        static GATE: Cell<Option<ManuallyDrop<MutexGuard<'static, Stoppable>>>> = const { Cell::new(None) };
+        static GATE: Cell<Option<ManuallyDrop<MutexGuard<'static, ()>>>> = const { Cell::new(None) };
     }
 
     extern "C" fn close_gate() {
@@ -79,9 +66,7 @@ mod hook {
 
     extern "C" fn start_child() {
         FORKS.fetch_add(1, Relaxed);
-        if let Some(all) = GATE.take().map(ManuallyDrop::into_inner) {
-            all.iter().filter_map(Weak::upgrade).for_each(|state| state.stop());
-        }
+        open_gate();
     }
 
     /// Not a `Once`, which a child could inherit half done. Threads that race here each add the

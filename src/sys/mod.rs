@@ -2,6 +2,7 @@
 
 pub(crate) mod backoff;
 pub(crate) mod fork;
+pub(crate) mod memory;
 pub(crate) mod per_process;
 pub(crate) mod sync;
 pub(crate) mod threads;

@@ -3,7 +3,6 @@
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
-use crate::clock::anchor::Window;
 use crate::clock::id_time::IdTime;
 use crate::sys::fork::Process;
 use crate::{Clock, Generator, Id, ManualClock};
@@ -54,16 +53,7 @@ impl Machine {
     }
 
     fn base(&self) -> Option<u64> {
-        self.ids.base_on_any_counter()
-    }
-
-    /// Sets an anchor as a call would that began at `version` and took `delay` counts.
-    fn set_anchor(&self, version: u64, delay: u64) {
-        let clock = &self.ids.shared.clock;
-        let (count, now) = (clock.count() - delay, clock.now());
-        let window =
-            Window { version, count, now, base: 1 << 22, micros_left: 1_000, permitted: 1_000 };
-        self.ids.anchor().set(clock, &self.ids.anchor_line.calibration, window);
+        self.ids.base_by_anchor()
     }
 
     /// Runs on a true counter until IDs show the wall clock, and returns how long that took.
@@ -160,37 +150,20 @@ fn a_wait_allows_for_the_stretch_at_half_speed() {
 }
 
 #[test]
-fn a_counter_that_drifts_or_jumps_is_distrusted_for_a_minute_but_not_one_that_jitters_or_suspends()
-{
-    // What the counter gains in a second, and how long the machine is suspended besides.
-    for (gain_micros, suspend_millis, is_trusted) in [
-        (5_150, 0, true),
-        (5_300, 0, false),
-        (-5_100, 0, true),
-        (-5_400, 0, false),
-        (9_000_000, 5_000, true),
-    ] {
+fn a_counter_that_drifts_or_jumps_is_distrusted_for_a_minute_but_not_one_that_jitters() {
+    // What the counter gains in a second.
+    for (gain_micros, is_trusted) in
+        [(5_150, true), (5_300, false), (-5_100, true), (-5_400, false), (9_000_000, false)]
+    {
         let mut machine = Machine::new(|clock| clock);
         machine.lag_millis();
         machine.run(1_000_000, 1_000_000_000 + gain_micros * 1_000);
-        machine.time.set_millis(machine.time.now_millis() + suspend_millis);
         assert_eq!(machine.micros_of_anchor() > 80_000, is_trusted, "{gain_micros}");
         machine.run(59_000_000, 59_000_000_000);
         assert_eq!(machine.micros_of_anchor() > 80_000, is_trusted, "{gain_micros}");
         machine.run(1_000_000, 1_000_000_000);
         assert!(machine.micros_of_anchor() > 80_000);
     }
-}
-
-#[test]
-fn a_drift_shows_even_if_each_anchor_is_too_short_for_it() {
-    let mut machine = Machine::new(|clock| clock);
-    for _ in 0..200 {
-        machine.lag_millis();
-        machine.ids.anchor_line.expire(&machine.ids.shared.clock);
-        machine.run(1_000, 1_020_000);
-    }
-    assert!(machine.micros_of_anchor() < 1_000);
 }
 
 #[test]
@@ -201,21 +174,16 @@ fn with_the_check_on_every_tick_an_anchor_serves_the_rest_of_its_millisecond() {
 }
 
 #[test]
-fn a_reading_that_was_interrupted_or_overtaken_sets_no_anchor() {
+fn a_reading_that_was_interrupted_sets_no_anchor() {
     let machine = Machine::new(|clock| clock);
-    let (anchor, clock) = (machine.ids.anchor(), &machine.ids.shared.clock);
-    let first = anchor.version();
-    machine.set_anchor(first, 300_000);
+    let (anchor, clock) = (&machine.ids.anchor, &machine.ids.anchor.clock);
+    anchor.set(clock.count() - 300_000, clock.now());
     assert_eq!(machine.base(), None);
-    machine.set_anchor(first, 100_000);
-    assert_eq!(machine.base(), Some(1 << 22));
-
-    let second = anchor.version();
-    machine.ids.anchor_line.expire(clock);
-    for version in [first, second] {
-        machine.set_anchor(version, 0);
-        assert_eq!(machine.base(), None);
-    }
+    anchor.set(clock.count() - 100_000, clock.now());
+    assert_eq!(
+        machine.base(),
+        Some(machine.ids.layout().compose(START + 100_000, 0, 0).unwrap().bits())
+    );
 }
 
 #[test]

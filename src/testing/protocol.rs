@@ -26,7 +26,7 @@ fn worker_of_next_id(rig: &Rig) -> Result<u64> {
 }
 
 #[test]
-fn a_holder_that_is_robbed_early_uses_its_old_permit_up_and_then_moves_over() {
+fn a_holder_that_is_robbed_of_half_its_block_moves_over() {
     let store = PlainStore::default();
     let (time, mut a) = rig("a", 2);
     a.extend(&store);
@@ -37,14 +37,8 @@ fn a_holder_that_is_robbed_early_uses_its_old_permit_up_and_then_moves_over() {
 
     time.advance(Duration::from_millis(50));
     (0..2).for_each(|_| _ = a.extend(&store));
-    assert_eq!(a.holder.publish(START + 50), Some(START + 100));
-    assert_eq!(worker_of_next_id(&a).unwrap(), 0);
-    assert_eq!(store.record(0).unwrap(), Record::free(3, START + 100), "the half that was left");
-
-    time.advance(Duration::from_millis(50));
-    assert_eq!(worker_of_next_id(&a).unwrap_err().kind(), ErrorKind::LeaseExpired);
-    assert_eq!(a.holder.publish(START + 100), None);
     assert_eq!(worker_of_next_id(&a).unwrap(), 2);
+    assert_eq!(store.record(0).unwrap(), Record::free(3, START + 100), "the half that was left");
 }
 
 #[test]

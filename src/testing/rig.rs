@@ -2,7 +2,6 @@
 
 use std::collections::BTreeMap;
 use std::ops::Range;
-use std::sync::Arc;
 #[cfg(not(flakegen_loom))]
 use std::sync::Mutex;
 
@@ -11,9 +10,11 @@ use std::sync::Mutex;
 use loom::sync::Mutex;
 
 use crate::error::Result;
-use crate::generator::line::Words;
-use crate::generator::permit::WorkerSource;
-use crate::generator::slow_path::Shared;
+use crate::generator::Shared;
+use crate::generator::anchor::Anchor;
+use crate::generator::fixed::Fixed;
+use crate::generator::source::Source;
+use crate::generator::word::Words;
 use crate::lease::choice::Blocks;
 use crate::lease::namespace::Namespace;
 use crate::lease::protocol::{Holder, Outcome};
@@ -25,15 +26,16 @@ use crate::{Clock, Generator, Layout, ManualClock};
 pub(crate) struct Rig {
     pub holder: Holder,
     pub ids: Generator,
-    pub words: Words,
 }
 
-struct Unattended;
-
-impl WorkerSource for Unattended {
-    fn release(&self) -> Result<()> {
-        Ok(())
-    }
+/// A generator with an anchor of its own on `words`, as another process would have.
+pub(crate) fn generator_on(words: &Words, time: &ManualClock) -> Generator {
+    let process = Process::current().unwrap();
+    let clock = Clock::manual(time).start(process, true).unwrap();
+    let anchor = Anchor::new(words.layout, &words.own().grid, clock, None, process);
+    let source = Source::Fixed(Fixed::alone());
+    let shared = Shared { words: words.clone(), source, max_wait: None, waits: 0.into() };
+    Generator::join(anchor, shared, false)
 }
 
 impl Rig {
@@ -45,38 +47,32 @@ impl Rig {
         ttl_millis: u64,
         time: &ManualClock,
     ) -> Self {
-        let (namespace, blocks) = (Namespace::new("n").unwrap(), Blocks::new(pool, count));
-        let holder = Holder::new(namespace, name.to_owned(), layout, blocks, ttl_millis);
-        let process = Process::current().unwrap();
-        let clock = Clock::manual(time).start(process, true).unwrap();
-        // The shard is on the same worker ids; a test uses one or the other.
-        let words = Words::new(&layout, &(0..count), std::slice::from_ref(&(0..count)), &clock);
-        let shared = Shared {
-            clock,
-            permit: Arc::clone(&holder.permit),
-            layout,
-            workers: Box::new(Unattended),
-            process,
-            max_wait: None,
-            waits: 0.into(),
-        };
-        let ids = Generator::join(Arc::clone(&words.line), Arc::clone(&words.line), shared, false);
-        Self { holder, ids, words }
+        Self::on(&Words::anonymous(layout, count, 0).unwrap(), name, pool, ttl_millis, time)
+    }
+
+    /// On `words`, which another rig may have too, as after a `fork`.
+    pub(crate) fn on(
+        words: &Words,
+        name: &str,
+        pool: Range<u64>,
+        ttl_millis: u64,
+        time: &ManualClock,
+    ) -> Self {
+        let (namespace, blocks) =
+            (Namespace::new("n").unwrap(), Blocks::new(pool, words.worker_count));
+        let holder = Holder::new(namespace, name.to_owned(), words.clone(), blocks, ttl_millis);
+        Self { holder, ids: generator_on(words, time) }
     }
 
     pub(crate) fn extend(&mut self, mut store: impl Backend) -> Option<Outcome> {
-        let clock = &self.ids.shared.clock;
+        let clock = &self.ids.anchor.clock;
         let step = self.holder.extend(&mut store, &|| clock.now().millis()).ok();
-        if let Some(Outcome::Taken(_)) = step {
-            self.ids.anchor_line.expire(clock);
-        }
-        self.holder.publish(clock.now().millis());
+        self.holder.publish();
         step
     }
 
     pub(crate) fn release(&mut self, mut store: impl Backend) {
-        let (clock, first_unused_tick) =
-            (&self.ids.shared.clock, self.words.close(&self.ids.layout()));
+        let (clock, first_unused_tick) = (&self.ids.anchor.clock, self.holder.permit.revoke());
         self.holder.release(&mut store, first_unused_tick, Some(&|| clock.now().millis())).ok();
     }
 }

@@ -139,7 +139,7 @@ impl World {
                 *holder = None;
             }
             (Some(rig), 70..73) => {
-                let clock = &rig.ids.shared.clock;
+                let clock = &rig.ids.anchor.clock;
                 rig.holder.watch_server(&mut &*self, &|| clock.now().millis()).ok();
             }
             (Some(rig), _) => _ = rig.extend(self),

@@ -23,6 +23,11 @@ pub(super) const fn time_and_counter(counter_bits: u32) -> Layout {
         .unwrap()
 }
 
+/// Random bits tell processes apart, so the word need not be the host's.
+pub(super) fn ordered(layout: Layout) -> Result<Generator> {
+    Generator::builder().layout(layout).worker(0).private(true).build()
+}
+
 pub(super) struct ThreadState {
     pub process: Process,
     pub random: StdRng,
@@ -40,8 +45,8 @@ pub(super) fn next() -> Result<(u64, u64)> {
         #[inline(always)]
         |state| {
             let mut state = state.borrow_mut();
-            let state = state.as_mut()?;
-            // In a forked child the generator is closed, so this gives nothing.
+            // A forked child must not go on with its parent's random numbers.
+            let state = state.as_mut().filter(|state| !state.process.is_inherited())?;
             let ordered = state.ordered.next_if_fast()?;
             Some((ordered.bits(), state.random.next_u64()))
         },
@@ -83,7 +88,7 @@ fn with_new<T>(make: &dyn Fn(&mut ThreadState) -> Result<T>) -> Result<T> {
     let mut new = ThreadState {
         process: Process::current()?,
         random: StdRng::try_from_rng(&mut SysRng).map_err(refused)?,
-        ordered: Generator::builder().layout(time_and_counter(COUNTER_BITS)).worker(0).build()?,
+        ordered: ordered(time_and_counter(COUNTER_BITS))?,
     };
     let made = make(&mut new);
     // A thread that is exiting has nowhere to keep it.

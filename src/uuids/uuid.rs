@@ -140,7 +140,7 @@ impl V1 {
     #[cold]
     fn of_process(ThreadState { process, random, .. }: &mut ThreadState) -> Result<Self> {
         static SHARED: Mutex<Option<V1>> = Mutex::new(None);
-        let ordered = Generator::builder().layout(V1_LAYOUT).worker(0).build()?;
+        let ordered = thread_state::ordered(V1_LAYOUT)?;
         let (mut node, clock_sequence): ([u8; 6], _) = random.random();
         // The multicast bit marks a node that is no MAC address.
         node[0] |= 1;

@@ -201,21 +201,21 @@ fn a_holder_begins_the_quarantine_for_a_fail_over_that_lost_none_of_its_writes()
 }
 
 #[test]
-fn a_taken_worker_id_stays_in_the_status_until_other_worker_ids_are_in_use() {
+fn a_taken_worker_id_stays_in_the_status_until_there_is_a_new_permit() {
     let own = Own::default();
     let lease = Lease::new(&own.open(), "orders")
         .create(true)
         .ttl(millis(4_000))
         .quarantine(false)
-        .scatter(false);
+        .worker(0);
     let build = || Generator::builder().lease(lease.clone()).build().unwrap();
     let ids = build();
     own.state().records.clear();
-    let _other = build();
-    let status = eventually(|| Some(ids.status()).filter(|status| status.renewals() > 1));
-    assert!(
-        status.failed_renewals() == 1 && status.last_store_error().is_some() && !status.is_ready()
-    );
+    let other = build();
+    let status = eventually(|| Some(ids.status()).filter(|status| status.failed_renewals() > 1));
+    assert!(status.last_store_error().unwrap().to_string().contains("another holder has worker 0"));
+    assert!(!status.is_ready());
+    drop(other);
     eventually(|| {
         Some(ids.status()).filter(|status| status.is_ready() && status.last_store_error().is_none())
     });

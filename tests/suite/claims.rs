@@ -34,25 +34,36 @@ fn two_live_generators_on_one_worker_share_their_state_whatever_their_clocks() {
 }
 
 #[test]
-fn two_live_sharded_generators_on_the_same_workers_share_their_shards() {
-    let builder = builder().workers(0..8);
-    let both = [builder.clone().build_sharded(1).unwrap(), builder.build_sharded(1).unwrap()];
-    let shard = both[0].take_shard().unwrap();
-    assert_fails(both[1].take_shard(), flakegen::ErrorKind::NoFreeShard, &[]);
-    drop(shard);
-    race(4, |thread| take(20_000, || both[thread % 2].next_id()));
+fn generators_on_the_same_workers_never_repeat_however_they_are_sharded() {
+    for first_shards in [1, 2, 3] {
+        let builder = builder().workers(0..8);
+        let both = [first_shards, 2].map(|shards| builder.clone().build_sharded(shards).unwrap());
+        let plain = builder.build().unwrap();
+        race(5, |thread| match thread {
+            0 => take(10_000, || plain.next_id()),
+            _ => take(10_000, || both[thread % 2].next_id()),
+        });
+    }
 }
 
 #[test]
-fn an_overlapping_claim_is_refused_while_the_other_lives_and_starts_above_it_after() {
-    let builder = builder();
+fn overlapping_workers_on_the_host_take_turns() {
+    overlapping_workers_take_turns(builder());
+}
+
+#[test]
+fn overlapping_private_workers_take_turns() {
+    overlapping_workers_take_turns(builder().private(true));
+}
+
+/// Each is refused while the other lives, and starts above it afterwards.
+fn overlapping_workers_take_turns(builder: GeneratorBuilder) {
     let on = |workers| builder.clone().workers(workers);
     let wide = on(4..8).build().unwrap();
     let before = wide.next_id().unwrap();
     for workers in [3..5, 7..9, 5..6, 0..16] {
-        assert_fails(on(workers).build(), WorkerInUse, &["4..8 with 0 shards"]);
+        assert_fails(on(workers).build(), WorkerInUse, &["4..8"]);
     }
-    assert_fails(on(4..8).build_sharded(2), WorkerInUse, &["4..8"]);
     let neighbours =
         [on(0..4), on(8..9), on(4..6).layout(own_layout())].map(|b| b.build().unwrap());
 

@@ -72,7 +72,7 @@ fn an_id_is_a_map_key() {
 #[test]
 fn a_status_is_a_flat_map() {
     let ids = crate::support::manual().1.build().unwrap();
-    let expected = r#"{"is_ready":true,"workers":{"start":1,"end":2},"lease_remaining_millis":null,"clock_lead_millis":0,
+    let expected = r#"{"is_ready":true,"is_private":true,"workers":{"start":1,"end":2},"lease_remaining_millis":null,"clock_lead_millis":0,
         "last_store_error":null,"renewals":0,"failed_renewals":0,"waits":0,"worker_changes":0,"damaged_records":0,
         "is_server_unknown":false}"#;
     assert_eq!(

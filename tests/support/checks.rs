@@ -1,5 +1,6 @@
+use std::cell::Cell;
 use std::fmt::Debug;
-use std::sync::atomic::{AtomicU64, Ordering};
+use std::hash::{DefaultHasher, Hash, Hasher};
 use std::time::Duration;
 
 use flakegen::{Clock, Error, ErrorKind, Generator, GeneratorBuilder, Id, Layout, ManualClock};
@@ -18,10 +19,14 @@ pub fn manual() -> (ManualClock, GeneratorBuilder) {
     (time, builder)
 }
 
-/// A layout that no other test has, since generators on a real clock share state by layout.
+/// A layout that no other test has, since generators on a real clock share state by layout. Each run
+/// of a test gets the same ones, so the host's files do not pile up.
 pub fn own_layout() -> Layout {
-    static EPOCH: AtomicU64 = AtomicU64::new(1_600_000_000_000);
-    Layout::builder().epoch_millis(EPOCH.fetch_add(1, Ordering::Relaxed)).build().unwrap()
+    thread_local!(static MADE: Cell<u64> = const { Cell::new(0) });
+    let mut hasher = DefaultHasher::new();
+    (std::thread::current().name(), MADE.replace(MADE.get() + 1)).hash(&mut hasher);
+    let epoch = 1_600_000_000_000 + hasher.finish() % 100_000_000_000;
+    Layout::builder().epoch_millis(epoch).build().unwrap()
 }
 
 #[track_caller]

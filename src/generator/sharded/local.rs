@@ -3,9 +3,11 @@
 use std::cell::{Cell, RefCell};
 use std::sync::{Arc, Weak};
 
+use crossbeam_utils::CachePadded;
+
 use super::ShardedGenerator;
 use super::shard::{Claim, Run};
-use crate::generator::line::Line;
+use crate::generator::anchor::Anchor;
 use crate::generator::word::Word;
 use crate::id::Id;
 use crate::sys::sync::unlikely;
@@ -16,14 +18,14 @@ use crate::sys::sync::unlikely;
 struct Current {
     /// The address of its generator's anchor, or 0.
     generator: Cell<usize>,
-    /// Null if the thread has no shard. An index would cost a cold call the line with `shards`.
+    /// Null if the thread has no shard. An index would cost a cold call another cache miss.
     word: Cell<*const Word>,
     run: Run,
 }
 
 struct HeldShard {
     /// Also keeps the address, which identifies the generator, from being reused.
-    generator: Weak<Line>,
+    generator: Weak<CachePadded<Anchor>>,
     /// `None` if no shard was free. The thread then overflows for life, so that its IDs keep rising.
     claim: Option<Claim>,
 }
@@ -48,29 +50,21 @@ loom::thread_local! {
     static HELD: RefCell<AllHeld> = RefCell::new(AllHeld(None, Vec::new()));
 }
 
-/// As `Shard::fast_path`. Each use of `CURRENT` is kept tiny, or the compiler does not inline it.
+/// The fast path of this thread's shard, if that is the one which it used last.
 #[inline(always)]
 pub(super) fn next(pool: &ShardedGenerator) -> Option<Id> {
-    let ids = &pool.overflow;
-    let generator = Arc::as_ptr(&ids.anchor_line).addr();
-    if CURRENT.try_with(|current| current.generator.get()).ok()? != generator {
+    // The closure is kept tiny, or the compiler does not inline it.
+    let current = CURRENT.try_with(std::ptr::from_ref).ok()?;
+    // SAFETY: the reference ends with this call, and the thread's own storage outlasts that.
+    let current = unsafe { &*current };
+    if current.generator.get() != Arc::as_ptr(&pool.overflow.anchor).addr() {
         unlikely();
         return None;
     }
-    let run_base = CURRENT.with(|current| current.run.base());
-    if !ids.anchor().shows(run_base) {
-        unlikely();
-        let base = ids.base()?;
-        if base != run_base {
-            // SAFETY: `CURRENT` is for this generator, whose address `HELD` keeps from being reused
-            // until it has reset `CURRENT`. So the word is null or one of `pool.shards`.
-            let word = unsafe { CURRENT.with(|current| current.word.get()).as_ref() }?;
-            let id = ids.step::<false>(word, base)?;
-            CURRENT.with(|current| current.run.enter(base));
-            return Some(id);
-        }
-    }
-    CURRENT.with(|current| current.run.next())
+    // SAFETY: `CURRENT` is for this generator, whose address `HELD` keeps from being reused until it
+    // has reset `CURRENT`. So the word is null or one of `pool.shards`.
+    // Model: `a_thread_that_switches_generators_uses_the_word_of_each`.
+    current.run.next_if_fast(&pool.overflow, || unsafe { current.word.get().as_ref() })
 }
 
 /// Runs `work` on this thread's run and its shard's word, if it has one. The first use takes one.
@@ -79,8 +73,8 @@ pub(super) fn with_shard<T>(
     pool: &ShardedGenerator,
     work: impl FnOnce(&Run, Option<&Word>) -> T,
 ) -> Option<T> {
-    let line = &pool.overflow.anchor_line;
-    let generator = Arc::as_ptr(line).addr();
+    let anchor = &pool.overflow.anchor;
+    let generator = Arc::as_ptr(anchor).addr();
     let borrowed = |all: &RefCell<AllHeld>, current: &Current| {
         let mut all = all.try_borrow_mut().ok()?;
         if current.generator.get() != generator {
@@ -89,7 +83,7 @@ pub(super) fn with_shard<T>(
                 all.0.take_if(|held| held.generator.strong_count() == 0);
                 all.1.retain(|held| held.generator.strong_count() > 0);
                 let claim = Claim::take(&pool.shards);
-                let older = all.0.replace(HeldShard { generator: Arc::downgrade(line), claim });
+                let older = all.0.replace(HeldShard { generator: Arc::downgrade(anchor), claim });
                 all.1.extend(older);
             }
         }

@@ -4,13 +4,13 @@ mod local;
 mod shard;
 
 use std::fmt;
-use std::ops::Range;
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 
-use shard::Claim;
 pub use shard::Shard;
+use shard::{Claim, Place};
 
 use crate::error::{Error, ErrorKind, Result};
-use crate::generator::line::ShardWords;
 use crate::generator::wait::{self, Filling};
 use crate::generator::{Generator, Status};
 use crate::id::Id;
@@ -26,7 +26,7 @@ const MAX_SHARDS: usize = 4096;
 /// shards.
 ///
 /// ```
-/// let ids = flakegen::Generator::builder().workers(0..256).build_sharded(2)?;
+/// let ids = flakegen::Generator::builder().workers(256..512).build_sharded(2)?;
 /// let id = ids.next_id()?;
 ///
 /// let mut shard = ids.take_shard()?;
@@ -36,10 +36,15 @@ const MAX_SHARDS: usize = 4096;
 #[derive(Clone)]
 pub struct ShardedGenerator {
     pub(crate) overflow: Generator,
-    pub(crate) shards: ShardWords,
+    shards: Arc<[Place]>,
 }
 
 impl ShardedGenerator {
+    pub(crate) fn new(overflow: Generator, shards: usize) -> Self {
+        let shards = (0..shards).map(|shard| Place::new(overflow.shared.words.of_shard(shard)));
+        Self { shards: shards.collect(), overflow }
+    }
+
     /// Returns this thread's next ID, waiting for the next tick if this one is used up.
     ///
     /// # Errors
@@ -66,7 +71,7 @@ impl ShardedGenerator {
     ///
     /// As for [`Generator::fill`].
     pub fn fill(&self, ids: &mut [Id]) -> Result<()> {
-        Filling::new(&self.overflow.shared, ids, |rest| self.try_fill(rest)).block()
+        Filling::new(&self.overflow, ids, |rest| self.try_fill(rest)).block()
     }
 
     /// Fills the front of `ids` with what this tick has left, and returns how many that is.
@@ -76,7 +81,7 @@ impl ShardedGenerator {
     /// As for [`Generator::try_fill`].
     pub fn try_fill(&self, ids: &mut [Id]) -> Result<usize> {
         let filled = local::with_shard(self, |run, word| {
-            let word = word.unwrap_or(self.overflow.word());
+            let word = word.unwrap_or(&self.overflow.word);
             run.give_back(word);
             self.overflow.take_into(word, ids)
         });
@@ -87,10 +92,8 @@ impl ShardedGenerator {
     ///
     /// # Errors
     ///
-    /// [`ErrorKind::NoFreeShard`] if threads and handles hold them all, and [`ErrorKind::Forked`]
-    /// in a child.
+    /// [`ErrorKind::NoFreeShard`] if threads and handles hold them all.
     pub fn take_shard(&self) -> Result<Shard> {
-        self.overflow.shared.process.check()?;
         let claim = Claim::take(&self.shards).ok_or_else(|| {
             let message =
                 format!("all {} shards are held by threads or handles", self.shards.len());
@@ -130,16 +133,15 @@ impl ShardedGenerator {
             let mut one = [Id::MIN];
             id.unwrap_or_else(|| self.fill_while_exiting(&mut one).map(|_| one[0]))
         };
-        attempt().or_else(|e| if waits { wait::for_one(&ids.shared, attempt) } else { Err(e) })
+        attempt().or_else(|e| if waits { wait::for_one(ids, attempt) } else { Err(e) })
     }
 
     /// An exiting thread no longer knows its shard, so it goes on above all of them.
     fn fill_while_exiting(&self, ids: &mut [Id]) -> Result<usize> {
-        let own = self.overflow.word();
         loop {
             let lasts =
-                self.shards.iter().map(|word| &**word).chain([own]).map(|word| (word, word.last()));
-            let (highest, last) = lasts.max_by_key(|w| w.1).unwrap_or((own, 0));
+                self.overflow.shared.words.iter().map(|word| (word, word.last.load(Relaxed)));
+            let (highest, last) = lasts.max_by_key(|w| w.1).unwrap_or((&self.overflow.word, 0));
             let filled = self.overflow.take_into(highest, ids)?;
             // Its owner may have given IDs back meanwhile.
             if ids.first().is_none_or(|id| id.bits() > last) {
@@ -149,8 +151,8 @@ impl ShardedGenerator {
     }
 }
 
-/// Each shard's slice of `worker_count` ids. Those above the last are the overflow generator's.
-pub(crate) fn slices(worker_count: u64, shards: usize) -> Result<Vec<Range<u64>>> {
+/// How many of `worker_count` ids each shard gets. The rest are the overflow generator's.
+pub(crate) fn slice_len(worker_count: u64, shards: usize) -> Result<u64> {
     if !(1..=MAX_SHARDS).contains(&shards) {
         let message = format!("cannot build {shards} shards: expected 1..={MAX_SHARDS}");
         return Err(Error::config(message));
@@ -163,8 +165,7 @@ pub(crate) fn slices(worker_count: u64, shards: usize) -> Result<Vec<Range<u64>>
             shards + 1
         )));
     }
-    let each = (worker_count - 1) / shards;
-    Ok((0..shards).map(|shard| shard * each..(shard + 1) * each).collect())
+    Ok((worker_count - 1) / shards)
 }
 
 impl fmt::Debug for ShardedGenerator {

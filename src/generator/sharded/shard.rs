@@ -6,12 +6,12 @@ use std::sync::atomic::AtomicU64;
 
 use crate::error::Result;
 use crate::generator::Generator;
-use crate::generator::line::ShardWords;
+use crate::generator::call::one;
 use crate::generator::wait::{self, Filling};
 use crate::generator::word::Word;
 use crate::id::Id;
+use crate::sys::fork::Process;
 use crate::sys::sync::atomic::Ordering::{Acquire, Relaxed, Release};
-use crate::sys::sync::unlikely;
 
 /// One shard of a [`ShardedGenerator`](super::ShardedGenerator), owned outright: the fastest way
 /// to single IDs.
@@ -36,7 +36,7 @@ impl Shard {
     /// As for [`Generator::next_id`](crate::Generator::next_id).
     #[inline(always)]
     pub fn next_id(&mut self) -> Result<Id> {
-        self.fast_path().map_or_else(|| self.next_slowly(true), Ok)
+        self.next(true)
     }
 
     /// Returns the next ID, and never waits.
@@ -46,7 +46,7 @@ impl Shard {
     /// As for [`Generator::try_next_id`](crate::Generator::try_next_id).
     #[inline(always)]
     pub fn try_next_id(&mut self) -> Result<Id> {
-        self.fast_path().map_or_else(|| self.next_slowly(false), Ok)
+        self.next(false)
     }
 
     /// Fills `ids` with rising IDs.
@@ -56,8 +56,7 @@ impl Shard {
     /// As for [`Generator::fill`](crate::Generator::fill).
     pub fn fill(&mut self, ids: &mut [Id]) -> Result<()> {
         self.run.give_back(self.claim.word());
-        Filling::new(&self.ids.shared, ids, |rest| self.ids.take_into(self.claim.word(), rest))
-            .block()
+        Filling::new(&self.ids, ids, |rest| self.ids.take_into(self.claim.word(), rest)).block()
     }
 
     /// Fills the front of `ids` with what this tick has left, and returns how many that is.
@@ -71,24 +70,16 @@ impl Shard {
     }
 
     #[inline(always)]
-    fn fast_path(&self) -> Option<Id> {
-        // A burst on the coarse clock takes a nanosecond an ID, so it must not jump.
-        if !self.ids.anchor().shows(self.run.base()) {
-            unlikely();
-            let base = self.ids.base()?;
-            if base != self.run.base() {
-                let id = self.ids.step::<false>(self.claim.word(), base);
-                return id.inspect(|_| self.run.enter(base));
-            }
-        }
-        self.run.next()
+    fn next(&mut self, waits: bool) -> Result<Id> {
+        let id = self.run.next_if_fast(&self.ids, || Some(self.claim.word()));
+        id.map_or_else(|| self.next_slowly(waits), Ok)
     }
 
     #[cold]
     #[inline(never)]
     fn next_slowly(&mut self, waits: bool) -> Result<Id> {
         let attempt = || self.run.next_slowly(&self.ids, self.claim.word());
-        attempt().or_else(|e| if waits { wait::for_one(&self.ids.shared, attempt) } else { Err(e) })
+        attempt().or_else(|e| if waits { wait::for_one(&self.ids, attempt) } else { Err(e) })
     }
 }
 
@@ -106,78 +97,103 @@ impl fmt::Debug for Shard {
 
 /// Adjacent IDs that one owner took from its word, and hands out with plain loads and stores.
 // The atomics stand in for cells, which a `Shard` could not have and be `Sync`.
+#[repr(C)]
 pub(super) struct Run {
+    /// The tick in which the owner called last.
+    base: AtomicU64,
     /// The last ID handed out, and the last one taken.
     issued: AtomicU64,
     taken: AtomicU64,
     step: AtomicU64,
-    /// Of the tick in which the owner called last.
-    base: AtomicU64,
+    /// The process that took the run. In a forked child, the IDs are still the parent's.
+    generation: AtomicU64,
+    /// How many IDs the owner's latest swap took.
     len: AtomicU64,
 }
 
 impl Run {
     pub(super) const fn new() -> Self {
-        let [issued, taken, step, base, len] = [const { AtomicU64::new(0) }; 5];
-        Self { issued, taken, step, base, len }
+        let [base, issued, taken, step, generation, len] = [const { AtomicU64::new(0) }; 6];
+        Self { base, issued, taken, step, generation, len }
     }
 
+    /// A shard's fast path. The owner's first ID in a tick is taken alone, as a plain generator takes
+    /// it, since at most rates there is no second. Later ones come from the run.
     #[inline(always)]
-    pub(super) fn base(&self) -> u64 {
-        self.base.load(Relaxed)
-    }
-
-    /// Follows the owner's first ID in a tick. That is taken alone, as a plain generator takes it,
-    /// since at most rates there is no second.
-    #[inline(always)]
-    pub(super) fn enter(&self, base: u64) {
-        self.taken.store(0, Relaxed);
-        self.base.store(base, Relaxed);
-    }
-
-    #[inline(always)]
-    pub(super) fn next(&self) -> Option<Id> {
+    pub(super) fn next_if_fast<'a>(
+        &self,
+        ids: &Generator,
+        word: impl FnOnce() -> Option<&'a Word>,
+    ) -> Option<Id> {
+        let base = ids.base_by_anchor()?;
+        if base != self.base.load(Relaxed) {
+            let taken = ids.swap(word()?, base, one).ok()?;
+            self.base.store(base, Relaxed);
+            self.taken.store(0, Relaxed);
+            self.len.store(1, Relaxed);
+            return Some(Id::from_bits(taken.start));
+        }
         let issued = self.issued.load(Relaxed);
-        (issued < self.taken.load(Relaxed)).then(|| {
+        (issued < self.taken.load(Relaxed) && self.is_own()).then(|| {
             let next = issued + self.step.load(Relaxed);
             self.issued.store(next, Relaxed);
             Id::from_bits(next)
         })
     }
 
-    /// The next ID on any counter, from a new run if need be.
+    /// The next ID, from a new run if need be.
     pub(super) fn next_slowly(&self, ids: &Generator, word: &Word) -> Result<Id> {
-        let base = ids.base_on_any_counter();
-        let goes_on = base == Some(self.base()) && self.taken.load(Relaxed) > 0;
-        if goes_on && let Some(id) = self.next() {
+        if let Some(id) = self.next_if_fast(ids, || Some(word)) {
             return Ok(id);
         }
         self.give_back(word);
-        let Some(base) = base else { return ids.take_one(word) };
-        // Runs grow with use, and never take a tick's last IDs, so that an owner who falls idle
-        // keeps little from a successor.
-        let earlier = if goes_on { self.len.load(Relaxed) } else { 1 };
-        let (grid, first, last) = (&word.grid, base + word.offset, word.last());
-        if let start @ 1.. = grid.used(first, last)
-            && let len @ 2.. = earlier.saturating_mul(8).min((grid.capacity - start) / 2)
-            && let taken = grid.id_at(first, grid.row_end(start).min(start + len) - 1)
-            && word.advance(last, taken).is_ok()
-        {
-            let issued = grid.id_at(first, start);
-            let cells = [&self.issued, &self.taken, &self.step, &self.base, &self.len];
-            let values = [issued, taken, grid.step, base, len];
-            cells.into_iter().zip(values).for_each(|(cell, value)| cell.store(value, Relaxed));
-            return Ok(Id::from_bits(issued));
-        }
-        ids.take_one(word)
+        // Runs grow with use within a tick. They never take its last IDs, so that an owner who falls
+        // idle keeps little from others.
+        let (grid, tick_mask) = (&word.grid, !(ids.anchor.tick_size - 1));
+        let (base, earlier) = (self.base.load(Relaxed), self.len.load(Relaxed));
+        let taken = ids.take(word, |first, start| {
+            let wanted = if first & tick_mask == base { earlier.saturating_mul(8) } else { 1 };
+            let index = grid.index_of(first, start);
+            let len = wanted.min((grid.capacity - index) / 2).max(1);
+            grid.id_at(first, grid.row_end(index).min(index + len) - 1)
+        })?;
+        self.base.store(taken.first & tick_mask, Relaxed);
+        self.issued.store(taken.start, Relaxed);
+        self.taken.store(taken.end, Relaxed);
+        self.step.store(grid.step, Relaxed);
+        self.generation.store(Process::generation(), Relaxed);
+        self.len.store((taken.end - taken.start) / grid.step + 1, Relaxed);
+        Ok(Id::from_bits(taken.start))
+    }
+
+    #[inline(always)]
+    fn is_own(&self) -> bool {
+        self.generation.load(Relaxed) == Process::generation()
     }
 
     pub(super) fn give_back(&self, word: &Word) {
         let (issued, taken) = (self.issued.load(Relaxed), self.taken.load(Relaxed));
-        if issued < taken {
+        if issued < taken && self.is_own() {
             word.give_back(taken, issued);
         }
         self.taken.store(0, Relaxed);
+    }
+}
+
+/// One shard's word, and whether a thread or a handle of this process has it.
+#[repr(C, align(64))]
+pub(super) struct Place {
+    word: Word,
+    /// The generation of the process that has claimed it, or `FREE`. So in a forked child, which
+    /// lacks its parent's threads, every shard is free.
+    owner: crate::sys::sync::atomic::AtomicU64,
+}
+
+const FREE: u64 = u64::MAX;
+
+impl Place {
+    pub(super) fn new(word: &Word) -> Self {
+        Self { word: word.clone(), owner: FREE.into() }
     }
 }
 
@@ -187,24 +203,30 @@ impl Run {
 /// one left it. Uniqueness does not rest on that but on the word.
 /// Model: `shards_are_claimed_once_and_the_rest_overflow`.
 pub(super) struct Claim {
-    shards: ShardWords,
+    shards: Arc<[Place]>,
     index: usize,
+    generation: u64,
 }
 
 impl Claim {
-    pub(super) fn take(shards: &ShardWords) -> Option<Self> {
-        let index = shards.iter().position(|word| !word.is_owned.swap(true, Acquire))?;
-        Some(Self { shards: Arc::clone(shards), index })
+    pub(super) fn take(shards: &Arc<[Place]>) -> Option<Self> {
+        let generation = Process::generation();
+        let index =
+            shards.iter().position(|place| place.owner.swap(generation, Acquire) != generation)?;
+        Some(Self { shards: Arc::clone(shards), index, generation })
     }
 
     #[inline(always)]
     pub(super) fn word(&self) -> &Word {
-        &self.shards[self.index]
+        &self.shards[self.index].word
     }
 }
 
 impl Drop for Claim {
     fn drop(&mut self) {
-        self.word().is_owned.store(false, Release);
+        self.shards[self.index]
+            .owner
+            .compare_exchange(self.generation, FREE, Release, Relaxed)
+            .ok();
     }
 }

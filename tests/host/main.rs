@@ -1,0 +1,37 @@
+//! Processes of one host that share a word: twins on the same worker ids, and forked children.
+#![cfg(all(target_os = "linux", target_env = "gnu"))]
+
+#[path = "../support/child.rs"]
+mod child;
+mod forks;
+mod leases;
+#[path = "../support/checks.rs"]
+#[expect(dead_code, reason = "shared with the main suite")]
+mod support;
+mod twins;
+#[path = "../support/wall_clock.rs"]
+mod wall_clock;
+
+use std::io::{PipeReader, PipeWriter, Read, Write};
+
+/// Lets one process wait until another has come to some point.
+struct Cue(PipeReader, PipeWriter);
+
+impl Cue {
+    fn new() -> Self {
+        let (reader, writer) = std::io::pipe().unwrap();
+        Self(reader, writer)
+    }
+
+    fn give(&self) {
+        (&self.1).write_all(&[0]).unwrap();
+    }
+
+    fn wait(&self) {
+        (&self.0).read_exact(&mut [0]).unwrap();
+    }
+}
+
+fn thread_count() -> usize {
+    std::fs::read_dir("/proc/self/task").unwrap().count()
+}
