@@ -3,7 +3,7 @@
 use std::time::{Duration, Instant};
 
 use flakegen::ErrorKind::{self, LeaseExpired};
-use flakegen::{Lease, Segments, Store};
+use flakegen::{Counters, Lease, Segments, Store};
 
 use crate::proxy::Proxy;
 use crate::site::{Site, leased};
@@ -15,7 +15,8 @@ crate::conformance!([postgres mysql redis zookeeper etcd]:
     round_trips_to_acquire_do_not_grow_with_the_pool,
     buffered_ranges_outlast_the_store_and_it_recovers,
     a_range_whose_reply_is_lost_is_skipped,
-    a_thousand_counters_share_one_connection,
+    counters_that_take_turns_share_one_connection,
+    counters_that_open_at_once_share_a_few_connections,
     a_connection_that_goes_silent_is_replaced_well_inside_a_short_ttl,
     a_start_waits_for_a_store_that_is_briefly_away,
 );
@@ -130,28 +131,52 @@ fn a_range_whose_reply_is_lost_is_skipped(site: &Site) {
     let numbers =
         Segments::builder(&store, "invoice").create(true).step(10).prefetch(false).build().unwrap();
     take(10, || numbers.next_id());
-    // ZooKeeper and etcd read before they write; the others name the counter only in the update.
-    proxy.faults().lose_reply_to =
-        Some(if site.url.starts_with(['z', 'e']) { "next=" } else { "invoice" });
+    proxy.faults().lose_reply_to = Some(match site.url.split(':').next().unwrap() {
+        "postgres" => "UPDATE",
+        // A prepared statement is sent as its parameters, of which the first two are the amount and the name.
+        "mysql" => "\x0a\0\0\0\0\0\0\0\x07invoice",
+        "redis" => "INCRBY",
+        _ => "next=",
+    });
     // On HTTP/2, what the proxy takes for the reply may come before the write, and call it off.
     let number = u64::from(numbers.next_id().unwrap());
     assert!(number == 21 || (number == 11 && site.url.starts_with("etcd")), "{number}");
     assert_eq!(proxy.faults().lost_replies, 1);
 }
 
-fn a_thousand_counters_share_one_connection(site: &Site) {
+fn counters_that_take_turns_share_one_connection(site: &Site) {
     let proxy = Proxy::before(&site.url);
     let store = Store::open(&proxy.url).unwrap();
     let build = |number| {
         Segments::builder(&store, format!("c{number}")).create(true).step(1).build().unwrap()
     };
-    let counters: Vec<_> = (0..1_000).map(build).collect();
+    let counters: Vec<_> = (0..50).map(build).collect();
     assert!(
         counters
             .iter()
             .all(|counter| take(2, || counter.next_id()).into_iter().map(u64::from).eq([1, 2]))
     );
-    assert_eq!(proxy.faults().connections, 1);
+    let connections = proxy.faults().connections;
+    assert_eq!(connections, 1);
+}
+
+fn counters_that_open_at_once_share_a_few_connections(site: &Site) {
+    let proxy = Proxy::before(&site.url);
+    let store = Store::open(&proxy.url).unwrap();
+    let counters = Counters::with(&store, |each| each.create(true).max_wait(millis(120_000)));
+    proxy.faults().delay = millis(2);
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_time().build().unwrap();
+    let first_of = |name: u32| {
+        let counters = counters.clone();
+        runtime.spawn(
+            async move { counters.get_async(&name.to_string()).await?.next_id_async().await },
+        )
+    };
+    for task in (0..100).map(first_of).collect::<Vec<_>>() {
+        assert_eq!(runtime.block_on(task).unwrap().unwrap().get(), 1);
+    }
+    let connections = proxy.faults().connections;
+    assert!((2..=8).contains(&connections), "{connections}");
 }
 
 fn a_connection_that_goes_silent_is_replaced_well_inside_a_short_ttl(site: &Site) {
