@@ -117,7 +117,8 @@ impl Supply {
         !self.ran_dry.swap(true, Relaxed)
     }
 
-    /// A flag that was raised just as a range came in is lowered here, so that the next one is news again.
+    /// A flag that was raised just as a range came in is lowered here, so that the next one is news again. The
+    /// caller holds the lock of `state`, under which a waiter raises it, so no waiter's flag is lost.
     fn is_dry(&self) -> bool {
         if self.buffer.len() > 0 {
             self.ran_dry.store(false, Relaxed);
@@ -178,16 +179,12 @@ impl Supply {
         if let Some(source) = source {
             state.source = source;
         }
-        let (before, mut news) = (state.failure.take(), None);
         match outcome {
-            Ok((task, delivery)) => self.deliver(&mut state, task, delivery),
-            Err(mut error) => {
-                if error.kind() == ErrorKind::Store {
-                    error = self.builder.store.named(error);
-                }
-                let is_new = before.is_none_or(|before| before.0.to_string() != error.to_string());
-                // Whoever opens a counter is told by the call itself.
-                news = Some(error.clone()).filter(|_| is_new && self.plan.get().is_some());
+            Ok((task, delivery)) => {
+                state.failure = None;
+                self.deliver(&mut state, task, delivery);
+            }
+            Err(error) => {
                 state.failure = Some((error, state.attempts_begun));
                 state.failed_loads += 1;
             }
@@ -197,9 +194,19 @@ impl Supply {
         drop(state);
         self.attempt_ended.notify_all();
         wakers.into_iter().for_each(Waker::wake);
-        if let Some(error) = news {
+    }
+
+    /// Names the store in an error of its own, and logs a failure that is new. Whoever opens a counter is told by
+    /// the call itself.
+    fn report(&self, mut error: Error) -> Error {
+        if error.kind() == ErrorKind::Store {
+            error = self.builder.store.named(error);
+        }
+        let before = lock(&self.state).failure.as_ref().map(|failure| failure.0.to_string());
+        if self.plan.get().is_some() && before != Some(error.to_string()) {
             event!(WARN, "cannot load a range: {error}");
         }
+        error
     }
 }
 
@@ -257,12 +264,12 @@ impl Job for Supply {
         let (task, source) = self.begin_attempt();
         let (source, timeout) = (RefCell::new(source), self.builder.store.target().timeout);
         let outcome = session.run(timeout, &|store| task.run(&mut source.borrow_mut(), store));
-        let (source, outcome) = (source.into_inner(), outcome.map(|delivery| (task, delivery)));
-        Box::new(move || self.end_attempt(Some(source), outcome))
+        let outcome = outcome.map(|delivery| (task, delivery)).map_err(|error| self.report(error));
+        Box::new(move || self.end_attempt(Some(source.into_inner()), outcome))
     }
 
     fn fail(&self, error: Error) {
-        self.end_attempt(None, Err(error));
+        self.end_attempt(None, Err(self.report(error)));
     }
 }
 

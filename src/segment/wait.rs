@@ -105,7 +105,7 @@ impl Supply {
             state.attempts_begun
         };
         loop {
-            // Before looking, so that an attempt which ends afterwards is not missed.
+            // Before `take_ready`, so that an attempt which ends afterwards is not missed.
             let (ended, failure) = {
                 let state = lock(&self.state);
                 (state.attempts_ended, state.failure.clone())

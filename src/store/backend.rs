@@ -61,7 +61,8 @@ pub trait Backend {
     }
 
     /// The server that takes the writes to `key` just now, if a fail-over can lose some. When it
-    /// changes, leases wait out what may have been lost. Ask the server each time, since a proxy can
+    /// changes, leases wait out what may have been lost, and counters stop.
+    /// Ask the server each time, since a proxy can
     /// change it under an open connection, and give [`Server::unknown`] if it will not say.
     ///
     /// # Errors

@@ -9,7 +9,7 @@ use super::counter::{Advance, Counter, Key};
 use crate::error::{Error, Result};
 
 pub(crate) const DEFAULT_TIMEOUT: Duration = Duration::from_secs(3);
-/// How long a counter waits for a lock, and so how long a stuck one can hold up the others.
+/// How long a counter waits for a lock, and so how long a stuck one keeps its place in the queue.
 pub(crate) const COUNTER_LOCK_WAIT: Duration = Duration::from_millis(500);
 
 /// One connection to a store: its records, whose keys are the names of namespaces and counters, and its counters.
@@ -81,19 +81,20 @@ const NO_LEAF_TREE: &str = "Leaf's worker nodes need a zk:// store";
 
 type Connect = dyn Fn(usize, Duration) -> Result<Box<dyn Connection>> + Send + Sync;
 
-/// A way to connect.
+/// What a store's URL leads to: how to connect, and what kind of store it is.
 pub(crate) struct Target {
     pub name: &'static str,
     /// For connecting to one host, and for each request.
     pub timeout: Duration,
     /// For how long `open` keeps trying.
     pub connect_wait: Duration,
+    /// How many hosts the URL names.
     pub hosts: usize,
     pub is_in_memory: bool,
+    /// Whether a counter can be another program's key, as on Redis.
     pub has_foreign_counters: bool,
     /// Where a file store is, or would be made.
     pub folder: Option<PathBuf>,
-    pub warnings: Vec<String>,
     /// Takes the index of a host, and a timeout.
     pub connect: Box<Connect>,
 }
@@ -111,7 +112,6 @@ impl Target {
             is_in_memory: false,
             has_foreign_counters: false,
             folder: None,
-            warnings: Vec::new(),
             connect: Box::new(move |host, timeout| Ok(Box::new(connect(host, timeout)?))),
         }
     }

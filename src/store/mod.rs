@@ -127,8 +127,7 @@ impl Store {
     }
 
     /// The settings by which this store can lose an acknowledged write or hide a fail-over, as far
-    /// as its server showed them at the latest login, and what may not be meant in its URL or the
-    /// environment. Each is a sentence for people. This does no I/O.
+    /// as its server showed them at the latest login. Each is a sentence for people. This does no I/O.
     pub fn warnings(&self) -> Vec<String> {
         self.0
             .queue

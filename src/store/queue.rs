@@ -21,6 +21,8 @@ use crate::sys::threads::spawn;
 const WAKE_UPS: usize = 1024;
 /// An I/O thread that has had no job for this long ends, unless it is the last.
 const IDLE_LIMIT: Duration = Duration::from_secs(10);
+/// A dispatcher that notices a deadline this late has stood still with the whole process.
+const FREEZE: Duration = Duration::from_millis(250);
 
 /// Why a job is due. A job waits only behind others of its lane.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -228,8 +230,13 @@ impl Dispatcher {
                     finish();
                     ended.push(job);
                 }
+                (Activity::Running { job, lane, deadline }, Err(_)) if deadline + FREEZE < now => {
+                    // Its thread was frozen too, and gets a moment to report for itself.
+                    thread.state = Activity::Running { job, lane, deadline: now + FREEZE };
+                }
                 (Activity::Running { job: id, lane, deadline }, Err(_)) if deadline <= now => {
                     thread.state = Activity::Hung { lane };
+                    self.shared.connector.count_break();
                     if let Some(job) = self.job(id) {
                         job.fail(Error::store(format!("no answer within {:?}", job.time_limit())));
                     }

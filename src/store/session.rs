@@ -23,6 +23,7 @@ pub(super) struct Connector {
     /// How many connections have broken. The others are then made anew: they are probably dead too, or lead to
     /// a server that has been replaced.
     breaks: AtomicU64,
+    /// What the latest connection had to say of its server.
     pub warnings: Mutex<Vec<String>>,
 }
 
@@ -39,12 +40,17 @@ impl Connector {
         Arc::new(Self { target, preferred, breaks, warnings })
     }
 
+    /// Has every session replace its connection. Returns how many breaks there have been.
+    pub(super) fn count_break(&self) -> u64 {
+        self.breaks.fetch_add(1, Relaxed) + 1
+    }
+
     fn connect(self: &Arc<Self>, timeout: Duration) -> Result<Box<dyn Connection>> {
         let connection = match self.target.hosts {
             1 => (self.target.connect)(0, timeout),
             _ => self.connect_to_any(timeout),
         }?;
-        let warnings = [self.target.warnings.clone(), connection.warnings()].concat();
+        let warnings = connection.warnings();
         let mut known = lock(&self.warnings);
         for warning in warnings.iter().filter(|warning| !known.contains(warning)) {
             event!(WARN, "{warning}");
@@ -88,6 +94,7 @@ impl Connector {
     }
 }
 
+/// The connection of one I/O thread.
 pub(crate) struct Session {
     connector: Arc<Connector>,
     /// The connection, or why there is none. `None` before the first attempt and after a break.
@@ -155,7 +162,7 @@ impl Session {
             // A late reply must not be read as the answer to the next request.
             self.connection = None;
             if error.fault() == Some(Fault::Unreachable) {
-                self.breaks = self.connector.breaks.fetch_add(1, Relaxed) + 1;
+                self.breaks = self.connector.count_break();
             }
         }
         outcome

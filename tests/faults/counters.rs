@@ -204,3 +204,19 @@ fn a_role_that_cannot_see_its_server_is_refused() {
     let url = Kind::Postgres.url(&[server.port]).replace("ids@", "hidden@");
     assert_fails(invoices(&url).create(true).build(), InvalidConfig, &["GRANT EXECUTE"]);
 }
+
+#[test]
+#[ignore = "needs scripts/with-stores"]
+fn the_commands_of_the_manual_run() {
+    let folder = folder();
+    let url = format!("file:{}", folder.path().display());
+    let lines = include_str!("../../docs/segments.md").lines();
+    let run_line = |line: &str| {
+        let words = line.split('#').next().unwrap().split_whitespace();
+        let mut command = std::process::Command::new(env!("CARGO_BIN_EXE_flakegen"));
+        let output = command.args(words).env("FLAKEGEN_STORE", &url).output().unwrap();
+        assert!(output.status.success(), "{line}: {output:?}");
+    };
+    assert!(lines.filter_map(|line| line.strip_prefix("flakegen ")).map(run_line).count() > 5);
+    assert_eq!(segment(&url, "draw invoice --period FY2026"), "FY2026-0002");
+}

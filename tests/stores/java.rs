@@ -18,6 +18,7 @@ crate::conformance!([postgres mysql]:
     a_missing_worker_node_table_is_not_created_when_that_is_turned_off,
     a_pool_that_auto_increment_was_moved_past_is_never_javas,
     a_locked_row_holds_up_neither_other_counters_nor_a_lease,
+    callers_who_give_up_on_a_locked_row_leave_a_small_gap,
 );
 crate::conformance!([redis]: incr_on_the_same_key_never_overlaps_ours, a_deleted_key_does_not_start_again);
 crate::conformance!([zookeeper]: leafs_tree_stays_readable_by_java_leaf, an_address_can_go_back_and_forth_between_java_and_us);
@@ -159,6 +160,22 @@ fn a_pool_that_auto_increment_was_moved_past_is_never_javas(site: &Site) {
         include_str!("../../docs/migrating.md").lines().find(|line| line.ends_with(mark)).unwrap();
     Sql::connect(&site.url).run(advice.split_once(';').unwrap().0);
     assert_eq!(start_as_java(), 1_000);
+}
+
+fn callers_who_give_up_on_a_locked_row_leave_a_small_gap(site: &Site) {
+    site.counter().prefetch(false).build().unwrap();
+    let counters =
+        flakegen::Counters::with(&site.open(), |each| each.max_wait(Duration::from_millis(100)));
+    let leaf = Sql::connect(&site.url);
+    leaf.run("BEGIN");
+    leaf.run("UPDATE leaf_alloc SET step = step WHERE biz_tag = 'invoice'");
+    race(20, |_| {
+        assert!((0..20).all(|_| counters.get("invoice").is_err()));
+        Vec::new()
+    });
+    leaf.run("COMMIT");
+    let first = eventually(|| counters.get("invoice").ok()).next_id().unwrap();
+    assert!(first.get() <= 5_001, "{first}");
 }
 
 /// Java Leaf holds its row in a transaction, and may hang there.

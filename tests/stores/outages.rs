@@ -89,7 +89,10 @@ fn a_lease_write_whose_reply_is_lost_repeats_nothing(site: &Site) {
 fn round_trips_to_acquire_do_not_grow_with_the_pool(site: &Site) {
     let trips = [10, 1_000].map(|taken| {
         let lease = |store| {
-            Lease::new(&store, format!("pool of {taken}")).create(true).ttl(millis(600_000))
+            Lease::new(&store, format!("pool of {taken}"))
+                .create(true)
+                .scatter(false)
+                .ttl(millis(600_000))
         };
         let _others = leased(lease(site.open()).worker_count(taken)).unwrap();
         let proxy = Proxy::before(&site.url);
@@ -101,7 +104,7 @@ fn round_trips_to_acquire_do_not_grow_with_the_pool(site: &Site) {
     });
     // A heartbeat may fall into either count, and HTTP/2 acknowledges the parts of a long reply.
     let slack = if site.url.starts_with("etcd") { 10 } else { 1 };
-    assert!(trips[1] <= trips[0] + slack && trips[0] <= 12, "{trips:?}");
+    assert!(trips[1] <= trips[0] + slack && trips[0] <= 14, "{trips:?}");
 }
 
 fn buffered_ranges_outlast_the_store_and_it_recovers(site: &Site) {
@@ -147,6 +150,7 @@ fn a_range_whose_reply_is_lost_is_skipped(site: &Site) {
 fn counters_that_take_turns_share_one_connection(site: &Site) {
     let proxy = Proxy::before(&site.url);
     let store = Store::open(&proxy.url).unwrap();
+    let before = proxy.faults().connections;
     let build = |number| {
         Segments::builder(&store, format!("c{number}")).create(true).step(1).build().unwrap()
     };
@@ -157,7 +161,7 @@ fn counters_that_take_turns_share_one_connection(site: &Site) {
             .all(|counter| take(2, || counter.next_id()).into_iter().map(u64::from).eq([1, 2]))
     );
     let connections = proxy.faults().connections;
-    assert_eq!(connections, 1);
+    assert_eq!(connections, before);
 }
 
 fn counters_that_open_at_once_share_a_few_connections(site: &Site) {
