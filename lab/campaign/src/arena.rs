@@ -83,7 +83,10 @@ impl Arena<'_, '_> {
             let (url, name) = (set_up.url(), (!splits).then(fresh_name));
             // The first use of a longer ttl is beyond help too, if it is lost whole. This keeps it in use.
             let _keeper = name.as_ref().filter(|_| matches!(set_up, SetUp::Pair(..))).map(|name| {
-                let lease = Lease::new(&Store::open(&url).unwrap(), name).create(true).worker(4).ttl(LONG_TTL);
+                let lease = Lease::new(&Store::open(&url).unwrap(), name)
+                    .create(true)
+                    .worker(4)
+                    .ttl(LONG_TTL);
                 Generator::builder().lease(lease.max_wait(RECOVERY)).build().unwrap()
             });
             let mut arena = Arena { scope, tally, url, name, processes: Vec::new(), offsets };

@@ -5,7 +5,7 @@ use std::path::Path;
 use clap::ValueEnum;
 use ferroid::generator::AtomicSnowflakeGenerator;
 use ferroid::id::SnowflakeTwitterId;
-use ferroid::time::{MonotonicClock, TWITTER_EPOCH};
+use ferroid::time::{CachedClock, TWITTER_EPOCH};
 use flakegen::{Generator, Lease, Store};
 
 pub type Outcome<T> = Result<T, Box<dyn std::error::Error>>;
@@ -26,7 +26,7 @@ impl Contender {
         match self {
             Self::Fixed => "flakegen, fixed worker",
             Self::Leased => "flakegen, `file:` lease",
-            Self::Ferroid => "ferroid 2.0.0",
+            Self::Ferroid => "ferroid 3.1.1",
             Self::Sonyflake => "sonyflake 0.5.1",
             Self::Snowflaked => "snowflaked 1.0.4",
             Self::SnowflakeMe => "snowflake_me 2.2.0",
@@ -61,7 +61,7 @@ impl Contender {
                 )
             }
             Self::Ferroid => {
-                let clock: MonotonicClock = MonotonicClock::with_epoch(TWITTER_EPOCH);
+                let clock: CachedClock = CachedClock::with_epoch(TWITTER_EPOCH);
                 let ids =
                     AtomicSnowflakeGenerator::<SnowflakeTwitterId, _>::new(machine.into(), clock);
                 Box::new(move || Ok(ids.next_id(|_| std::thread::yield_now()).to_raw()))

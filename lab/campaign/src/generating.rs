@@ -55,7 +55,8 @@ impl Settings {
     fn generate(&self) -> Result<(), Error> {
         let store = Store::open(&std::env::var("FLAKEGEN_STORE").unwrap())?;
         // Fewer worker ids than the processes would like, so that they change hands all the time.
-        let lease = Lease::new(&store, &self.name).create(true).pool(0..4).scatter(fastrand::bool());
+        let lease =
+            Lease::new(&store, &self.name).create(true).pool(0..4).scatter(fastrand::bool());
         let builder =
             Generator::builder().lease(lease.ttl(fastrand::choice([TTL, TTL, LONG_TTL]).unwrap()));
         match self.kind {

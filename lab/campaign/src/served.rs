@@ -13,7 +13,10 @@ use crate::generating::{BATCH, TTL, report};
 pub fn relay(namespace: &str) -> io::Result<()> {
     let mut command = Command::new(std::env::current_exe()?.with_file_name("flakegen"));
     command.args(["serve", "--listen", "127.0.0.1:0", "--pool", "0..4", "--namespace", namespace]);
-    command.args(["--create", "--ttl", &format!("{TTL:?}")]).stdout(Stdio::null()).stderr(Stdio::piped());
+    command
+        .args(["--create", "--ttl", &format!("{TTL:?}")])
+        .stdout(Stdio::null())
+        .stderr(Stdio::piped());
     let dies_with_us = || {
         // SAFETY: a plain system call.
         unsafe { libc::prctl(libc::PR_SET_PDEATHSIG, libc::SIGKILL) };

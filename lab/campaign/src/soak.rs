@@ -16,7 +16,8 @@ struct Minute {
 pub fn report(minutes: u64) {
     let folder = tempfile::tempdir().unwrap();
     let lease =
-        Lease::new(&Store::open(&format!("file:{}", folder.path().display())).unwrap(), "soak").create(true);
+        Lease::new(&Store::open(&format!("file:{}", folder.path().display())).unwrap(), "soak")
+            .create(true);
     let build = |clock| Generator::builder().clock(clock).lease(lease.clone()).build().unwrap();
     let both = [Clock::precise(), Clock::coarse()].map(build);
 

@@ -6,10 +6,10 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::Duration;
 
 use ferroid::id::SnowflakeTwitterId;
-use flakegen::{Clock, Generator, Lease, Store};
+use flakegen::{Clock, Generator, Lease, Segments, Store};
 
 use crate::harness::{assert_unique, on_threads};
-use crate::peers::{self, each_release, spin};
+use crate::peers::{self, spin};
 use crate::table::Run;
 
 /// Times one call, and returns its counts and its ID.
@@ -150,13 +150,9 @@ fn at<'a>(per_mille: usize, times: impl IntoIterator<Item = &'a Times>) -> Vec<f
 }
 
 /// Each copy has `count` worker ids, from `first` on.
-fn plain(first: u64, count: u64) -> [Contender; 3] {
+fn plain(first: u64, count: u64) -> Contender {
     let workers = |copy| first + copy * count..first + (copy + 1) * count;
-    each_release!(contender(
-        |copy| release::Generator::builder().workers(workers(copy)).build().unwrap(),
-        #[inline(always)]
-        |ids| ids.next_id().unwrap().into(),
-    ))
+    ours(|copy| Generator::builder().workers(workers(copy)))
 }
 
 fn ours(build: impl Fn(u64) -> flakegen::GeneratorBuilder) -> Contender {
@@ -185,17 +181,19 @@ pub fn rows(run: &Run) {
 fn each_tick(run: &Run) {
     let folder = tempfile::tempdir().unwrap();
     let store = Store::open(&format!("file:{}", folder.path().display())).unwrap();
-    let sharded = each_release!(contender(
+    let sharded = contender(
         |copy| {
             let workers = 8 + 2 * copy..10 + 2 * copy;
-            release::Generator::builder().workers(workers).build_sharded(1).unwrap()
+            Generator::builder().workers(workers).build_sharded(1).unwrap()
         },
         #[inline(always)]
         |ids| ids.next_id().unwrap().into(),
-    ));
-    let others = [
-        ferroid(),
+    );
+    let all = [
+        plain(0, 1),
+        sharded,
         ours(|copy| Generator::builder().worker(4 + copy).clock(Clock::coarse())),
+        ferroid(),
         ours(|_| Generator::builder().lease(Lease::new(&store, "calls").create(true).pool(16..20))),
         contender(
             |copy| snowid::SnowID::new(copy as u16).unwrap(),
@@ -211,29 +209,23 @@ fn each_tick(run: &Run) {
             },
         ),
     ];
-    let plain = plain(0, 1);
     for (between, way) in WAYS {
         let work = |what: &str| format!("a call each 1.1 ms, {way}, {what}");
         if !run.wants(&work("")) {
             continue;
         }
         // What follows ferroid is shown for one way only.
-        let others = &others[..if let Between::Works = between { others.len() } else { 1 }];
-        let all = plain.iter().chain(&sharded).chain(others);
+        let all = &all[..if let Between::Works = between { all.len() } else { 4 }];
         let times = measure(all, (1, 32, 12), Duration::from_micros(1_100), between);
-        let (plain, sharded, ferroid) = (&times[..3], &times[3..6], &times[6]);
-        run.row(&work("p50"), "ferroid atomic", || at(500, plain.iter().chain([ferroid])));
-        run.row(&work("p90"), "ferroid atomic", || at(900, plain.iter().chain([ferroid])));
-        run.row(&work("sharded, p50"), "ferroid atomic", || {
-            at(500, sharded.iter().chain([ferroid]))
-        });
-        if let [coarse, leased, snowid, floor] = &times[7..] {
-            run.row(&work("coarse clock, p50"), "ferroid atomic", || at(500, [coarse, ferroid]));
+        let [plain, sharded, coarse, ferroid, rest @ ..] = &times[..] else { unreachable!() };
+        run.row(&work("p50"), "ferroid atomic", || at(500, [plain, ferroid]));
+        run.row(&work("p90"), "ferroid atomic", || at(900, [plain, ferroid]));
+        run.row(&work("sharded, p50"), "ferroid atomic", || at(500, [sharded, ferroid]));
+        run.row(&work("coarse clock, p50"), "ferroid atomic", || at(500, [coarse, ferroid]));
+        if let [leased, snowid, floor] = rest {
             run.row(&work("leased, p50"), "ferroid atomic", || at(500, [leased, ferroid]));
-            run.row(&work("p50"), "snowid", || at(500, [&plain[0], snowid]));
-            run.row(&work("p50"), "a counter read and an atomic add", || {
-                at(500, [&plain[0], floor])
-            });
+            run.row(&work("p50"), "snowid", || at(500, [plain, snowid]));
+            run.row(&work("p50"), "a counter read and an atomic add", || at(500, [plain, floor]));
         }
     }
 }
@@ -252,27 +244,27 @@ fn each_window(run: &Run) {
                 ),
             );
             let period = Duration::from_millis(120);
-            at(500, &measure(ours.iter().chain([&peer]), (1, 4, 5), period, *between))
+            at(500, &measure([&ours, &peer], (1, 4, 5), period, *between))
         });
     }
 }
 
 fn two_threads(run: &Run) {
-    let numbers = each_release!(contender(
+    let numbers = contender(
         |copy| {
-            let store = release::Store::open("memory:").unwrap();
-            let numbers = release::Segments::builder(&store, "calls").step(100_000_000);
+            let store = Store::open("memory:").unwrap();
+            let numbers = Segments::builder(&store, "calls").step(100_000_000);
             (numbers.create(true).build().unwrap(), copy << 32)
         },
         #[inline(always)]
         |(numbers, copy)| u64::from(numbers.next_id().unwrap()) + copy,
-    ));
+    );
     let peer = ferroid();
     for (what, ours) in
         [("1 worker id", plain(24, 1)), ("8 worker ids", plain(32, 8)), ("`Segments`", numbers)]
     {
         run.row(&format!("2 threads, each a call a µs, {what}, p99.9"), "ferroid atomic", || {
-            let (all, period) = (ours.iter().chain([&peer]), Duration::from_micros(1));
+            let (all, period) = ([&ours, &peer], Duration::from_micros(1));
             at(999, &measure(all, (2, 24, 10_000), period, Between::Spins))
         });
     }

@@ -16,9 +16,18 @@ pub fn svg(rows: &[Row]) -> String {
         |row: &&Row| !["a ", "our ", "the "].iter().any(|word| row.peer.starts_with(word));
     // The table has the other generators' single calls, and the 128-bit IDs.
     let is_default = |row: &&Row| {
-        !["sharded, p", "clock, p", "leased, p", "p90", "precise clock, shared", "UUID", "ULID"]
-            .iter()
-            .any(|word| row.work.contains(word))
+        ![
+            "sharded, p",
+            "clock, p",
+            "leased, p",
+            "p90",
+            "precise clock, shared",
+            "UUID",
+            "ULID",
+            "CPU",
+        ]
+        .iter()
+        .any(|word| row.work.contains(word))
     };
     let bars: Vec<_> =
         rows.iter().filter(is_library).filter(is_default).map(|row| (row, row.ratio())).collect();

@@ -6,9 +6,10 @@ use std::sync::Mutex;
 use std::time::Duration;
 
 use ferroid::id::SnowflakeTwitterId;
+use flakegen::{Generator, Layout};
 use iced_x86::{Decoder, FlowControl, InstructionInfoFactory, Register};
 
-use crate::peers::{self, RELEASES, each_release, spin};
+use crate::peers::{self, spin};
 
 /// The registers before each instruction. Only the handler locks it while a call is stepped through.
 static STEPS: Mutex<Vec<[i64; 23]>> = Mutex::new(Vec::new());
@@ -27,28 +28,19 @@ pub fn report() {
     println!("| call | {COLUMNS} | instructions, later in the tick |");
     println!("| --- |{}", " --: |".repeat(6));
     // Stepping takes a millisecond, so a call would seldom stay in a tick of that length.
-    let [plain, sharded] = [false, true].map(|is_sharded| {
-        each_release!({
-            let layout = release::Layout::builder().tick(TICK).build().unwrap();
-            let builder = release::Generator::builder().layout(layout).workers(0..2);
-            match is_sharded {
-                false => row(
-                    builder.build().unwrap(),
-                    #[inline(always)]
-                    |ids| ids.next_id().unwrap().into(),
-                ),
-                true => row(
-                    builder.build_sharded(1).unwrap(),
-                    #[inline(always)]
-                    |ids| ids.next_id().unwrap().into(),
-                ),
-            }
-        })
-    });
-    for (kind, rows) in [("Generator", plain), ("ShardedGenerator", sharded)] {
-        let names = [String::new()].into_iter().chain(RELEASES.map(|name| format!(" of `{name}`")));
-        names.zip(rows).for_each(|(name, row)| println!("| `{kind}`{name} | {row} |"));
-    }
+    let layout = Layout::builder().tick(TICK).build().unwrap();
+    let builder = Generator::builder().layout(layout).workers(0..2);
+    let plain = row(
+        builder.clone().build().unwrap(),
+        #[inline(always)]
+        |ids| ids.next_id().unwrap().into(),
+    );
+    let sharded = row(
+        builder.build_sharded(1).unwrap(),
+        #[inline(always)]
+        |ids| ids.next_id().unwrap().into(),
+    );
+    println!("| `Generator` | {plain} |\n| `ShardedGenerator` | {sharded} |");
     let ferroid = row(
         peers::ferroid::<SnowflakeTwitterId>(1),
         #[inline(always)]

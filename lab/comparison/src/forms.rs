@@ -5,7 +5,7 @@ use std::hint::black_box;
 use ferroid::base32::Base32SnowExt;
 use ferroid::generator::LockMonoUlidGenerator;
 use ferroid::id::{SnowflakeTwitterId, ULID};
-use ferroid::time::MonotonicClock;
+use ferroid::time::CachedClock;
 use flakegen::{Format, Id};
 
 use crate::harness::{BURST, BURST_ROUNDS, Measurement, interleave, time_burst, unique_burst};
@@ -77,7 +77,7 @@ pub fn rows(run: &Run) {
         )
     });
     run.row("ULID", "ferroid, which locks", || {
-        let clock = MonotonicClock::<1>::with_epoch(ferroid::time::UNIX_EPOCH);
+        let clock = CachedClock::<1>::with_epoch(ferroid::time::UNIX_EPOCH);
         let peer = LockMonoUlidGenerator::<ULID, _, _>::new(clock, ferroid::rand::ThreadRandom);
         interleave(
             BURST_ROUNDS,

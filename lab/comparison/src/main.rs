@@ -10,6 +10,7 @@ mod generators;
 mod harness;
 mod latency;
 mod peers;
+mod processes;
 #[path = "../../../tests/support/proxy.rs"]
 mod proxy;
 mod served;
@@ -29,7 +30,7 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
-    /// Speed as ratios to peers and to earlier releases, which take turns in each run
+    /// Speed as ratios to peers, which take turns in each run
     Speed {
         /// Only the rows whose name contains one of these
         filters: Vec<String>,
@@ -43,10 +44,13 @@ enum Command {
     /// One of those processes
     #[command(hide = true)]
     Run { filters: Vec<String> },
+    /// A process that only generates, and prints the CPU time that it took
+    #[command(hide = true)]
+    Paced(processes::Paced),
     /// The instructions, cache lines and pages that one call touches
     #[cfg(all(target_arch = "x86_64", target_os = "linux"))]
     Footprint,
-    /// Percentiles of single calls, and the idle cost of each clock
+    /// Percentiles of single calls
     Latency,
     /// The time to acquire a lease on each store, and segments behind a slow one
     Stores,
@@ -78,12 +82,14 @@ fn main() {
             calls::rows(&run);
             generators::bursts(&run);
             generators::sustained_runs(&run);
+            processes::rows(&run);
             forms::rows(&run);
             stored::rows(&run);
             from_c::rows(&run);
         }
         #[cfg(all(target_arch = "x86_64", target_os = "linux"))]
         Command::Footprint => footprint::report(),
+        Command::Paced(paced) => paced.run(),
         Command::Latency => latency::report(),
         Command::Stores => stored::report(),
         Command::Served { soak_seconds } => served::report(soak_seconds),

@@ -9,7 +9,6 @@ use std::time::{Duration, Instant};
 use flakegen::{Clock, Generator, Lease, Segments, Store};
 
 use crate::harness::{SUSTAINED_ROUNDS, interleave, median, on_threads, sustained};
-use crate::peers::each_release;
 use crate::proxy::Proxy;
 use crate::table::Run;
 
@@ -78,9 +77,9 @@ pub fn rows(run: &Run) {
     for (work, threads) in [("segment in memory, 1 thread", 1), ("segment in memory, 2 threads", 2)]
     {
         run.row(work, "a mutex-guarded segment", || {
-            let ours = each_release!({
-                let store = release::Store::open("memory:").unwrap();
-                let numbers = release::Segments::builder(&store, "n").step(100_000_000);
+            let ours = {
+                let store = Store::open("memory:").unwrap();
+                let numbers = Segments::builder(&store, "n").step(100_000_000);
                 let numbers = numbers.create(true).build().unwrap();
                 sustained(
                     threads,
@@ -88,10 +87,10 @@ pub fn rows(run: &Run) {
                     #[inline(always)]
                     move || numbers.next_id().unwrap().into(),
                 )
-            });
+            };
             interleave(
                 SUSTAINED_ROUNDS,
-                ours,
+                [ours],
                 sustained(
                     threads,
                     COUNT,
@@ -154,7 +153,8 @@ fn crowd(url: &str, holders: usize, scatters: bool) -> String {
 fn acquire(url: &str, taken: u64) -> String {
     let name = fresh_name();
     let build = |store: &Store, count| {
-        let lease = Lease::new(store, &name).create(true).worker_count(count).ttl(Duration::from_secs(600));
+        let lease =
+            Lease::new(store, &name).create(true).worker_count(count).ttl(Duration::from_secs(600));
         Generator::builder().lease(lease).build().unwrap()
     };
     let store = Store::open(url).unwrap();

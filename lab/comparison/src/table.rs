@@ -1,7 +1,6 @@
 //! The figures: each process prints its own, and the parent gathers them into a table.
 
 use crate::harness::median;
-use crate::peers::RELEASES;
 
 /// One process's run of the rows.
 pub struct Run {
@@ -13,7 +12,7 @@ impl Run {
         self.filters.is_empty() || self.filters.iter().any(|filter| work.contains(filter))
     }
 
-    /// `measure` returns nanoseconds an item: ours, those of any earlier releases, and the peer's.
+    /// `measure` returns nanoseconds an item: ours, and then the peer's.
     pub fn row<T: Into<Vec<f64>>>(&self, work: &str, peer: &str, measure: impl FnOnce() -> T) {
         if self.wants(work) {
             let nanos: Vec<_> = measure().into().iter().map(f64::to_string).collect();
@@ -31,15 +30,11 @@ pub struct Row {
 impl Row {
     /// Our speed over the peer's: the median of the runs.
     pub fn ratio(&self) -> f64 {
-        median(self.ratios(self.peer_column()))
+        median(self.ratios())
     }
 
-    fn peer_column(&self) -> usize {
-        self.runs[0].len() - 1
-    }
-
-    fn ratios(&self, column: usize) -> Vec<f64> {
-        self.runs.iter().map(|run| run[column] / run[0]).collect()
+    fn ratios(&self) -> Vec<f64> {
+        self.runs.iter().map(|run| run[1] / run[0]).collect()
     }
 
     fn nanos(&self, column: usize) -> String {
@@ -69,22 +64,13 @@ impl Table {
     }
 
     pub fn print(&self) {
-        let releases = RELEASES.map(|release| format!(" over `{release}` |")).concat();
-        println!("| work | against | ours, ns | theirs, ns | our speed over theirs |{releases}");
-        println!("| --- | --- |{}", " --: |".repeat(3 + RELEASES.len()));
-        for row in &self.rows {
-            let (Row { work, peer, .. }, last) = (row, row.peer_column());
-            let ratio = |column| {
-                let ratios = row.ratios(column);
-                let [low, high] =
-                    [f64::min, f64::max].map(|pick| ratios.iter().copied().fold(f64::NAN, pick));
-                format!(" {:.2} ({low:.2}–{high:.2}) |", median(ratios))
-            };
-            let releases: String = (1..=RELEASES.len())
-                .map(|column| if column < last { ratio(column) } else { " |".to_owned() })
-                .collect();
-            let (ours, theirs) = (row.nanos(0), row.nanos(last));
-            println!("| {work} | {peer} | {ours} | {theirs} |{}{releases}", ratio(last));
+        println!("| work | against | ours, ns | theirs, ns | our speed over theirs |");
+        println!("| --- | --- | --: | --: | --: |");
+        for row @ Row { work, peer, .. } in &self.rows {
+            let [low, high] =
+                [f64::min, f64::max].map(|pick| row.ratios().into_iter().fold(f64::NAN, pick));
+            let (ours, theirs, ratio) = (row.nanos(0), row.nanos(1), row.ratio());
+            println!("| {work} | {peer} | {ours} | {theirs} | {ratio:.2} ({low:.2}–{high:.2}) |");
         }
     }
 }
