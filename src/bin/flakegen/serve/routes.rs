@@ -26,6 +26,8 @@ use crate::human::pasted;
 const ROOM: usize = 100 * MAX_COUNT;
 /// An answer with up to this many IDs is short, and takes no room.
 const SHORT: usize = 100;
+/// How many answers with metrics can be on their way. With 10,000 counters, each has megabytes.
+const SCRAPES: usize = 3;
 
 /// All that the connections share.
 pub struct App {
@@ -38,6 +40,7 @@ pub struct App {
     token: Option<String>,
     zone: TimeZone,
     room: Arc<Semaphore>,
+    scrapes: Arc<Semaphore>,
 }
 
 /// Where the IDs and the numbers come from.
@@ -49,8 +52,8 @@ pub struct Sources {
 impl App {
     pub fn new(settings: Settings, token: Option<String>, zone: TimeZone) -> Self {
         let (sources, is_stopping, totals) = Default::default();
-        let room = Arc::new(Semaphore::new(ROOM));
-        Self { sources, is_stopping, totals, settings, token, zone, room }
+        let [room, scrapes] = [ROOM, SCRAPES].map(|size| Arc::new(Semaphore::new(size)));
+        Self { sources, is_stopping, totals, settings, token, zone, room, scrapes }
     }
 
     pub async fn answer(&self, request: Request<Incoming>) -> Answer {
@@ -187,12 +190,12 @@ impl App {
 
     async fn metrics(&self) -> Result<Answer, Refusal> {
         let sources = self.started().await?;
-        let statuses = || sources.store.as_ref().map_or(Vec::new(), |store| store.1.statuses());
-        // A counter's lines take as much memory as some 20 IDs.
-        let count = statuses().len();
-        let room = self.take_room((20 * count).min(ROOM)).await?;
-        let (status, warnings) = (sources.ids.status(), sources.warnings().len());
-        let text = metrics::text(&self.totals, &status, warnings, &statuses());
+        let room = Some(self.take(&self.scrapes, 1).await?);
+        // Other requests move to another thread meanwhile.
+        let text = tokio::task::block_in_place(|| {
+            let counters = sources.store.as_ref().map_or(Vec::new(), |store| store.1.statuses());
+            metrics::text(&self.totals, &sources.ids.status(), sources.warnings().len(), &counters)
+        });
         Ok(Answer { room, ..Answer::ok(metrics::CONTENT_TYPE, text) })
     }
 
@@ -260,12 +263,17 @@ impl App {
 
     /// Waits until there is memory for an answer of `count` IDs. Call it before any is used up.
     async fn take_room(&self, count: usize) -> Result<Option<OwnedSemaphorePermit>, Refusal> {
-        if count <= SHORT {
-            return Ok(None);
-        }
-        let room = Arc::clone(&self.room).acquire_many_owned(count as u32);
-        match Box::pin(tokio::time::timeout(self.settings.max_wait(), room)).await {
-            Ok(Ok(room)) => Ok(Some(room)),
+        Ok(if count > SHORT { Some(self.take(&self.room, count).await?) } else { None })
+    }
+
+    async fn take(
+        &self,
+        from: &Arc<Semaphore>,
+        count: usize,
+    ) -> Result<OwnedSemaphorePermit, Refusal> {
+        let share = Arc::clone(from).acquire_many_owned(count as u32);
+        match Box::pin(tokio::time::timeout(self.settings.max_wait(), share)).await {
+            Ok(Ok(share)) => Ok(share),
             _ => Err(Refusal::unavailable("too many long answers wait for their clients")),
         }
     }
