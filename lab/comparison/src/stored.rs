@@ -115,20 +115,18 @@ pub fn report() {
         println!("| {} | {} | {} |", name(url), acquire(url, 10), acquire(url, 1_000));
     }
     println!(
-        "\n| store | 100 start: s | requests a second | 1,000 start: s | requests a second |\n| --- | --: | --: | --: | --: |"
+        "\n| store | 100 start: s | 1,000 start: s | requests a second |\n| --- | --: | --: | --: |"
     );
-    for (url, scatters) in urls.iter().flat_map(|url| [(url, false), (url, true)]) {
-        // One file cannot take the 400 renewals a second of a thousand holders.
-        let most = if url.starts_with("file") { 500 } else { 1_000 };
-        let [few, many] = [100, most].map(|holders| crowd(url, holders, scatters));
-        println!("| {}{} | {few} | {many} |", name(url), if scatters { ", `scatter`" } else { "" });
+    for url in &urls {
+        println!("| {} | {} | {} |", name(url), crowd(url, 100), crowd(url, 1_000));
     }
     steady_demand();
     [1_000, 10_000].into_iter().for_each(many_counters);
 }
 
-/// Holders with the default settings that start at the same moment, on 50 stores.
-fn crowd(url: &str, holders: usize, scatters: bool) -> String {
+/// Holders with the default settings that start at the same moment, on 50 stores. For a thousand, it
+/// also counts the requests of one round of renewals, which takes a quarter of the ttl.
+fn crowd(url: &str, holders: usize) -> String {
     let (name, proxy) = (fresh_name(), (!url.starts_with("file")).then(|| Proxy::before(url)));
     let stores: Vec<_> = (0..50)
         .map(|_| Store::open(proxy.as_ref().map_or(url, |proxy| &proxy.url)).unwrap())
@@ -136,18 +134,18 @@ fn crowd(url: &str, holders: usize, scatters: bool) -> String {
     let (turn, started) = (AtomicU64::new(0), Instant::now());
     let all = on_threads(holders, || {
         let store = &stores[turn.fetch_add(1, Relaxed) as usize % stores.len()];
-        Generator::builder().lease(Lease::new(store, &name).create(true).scatter(scatters)).build()
+        Generator::builder().lease(Lease::new(store, &name).create(true)).build()
     });
     let (seconds, failed) =
         (started.elapsed().as_secs_f64(), all.iter().filter(|ids| ids.is_err()).count());
     let failed = if failed > 0 { format!(", {failed} failed") } else { String::new() };
-    let load = proxy.as_ref().map_or(String::new(), |proxy| {
+    let load = proxy.as_ref().filter(|_| holders == 1_000).map_or(String::new(), |proxy| {
         proxy.faults().round_trips = 0;
-        std::thread::sleep(Duration::from_millis(2_500));
-        (proxy.faults().round_trips * 2 / 5).to_string()
+        std::thread::sleep(Duration::from_millis(7_500));
+        format!(" | {}", proxy.faults().round_trips * 2 / 15)
     });
     std::thread::scope(|scope| all.into_iter().for_each(|ids| _ = scope.spawn(|| drop(ids))));
-    format!("{seconds:.2}{failed} | {load}")
+    format!("{seconds:.2}{failed}{load}")
 }
 
 fn acquire(url: &str, taken: u64) -> String {
@@ -200,7 +198,7 @@ fn steady_demand() {
     );
 }
 
-/// Each runs empty ten times, and so wakes the loader that they share.
+/// Each runs empty ten times, and so queues ten loads.
 fn many_counters(count: usize) {
     let (store, started) = (Store::open("memory:").unwrap(), Instant::now());
     let build = |name: usize| {
