@@ -21,12 +21,12 @@
 //!
 //! # Guarantees
 //!
-//! - Generators of one process that have fixed worker ids, one layout and a real clock never repeat
-//!   an ID, whatever the clock does and however often they are rebuilt. A handle that a child
-//!   inherits through `fork` fails instead.
+//! - Generators with fixed worker ids never repeat an ID on one Linux host, in any of a user's
+//!   processes, whatever the clock does and however often they are rebuilt. You must keep the worker
+//!   ids of different hosts distinct.
 //! - Generators that lease from one namespace never repeat an ID while the store keeps what it
-//!   acknowledged, and a [quarantine](Lease::quarantine) covers most fail-overs. With fixed worker
-//!   ids, you must keep those distinct, and not restart a process with its clock set back.
+//!   acknowledged, and a [quarantine](Lease::quarantine) covers fail-overs and restores.
+//! - A child goes on with the generator that it inherits through `fork`.
 //! - Taking a Snowflake ID takes no lock, allocates nothing and does no I/O.
 //!
 //! One worker id yields at most 4.096 million IDs a second on the default layout. That is the
