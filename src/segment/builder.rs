@@ -94,7 +94,8 @@ impl SegmentsBuilder {
     }
 
     /// Says that [`start`](Self::start) is above every number in use, so that a counter which has stopped after a
-    /// fail-over or a restore may go on from there. This is for an operator's tool: in a service, it would let
+    /// fail-over or a restore may go on from there. A start below the counter's next number lets nothing
+    /// go on. This is for an operator's tool: in a service, it would let
     /// numbers repeat at the next loss.
     pub fn resume(mut self, resume: bool) -> Self {
         self.options.resume = resume;

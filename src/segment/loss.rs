@@ -148,16 +148,21 @@ impl Source {
         })
     }
 
-    /// Lets the counter go on from `start`, or from where it is if that is higher.
+    /// Lets a counter that has stopped at `next` go on from `start`.
+    ///
+    /// A set-up script that is run again gives the start that the counter once had, and must not pass for an
+    /// operator. So a start below `next` counts for nothing, and one that equals it does not replace a skip.
     pub(super) fn resume_at(
         &mut self,
         store: &mut dyn Connection,
         notes: &mut Notes,
         start: u64,
+        next: u64,
     ) -> Result<()> {
         let Some(server) = store.counter_server(&self.options.key)? else { return Ok(()) };
-        if self.loss(store, notes, &server)?.is_some() {
-            let skip = self.skip(store, notes)?;
+        let skip = self.skip(store, notes)?;
+        let is_meant = start > next || (start == next && skip.is_none());
+        if is_meant && self.loss(store, notes, &server)?.is_some() {
             self.note_resumption(store, notes, skip)?;
             self.raise_to(store, start)?;
             self.accept(store, notes, &server)?;
@@ -217,7 +222,9 @@ impl Source {
     fn stopped_because(&self, cause: &str) -> Error {
         let name = &self.options.key.name;
         let name = self.options.period.as_ref().and(parent_name(name)).unwrap_or(name);
-        let mut cure = format!("{} with N above every number in use", self.start_command());
+        let command = self.start_command();
+        let mut cure =
+            format!("{command} with N above every number in use, and not below the counter's next");
         if self.options.key.foreign.is_none() {
             let name = argument(name);
             cure = format!(

@@ -69,7 +69,7 @@ impl Source {
         let (next, step, mut notes) = self.find_or_create(store)?;
         let start = self.options.start.unwrap_or(0);
         if self.options.resume {
-            self.resume_at(store, &mut notes, start)?;
+            self.resume_at(store, &mut notes, start, next)?;
         } else if let (Some(error), None) = (parents_stop, notes.identity()?) {
             // A period from before format 1.3 has no note of its own to go by.
             return Err(error);

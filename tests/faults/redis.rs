@@ -53,7 +53,8 @@ fn with_wait_replicas_a_counter_hands_out_only_what_a_replica_has() {
     pair.catch_up();
     assert!(Store::open(&pair.front.url).unwrap().warnings()[0].contains("wait_replicas"));
     let url = format!("{}?wait_replicas=1&timeout=400ms", pair.front.url);
-    let numbers = counter(&url).step(1).prefetch(false).max_wait(millis(1_000)).build().unwrap();
+    let numbers =
+        counter(&url).step(1).skip_after_failover(0).max_wait(millis(1_000)).build().unwrap();
     let mut issued = take(10, || numbers.next_id());
     pair.cut_replication();
     assert_fails(numbers.next_id(), ErrorKind::Store, &["only 0 replicas"]);
@@ -247,7 +248,8 @@ fn with_two_replicas_and_one_awaited_a_counter_outlasts_the_primary_and_repeats_
     });
 
     let url = format!("redis+sentinel://127.0.0.1:{port}/ids?wait_replicas=1");
-    let build = || counter(&url).step(1).prefetch(false).max_wait(millis(60_000)).build().unwrap();
+    let build =
+        || counter(&url).step(1).skip_after_failover(0).max_wait(millis(60_000)).build().unwrap();
     let numbers = build();
     // This one is cut off, and so lacks the numbers.
     Redis.ask(replicas[0].port, "CONFIG SET masterauth wrong masteruser nobody");

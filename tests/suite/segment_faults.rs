@@ -65,6 +65,15 @@ fn a_start_in_a_service_does_not_let_a_counter_go_on() {
 }
 
 #[test]
+fn a_set_up_script_that_runs_again_does_not_let_a_counter_go_on() {
+    let own = used();
+    let set_up = || one_by_one(&own).start(500).resume(true);
+    first(set_up());
+    lose(&own, "b", || first(set_up()));
+    assert_fails(set_up().build(), CounterStopped, &[]);
+}
+
+#[test]
 fn resuming_twice_skips_once() {
     let own = used();
     lose(&own, "b", || ());
