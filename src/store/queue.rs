@@ -46,7 +46,7 @@ impl Lane {
     /// How many jobs may run at once.
     fn places(self) -> usize {
         match self {
-            Self::Waiting => 4,
+            Self::Waiting => 6,
             Self::Renewal => 2,
             Self::Prefetch | Self::Retry | Self::Recheck => 1,
         }
@@ -55,9 +55,10 @@ impl Lane {
     /// How many threads the lane may hold, with those whose job has timed out and still hangs. That is 24 in all.
     fn threads(self) -> usize {
         match self {
-            Self::Renewal | Self::Waiting => 8,
-            Self::Prefetch | Self::Retry => 3,
-            Self::Recheck => 2,
+            Self::Waiting => 9,
+            Self::Renewal => 8,
+            Self::Retry => 3,
+            Self::Prefetch | Self::Recheck => 2,
         }
     }
 }

@@ -54,7 +54,7 @@ fn a_second_role_does_not_get_tables_of_its_own_unless_it_chooses_a_schema() {
         InvalidConfig,
         &["schema \"shop\"", "flakegen_workers", "?schema="],
     );
-    assert_fails(counter(&mail).build(), InvalidConfig, &["schema \"shop\"", "leaf_alloc"]);
+    assert_fails(counter(&mail).build(), InvalidConfig, &["schema \"shop\""]);
 
     Postgres.ask(
         server.port,

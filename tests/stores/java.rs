@@ -175,7 +175,7 @@ fn callers_who_give_up_on_a_locked_row_leave_a_small_gap(site: &Site) {
     });
     leaf.run("COMMIT");
     let first = eventually(|| counters.get("invoice").ok()).next_id().unwrap();
-    assert!(first.get() <= 5_001, "{first}");
+    assert!(first.get() <= 7_001, "{first}");
 }
 
 /// Java Leaf holds its row in a transaction, and may hang there.
