@@ -53,14 +53,14 @@ impl Route {
         PATHS.iter().find_map(matches).unwrap_or((Self::Unknown, ""))
     }
 
-    /// The parameters that it takes. `None` for Leaf's routes, which ignore any other, as Leaf does.
+    /// The parameters that it takes. `None` where any parameter and method passes, as it does in Leaf.
     pub fn parameters(self) -> Option<&'static [&'static str]> {
         match self {
             Self::Ids => Some(&["n", "format", "prefix"]),
             Self::Counter => Some(&["n", "per", "tz"]),
             Self::Convert => Some(&["from", "to", "prefix", "id"]),
-            Self::Health | Self::Live | Self::Metrics | Self::Unknown => Some(&[]),
-            Self::LeafId | Self::LeafNumber | Self::LeafDecode => None,
+            Self::Health | Self::Live | Self::Metrics => Some(&[]),
+            Self::LeafId | Self::LeafNumber | Self::LeafDecode | Self::Unknown => None,
         }
     }
 }

@@ -78,7 +78,7 @@ impl App {
             let message = "give the token, as Authorization: Bearer TOKEN";
             return Err(Refusal(StatusCode::UNAUTHORIZED, message.into()));
         }
-        if let Some(known) = route.parameters().filter(|_| route != Route::Unknown) {
+        if let Some(known) = route.parameters() {
             if !matches!(head.method, Method::GET | Method::HEAD | Method::POST) {
                 return Err(Refusal(StatusCode::METHOD_NOT_ALLOWED, "use GET or POST".into()));
             }
