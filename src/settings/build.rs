@@ -3,9 +3,9 @@
 use std::ops::Range;
 use std::time::Duration;
 
-use super::table::Value;
-use super::{Settings, Topic};
+use super::{Settings, Topic, table};
 use crate::error::{Error, Result};
+use crate::human::date;
 use crate::layout::{self, Layout};
 use crate::{Generator, GeneratorBuilder, Id, Lease, Parts, Segments, SegmentsBuilder, Store};
 
@@ -196,10 +196,7 @@ impl Settings {
 
     /// The setting `layout`, or its default.
     pub fn layout(&self) -> Layout {
-        match self.value("layout") {
-            Some(Value::Layout(layout)) => *layout,
-            _ => Layout::DEFAULT,
-        }
+        self.text("layout").and_then(|text| text.parse().ok()).unwrap_or(Layout::DEFAULT)
     }
 
     /// The setting `namespace`, or its default.
@@ -218,18 +215,18 @@ impl Settings {
     }
 
     fn switch(&self, name: &str) -> Option<bool> {
-        if let Value::Switch(is_on) = self.value(name)? { Some(*is_on) } else { None }
+        table::switch(self.text(name)?)
     }
 
     fn number(&self, name: &str) -> Option<u64> {
-        if let Value::Number(number) = self.value(name)? { Some(*number) } else { None }
+        self.text(name)?.parse().ok()
     }
 
     fn workers(&self, name: &str) -> Option<Range<u64>> {
-        if let Value::Workers(workers) = self.value(name)? { Some(workers.clone()) } else { None }
+        table::workers(self.text(name)?)
     }
 
     fn time(&self, name: &str) -> Option<Duration> {
-        if let Value::Time(time) = self.value(name)? { Some(*time) } else { None }
+        date::parse_duration(self.text(name)?)
     }
 }

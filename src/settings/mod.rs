@@ -10,8 +10,8 @@ use std::collections::BTreeMap;
 use std::fmt;
 
 pub use form::Form;
+use table::TABLE;
 pub use table::{Setting, Topic};
-use table::{TABLE, Value};
 
 use crate::error::{Error, Quoted, Result};
 use crate::human::pasted;
@@ -34,8 +34,8 @@ pub struct Settings(BTreeMap<&'static str, Given>);
 /// What one setting was given.
 #[derive(Clone)]
 struct Given {
+    /// It has passed its setting's check.
     text: String,
-    value: Value,
     /// A variable is for all programs of a deployment, so it may be of no use to this one. An argument
     /// that is of no use is a mistake.
     is_argument: bool,
@@ -151,13 +151,9 @@ impl Settings {
         is_argument: bool,
     ) -> std::result::Result<(), String> {
         let text = pasted::trim(text).to_owned();
-        let value = setting.read(&text)?;
-        self.0.insert(setting.name, Given { text, value, is_argument });
+        setting.check(&text)?;
+        self.0.insert(setting.name, Given { text, is_argument });
         Ok(())
-    }
-
-    fn value(&self, name: &str) -> Option<&Value> {
-        self.0.get(name).map(|given| &given.value)
     }
 }
 

@@ -1,8 +1,8 @@
 //! The one list of settings. `docs/settings.md` shows it, and a test keeps the two alike.
 
 use std::ops::Range;
-use std::time::Duration;
 
+use crate::error::Quoted;
 use crate::human::{date, pasted};
 use crate::layout::Layout;
 
@@ -48,18 +48,6 @@ pub(super) enum Kind {
     Name,
     Url,
     Keys,
-}
-
-/// A setting's text, once it is read.
-#[derive(Clone)]
-pub(super) enum Value {
-    Switch(bool),
-    Number(u64),
-    Workers(Range<u64>),
-    Time(Duration),
-    Layout(Layout),
-    /// The text itself is the value.
-    Text,
 }
 
 const fn row(
@@ -147,31 +135,24 @@ impl Setting {
         matches!(self.kind, Kind::Url | Kind::Keys)
     }
 
-    /// The value of `text`, or what is wrong with it.
-    pub(super) fn read(&self, text: &str) -> Result<Value, String> {
-        let (value, expected) = match self.kind {
-            Kind::Switch => (switch(text).map(Value::Switch), "true or false"),
-            Kind::Number => (text.parse().ok().map(Value::Number), "a whole number from 0 up"),
-            Kind::Workers => {
-                (workers(text).map(Value::Workers), "A..B with B exclusive, as in 0..256")
-            }
-            Kind::Time => (
-                date::parse_duration(text).map(Value::Time),
-                "a length of time with its unit, as in 500ms or 10s",
-            ),
-            Kind::Layout => {
-                return text.parse().map(Value::Layout).map_err(|error| error.to_string());
-            }
+    /// Says what is wrong with `text` as its value.
+    pub(super) fn check(&self, text: &str) -> Result<(), String> {
+        let (is_valid, expected) = match self.kind {
+            Kind::Switch => (switch(text).is_some(), "true or false"),
+            Kind::Number => (text.parse::<u64>().is_ok(), "a whole number from 0 up"),
+            Kind::Workers => (workers(text).is_some(), "A..B with B exclusive, as in 0..256"),
+            Kind::Time => (date::parse_duration(text).is_some(), "a time with its unit, as in 10s"),
+            Kind::Layout => return text.parse::<Layout>().map(drop).map_err(|why| why.to_string()),
             // A name ends up in the store and in messages.
-            Kind::Name => ((!pasted::holds_password(text)).then_some(Value::Text), "a name"),
+            Kind::Name => (!pasted::holds_password(text), "a name"),
             // These are read where they are used, so that decoding an ID needs no driver and no key.
-            Kind::Url | Kind::Keys => return Ok(Value::Text),
+            Kind::Url | Kind::Keys => return Ok(()),
         };
-        value.ok_or_else(|| format!("expected {expected}, not {}", crate::error::Quoted(text)))
+        if is_valid { Ok(()) } else { Err(format!("expected {expected}, not {}", Quoted(text))) }
     }
 }
 
-fn switch(text: &str) -> Option<bool> {
+pub(super) fn switch(text: &str) -> Option<bool> {
     match text.to_ascii_lowercase().as_str() {
         "true" | "yes" | "on" | "1" => Some(true),
         "false" | "no" | "off" | "0" => Some(false),
@@ -179,7 +160,7 @@ fn switch(text: &str) -> Option<bool> {
     }
 }
 
-fn workers(text: &str) -> Option<Range<u64>> {
+pub(super) fn workers(text: &str) -> Option<Range<u64>> {
     let (start, end) = text.split_once("..")?;
     Some(start.trim().parse().ok()?..end.trim().parse().ok()?)
 }

@@ -61,7 +61,7 @@ fn settings_reach_a_counter() {
 fn an_unknown_setting_or_a_bad_value_is_refused_by_name() {
     for (text, words) in [
         ("namespce=orders", "unknown setting \"namespce\""),
-        ("ttl=10", "ttl: expected a length of time with its unit"),
+        ("ttl=10", "ttl: expected a time with its unit"),
         ("worker=-1", "worker: expected a whole number"),
         ("pool=0-5", "pool: expected A..B"),
         ("create=maybe", "create: expected true or false, not \"maybe\""),

@@ -1,7 +1,7 @@
 //! The `--store` option.
 
 use clap::Args;
-use flakegen::{Settings, Store};
+use flakegen::Store;
 
 use crate::failure::Failure;
 use crate::flags::{self, Given};
@@ -16,22 +16,11 @@ pub struct StoreArg {
 }
 
 impl StoreArg {
+    /// Unless it `may_create`, a folder that is missing is a slip.
     pub fn open(&self, may_create: bool) -> Result<Store, Failure> {
-        open(&self.settings, may_create)
+        let url = self.settings.url()?;
+        Ok(if may_create { Store::open(url) } else { Store::open_existing(url) }?)
     }
-}
-
-/// Unless it `may_create`, a folder that is missing is a slip.
-pub fn open(settings: &Settings, may_create: bool) -> Result<Store, Failure> {
-    let missing = || Failure::WrongCall("no store: give --store or set FLAKEGEN_STORE".to_owned());
-    let url = settings.text("store").ok_or_else(missing)?;
-    Ok(if may_create { Store::open(url) } else { Store::open_existing(url) }?)
-}
-
-/// The namespace that the option, the environment or the default gives.
-pub fn namespace(option: Option<String>) -> String {
-    // A bad variable has been refused while the flags were read.
-    option.unwrap_or_else(|| Settings::from_env().unwrap_or_default().namespace().to_owned())
 }
 
 /// Any other place would show the URL in a message, or store it as a name.

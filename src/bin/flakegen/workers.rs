@@ -67,7 +67,8 @@ enum Action {
 impl Workers {
     pub fn run(self) -> Outcome {
         let store = self.store.open(false)?;
-        let namespace = crate::store::namespace(self.namespace.clone());
+        let namespace =
+            self.namespace.clone().unwrap_or_else(|| self.store.settings.namespace().to_owned());
         match self.action {
             None | Some(Action::List) => list(&store, self.namespace, self.json),
             Some(_) if self.json => Err(Failure::WrongCall("--json goes with list".to_owned())),
