@@ -14,7 +14,9 @@ build:
 install: build
 	install -d '$(to)/include' '$(to)/lib/pkgconfig'
 	install -m 644 include/flakegen.h '$(to)/include'
-	install -m 644 '$(built)/libflakegen.a' '$(built)/libflakegen.so' '$(to)/lib'
+	install -m 644 '$(built)/libflakegen.a' '$(to)/lib'
+	install -m 644 '$(built)/libflakegen.so' '$(to)/lib/libflakegen.so.0'
+	ln -sf libflakegen.so.0 '$(to)/lib/libflakegen.so'
 	sed 's|@PREFIX@|$(abspath $(PREFIX))|; s|@VERSION@|$(version)|' flakegen.pc.in >'$(to)/lib/pkgconfig/flakegen.pc'
 
 .PHONY: build install

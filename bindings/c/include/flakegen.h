@@ -58,29 +58,19 @@ typedef struct flakegen_counter_options {
 typedef struct flakegen_lease_options {
   size_t size;
   /*
-   IDs outlast a store's outage by three quarters of this. The default is 10 s; in production take 120 s.
+   IDs outlast a store's outage by three quarters of this.
    */
   uint64_t ttl_millis;
   /*
-   The worker ids to choose from, the end exclusive. The default is all.
+   The worker ids to choose from, the end exclusive.
    */
   uint64_t pool_start;
   uint64_t pool_end;
   /*
-   Take a free worker id at random, instead of the lowest.
+   Take a free worker id at random even if FLAKEGEN_SCATTER is false.
    */
   bool scatter;
-  /*
-   Fail if the namespace does not exist.
-   */
-  bool no_create;
 } flakegen_lease_options;
-
-typedef struct flakegen_parts {
-  uint64_t unix_millis;
-  uint64_t worker;
-  uint64_t sequence;
-} flakegen_parts;
 
 typedef struct flakegen_status {
   bool is_ready;
@@ -104,10 +94,16 @@ typedef struct flakegen_status {
   uint64_t reserved[8];
 } flakegen_status;
 
+typedef struct flakegen_parts {
+  uint64_t unix_millis;
+  uint64_t worker;
+  uint64_t sequence;
+} flakegen_parts;
+
 #define FLAKEGEN_OK 0
 
 /*
- A null pointer, text that is not UTF-8, or options of an unknown size.
+ A null pointer, text that is not UTF-8, a buffer that is too small, or options of an unknown size.
  */
 #define FLAKEGEN_BAD_ARGUMENT 1
 
@@ -139,7 +135,7 @@ typedef struct flakegen_status {
 #define FLAKEGEN_WORKER_IN_USE 7
 
 /*
- The handle came from the parent process. Close it and open another.
+ A `memory:` store was used in a child process.
  */
 #define FLAKEGEN_FORKED 8
 
@@ -169,6 +165,11 @@ typedef struct flakegen_status {
  */
 #define FLAKEGEN_SYSTEM 15
 
+/*
+ The store may have lost some of the counter's writes. `flakegen segment resume` lets it go on.
+ */
+#define FLAKEGEN_COUNTER_STOPPED 16
+
 #ifdef __cplusplus
 extern "C" {
 #endif // __cplusplus
@@ -184,7 +185,15 @@ const char *flakegen_last_error(void);
 int64_t flakegen_retry_after_micros(void);
 
 /*
- Opens the counter `name` in the store at `url`. `options` may be null.
+ Opens the counter `name`. `settings` is text such as "per=day tz=Europe/Berlin", or null, and the
+ FLAKEGEN_* variables give the rest.
+ */
+flakegen_code flakegen_open_counter(const char *name,
+                                    const char *settings,
+                                    struct flakegen_counter **out);
+
+/*
+ As flakegen_open_counter, with the setting `store`. `options` may be null.
  */
 flakegen_code flakegen_counter_open(const char *url,
                                     const char *name,
@@ -192,7 +201,14 @@ flakegen_code flakegen_counter_open(const char *url,
                                     struct flakegen_counter **out);
 
 /*
- Gives the next number. It waits up to 5 s for the store if none is in hand.
+ Writes the next number as text, which with `per` is like 20261229-0001. 32 bytes are enough.
+ */
+flakegen_code flakegen_counter_next_text(const struct flakegen_counter *counter,
+                                         char *out,
+                                         size_t size);
+
+/*
+ Gives the next number. It waits up to `max_wait` for the store if none is in hand.
  */
 flakegen_code flakegen_counter_next(const struct flakegen_counter *counter, int64_t *out);
 
@@ -209,21 +225,37 @@ flakegen_code flakegen_counter_fill(const struct flakegen_counter *counter,
                                     size_t count);
 
 /*
+ As flakegen_status_json, for a counter.
+ */
+flakegen_code flakegen_counter_status_json(const struct flakegen_counter *counter,
+                                           char *out,
+                                           size_t size);
+
+/*
  Frees the handle. The numbers in hand are skipped. `counter` may be null.
  */
 flakegen_code flakegen_counter_close(struct flakegen_counter *counter);
 
 /*
- Opens a generator on a worker id that no other process may use. `layout` is a preset's name or a layout's
- text, or null for the default.
+ Has `hook` called with each warning, such as what a start waits for or why a lease is not renewed. It can be
+ set once. It runs on any thread, must not call flakegen, and must not keep the pointer.
  */
-flakegen_code flakegen_open_worker(uint64_t worker,
-                                   const char *layout,
-                                   struct flakegen_ids **out);
+flakegen_code flakegen_on_warning(void (*hook)(const char *message));
 
 /*
- Opens a generator that leases a worker id from the store at `url`, in the namespace `name`. `layout` and
- `options` may be null.
+ Opens a generator. `settings` is text such as "namespace=orders ttl=2m", or null, and the FLAKEGEN_*
+ variables give the rest. With a store, it waits until it has leased a worker id.
+ */
+flakegen_code flakegen_open(const char *settings,
+                            struct flakegen_ids **out);
+
+/*
+ As flakegen_open, with the settings `worker` and `layout`. `layout` may be null.
+ */
+flakegen_code flakegen_open_worker(uint64_t worker, const char *layout, struct flakegen_ids **out);
+
+/*
+ As flakegen_open, with the settings `store`, `namespace` and `layout`. `layout` and `options` may be null.
  */
 flakegen_code flakegen_open_store(const char *url,
                                   const char *name,
@@ -247,20 +279,47 @@ flakegen_code flakegen_try_next(const struct flakegen_ids *ids, int64_t *out);
 flakegen_code flakegen_fill(const struct flakegen_ids *ids, int64_t *out, size_t count);
 
 /*
- Takes an ID apart. `layout` may be null for the default.
+ Writes the whole status as a JSON object, with the store's `warnings`. 4,096 bytes are enough as a rule.
  */
-flakegen_code flakegen_decode(int64_t id, const char *layout, struct flakegen_parts *out);
+flakegen_code flakegen_status_json(const struct flakegen_ids *ids,
+                                   char *out,
+                                   size_t size);
 
 /*
- Gives a snapshot for a health check, with no I/O.
+ Gives the main fields of the status. Like flakegen_status_json, it does no I/O.
  */
 flakegen_code flakegen_get_status(const struct flakegen_ids *ids, struct flakegen_status *out);
 
 /*
  Releases the lease, and frees the handle whatever the code. In a child process it leaves the parent's lease
- alone, and gives FLAKEGEN_FORKED. `ids` may be null.
+ alone. `ids` may be null.
  */
 flakegen_code flakegen_close(struct flakegen_ids *ids);
+
+/*
+ Takes an ID apart. `layout` may be null, for FLAKEGEN_LAYOUT or the default.
+ */
+flakegen_code flakegen_decode(int64_t id, const char *layout, struct flakegen_parts *out);
+
+/*
+ Writes an ID in a text `form`: decimal, base32, base62, hex, typed, public, opaque or code. 64 bytes are
+ enough. `prefix` is for typed and public, and otherwise null. `settings` may be null, or give `key` and `scope`.
+ */
+flakegen_code flakegen_encode(int64_t id,
+                              const char *form,
+                              const char *prefix,
+                              const char *settings,
+                              char *out,
+                              size_t size);
+
+/*
+ Reverses flakegen_encode.
+ */
+flakegen_code flakegen_parse(const char *text,
+                             const char *form,
+                             const char *prefix,
+                             const char *settings,
+                             int64_t *out);
 
 #ifdef __cplusplus
 }  // extern "C"

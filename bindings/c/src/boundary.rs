@@ -5,13 +5,13 @@ use std::ffi::{CStr, CString, c_char};
 use std::mem::MaybeUninit;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
-use flakegen::{Error, ErrorKind, Id};
+use flakegen::{Error, ErrorKind, Id, Settings, Store, Topic};
 
 /// How a call ended. Later releases may add codes.
 pub type Code = i32;
 
 pub const FLAKEGEN_OK: Code = 0;
-/// A null pointer, text that is not UTF-8, or options of an unknown size.
+/// A null pointer, text that is not UTF-8, a buffer that is too small, or options of an unknown size.
 pub const FLAKEGEN_BAD_ARGUMENT: Code = 1;
 /// A layout, worker id, name, URL or option cannot be used.
 pub const FLAKEGEN_INVALID_CONFIG: Code = 2;
@@ -24,7 +24,7 @@ pub const FLAKEGEN_LAYOUT_ENDED: Code = 5;
 pub const FLAKEGEN_CLOCK_SKEW: Code = 6;
 /// No worker id is free.
 pub const FLAKEGEN_WORKER_IN_USE: Code = 7;
-/// The handle came from the parent process. Close it and open another.
+/// A `memory:` store was used in a child process.
 pub const FLAKEGEN_FORKED: Code = 8;
 /// The store has been away for too long. The handle recovers by itself.
 pub const FLAKEGEN_LEASE_EXPIRED: Code = 9;
@@ -37,6 +37,8 @@ pub const FLAKEGEN_COUNTER_ENDED: Code = 13;
 pub const FLAKEGEN_COUNTER_MOVED_BACK: Code = 14;
 /// The system refused a thread, or flakegen has a bug.
 pub const FLAKEGEN_SYSTEM: Code = 15;
+/// The store may have lost some of the counter's writes. `flakegen segment resume` lets it go on.
+pub const FLAKEGEN_COUNTER_STOPPED: Code = 16;
 
 pub(crate) enum Failure {
     Library(Error),
@@ -84,6 +86,7 @@ fn record(failure: Failure) -> Code {
             ErrorKind::UnknownCounter => FLAKEGEN_UNKNOWN_COUNTER,
             ErrorKind::CounterEnded => FLAKEGEN_COUNTER_ENDED,
             ErrorKind::CounterMovedBack => FLAKEGEN_COUNTER_MOVED_BACK,
+            ErrorKind::CounterStopped => FLAKEGEN_COUNTER_STOPPED,
             _ => FLAKEGEN_SYSTEM,
         },
     };
@@ -152,6 +155,59 @@ pub(crate) unsafe fn text<'a>(pointer: *const c_char, name: &str) -> Outcome<Opt
     text.transpose().map_err(|_| bad(name, "is not UTF-8"))
 }
 
+pub(crate) unsafe fn required_text<'a>(pointer: *const c_char, name: &str) -> Outcome<&'a str> {
+    // SAFETY: the caller's pointer is null or valid.
+    given(unsafe { text(pointer, name) }?, name)
+}
+
+/// The variables, with the text at `pointer` laid over them. That must be about `topics`, which are those of `what`.
+pub(crate) unsafe fn read_settings(
+    pointer: *const c_char,
+    topics: &[Topic],
+    what: &str,
+) -> Outcome<Settings> {
+    // SAFETY: the caller's pointer is null or valid.
+    let text = unsafe { text(pointer, "settings") }?.unwrap_or_default();
+    let settings = Settings::from_env()?.set_all(text)?;
+    settings.allow_only(topics, what)?;
+    Ok(settings)
+}
+
+/// The variables, with those of `arguments` that have a value laid over them.
+pub(crate) fn settings_from(arguments: &[(&str, Option<String>)]) -> Outcome<Settings> {
+    let mut settings = Settings::from_env()?;
+    for (name, text) in arguments {
+        if let Some(text) = text {
+            settings = settings.set(name, text)?;
+        }
+    }
+    Ok(settings)
+}
+
+/// Writes the text that `make` gives, and a zero, to the `size` bytes at `out`.
+pub(crate) unsafe fn put_text(
+    out: *mut c_char,
+    size: usize,
+    make: impl FnOnce() -> Outcome<String>,
+) -> Code {
+    guard(|| {
+        let out = given(std::ptr::NonNull::new(out), "out")?.cast::<u8>();
+        let text = make()? + "\0";
+        if text.len() > size {
+            return Err(bad("size", &format!("is {size}, and the text needs {}", text.len())));
+        }
+        // SAFETY: the caller has room for `size` bytes, which cannot overlap our own text.
+        unsafe { out.as_ptr().copy_from_nonoverlapping(text.as_ptr(), text.len()) };
+        Ok(())
+    })
+}
+
+/// A status as JSON, with the warnings of its store.
+pub(crate) fn with_warnings(mut status: serde_json::Value, store: Option<&Store>) -> String {
+    status["warnings"] = store.map(Store::warnings).unwrap_or_default().into();
+    status.to_string()
+}
+
 pub(crate) unsafe fn room<'a>(out: *mut i64, count: usize) -> Outcome<&'a mut [Id]> {
     match count {
         0 => Ok(&mut []),
@@ -166,6 +222,14 @@ pub(crate) unsafe fn room<'a>(out: *mut i64, count: usize) -> Outcome<&'a mut [I
 }
 
 /// Options begin with their size, by which a later release can tell which fields a program knows.
-pub(crate) fn check_size<T>(size: usize) -> Outcome {
-    if size == size_of::<T>() { Ok(()) } else { Err(bad("options", "lacks its sizeof in `size`")) }
+pub(crate) fn read_options<T: Copy + Default>(
+    options: Option<&T>,
+    size: fn(&T) -> usize,
+) -> Outcome<T> {
+    match options {
+        Some(options) if size(options) != size_of::<T>() => {
+            Err(bad("options", "lacks its sizeof in `size`"))
+        }
+        options => Ok(options.copied().unwrap_or_default()),
+    }
 }

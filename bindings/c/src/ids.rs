@@ -1,38 +1,31 @@
 //! Snowflake IDs.
 
 use std::ffi::c_char;
-use std::time::Duration;
 
-use flakegen::{Generator, Id, Layout, Lease, Store};
+use flakegen::{Generator, Settings, Store, Topic};
 
 use crate::boundary::{
-    Code, FLAKEGEN_INVALID_ID, Failure, Outcome, check_size, given, guard, open, put, room, text,
+    Code, Outcome, given, guard, open, put, put_text, read_options, read_settings, required_text,
+    room, settings_from, text, with_warnings,
 };
 
+const TOPICS: &[Topic] = &[Topic::General, Topic::Generator, Topic::Lease];
+
 /// A generator of Snowflake IDs.
-pub struct Ids(Generator);
+pub struct Ids(Generator, Option<Store>);
 
 /// Set `size` to its `sizeof`. Any other field that is zero has its default.
 #[repr(C)]
 #[derive(Clone, Copy, Default)]
 pub struct LeaseOptions {
     pub size: usize,
-    /// IDs outlast a store's outage by three quarters of this. The default is 10 s; in production take 120 s.
+    /// IDs outlast a store's outage by three quarters of this.
     pub ttl_millis: u64,
-    /// The worker ids to choose from, the end exclusive. The default is all.
+    /// The worker ids to choose from, the end exclusive.
     pub pool_start: u64,
     pub pool_end: u64,
-    /// Take a free worker id at random, instead of the lowest.
+    /// Take a free worker id at random even if FLAKEGEN_SCATTER is false.
     pub scatter: bool,
-    /// Fail if the namespace does not exist.
-    pub no_create: bool,
-}
-
-#[repr(C)]
-pub struct Parts {
-    pub unix_millis: u64,
-    pub worker: u64,
-    pub sequence: u64,
 }
 
 #[repr(C)]
@@ -52,13 +45,20 @@ pub struct Status {
     pub reserved: [u64; 8],
 }
 
-unsafe fn read_layout(layout: *const c_char) -> Outcome<Layout> {
-    // SAFETY: the caller's pointer is null or valid.
-    Ok(unsafe { text(layout, "layout") }?.map_or(Ok(Layout::DEFAULT), str::parse)?)
+fn build(settings: &Settings) -> Outcome<Ids> {
+    let store = settings.text("store").map(|_| settings.store()).transpose()?;
+    Ok(Ids(settings.generator_builder(store.as_ref())?.build()?, store))
 }
 
-/// Opens a generator on a worker id that no other process may use. `layout` is a preset's name or a layout's
-/// text, or null for the default.
+/// Opens a generator. `settings` is text such as "namespace=orders ttl=2m", or null, and the FLAKEGEN_*
+/// variables give the rest. With a store, it waits until it has leased a worker id.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn flakegen_open(settings: *const c_char, out: *mut *mut Ids) -> Code {
+    // SAFETY: the caller's pointers are null or valid.
+    unsafe { open(out, || build(&read_settings(settings, TOPICS, "a generator")?)) }
+}
+
+/// As flakegen_open, with the settings `worker` and `layout`. `layout` may be null.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn flakegen_open_worker(
     worker: u64,
@@ -68,13 +68,13 @@ pub unsafe extern "C" fn flakegen_open_worker(
     // SAFETY: the caller's pointers are null or valid.
     unsafe {
         open(out, || {
-            Ok(Ids(Generator::builder().layout(read_layout(layout)?).worker(worker).build()?))
+            let layout = text(layout, "layout")?.map(str::to_owned);
+            build(&settings_from(&[("worker", Some(worker.to_string())), ("layout", layout)])?)
         })
     }
 }
 
-/// Opens a generator that leases a worker id from the store at `url`, in the namespace `name`. `layout` and
-/// `options` may be null.
+/// As flakegen_open, with the settings `store`, `namespace` and `layout`. `layout` and `options` may be null.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn flakegen_open_store(
     url: *const c_char,
@@ -83,25 +83,24 @@ pub unsafe extern "C" fn flakegen_open_store(
     options: Option<&LeaseOptions>,
     out: *mut *mut Ids,
 ) -> Code {
-    let build = || {
+    let make = || {
         // SAFETY: the caller's pointers are null or valid.
-        let (url, name, layout) =
-            unsafe { (text(url, "url")?, text(name, "name")?, read_layout(layout)?) };
-        options.map(|options| check_size::<LeaseOptions>(options.size)).transpose()?;
-        let (name, options) = (given(name, "name")?, options.copied().unwrap_or_default());
-        let mut lease = Lease::new(&Store::open(given(url, "url")?)?, name)
-            .scatter(options.scatter)
-            .create(!options.no_create);
-        if options.ttl_millis != 0 {
-            lease = lease.ttl(Duration::from_millis(options.ttl_millis));
-        }
-        if (options.pool_start, options.pool_end) != (0, 0) {
-            lease = lease.pool(options.pool_start..options.pool_end);
-        }
-        Ok(Ids(Generator::builder().layout(layout).lease(lease).build()?))
+        let (url, name, layout) = unsafe {
+            (required_text(url, "url")?, required_text(name, "name")?, text(layout, "layout")?)
+        };
+        let options = read_options(options, |options| options.size)?;
+        let pool = options.pool_start..options.pool_end;
+        build(&settings_from(&[
+            ("store", Some(url.to_owned())),
+            ("namespace", Some(name.to_owned())),
+            ("layout", layout.map(str::to_owned)),
+            ("ttl", (options.ttl_millis != 0).then(|| format!("{}ms", options.ttl_millis))),
+            ("pool", (pool != (0..0)).then(|| format!("{pool:?}"))),
+            ("scatter", options.scatter.then(|| "true".to_owned())),
+        ])?)
     };
     // SAFETY: the caller's pointer is null or valid.
-    unsafe { open(out, build) }
+    unsafe { open(out, make) }
 }
 
 /// Gives the next ID. It waits out a used-up millisecond, and up to a second for an overdue renewal.
@@ -125,25 +124,20 @@ pub unsafe extern "C" fn flakegen_fill(ids: Option<&Ids>, out: *mut i64, count: 
     guard(|| Ok(given(ids, "ids")?.0.fill(unsafe { room(out, count) }?)?))
 }
 
-/// Takes an ID apart. `layout` may be null for the default.
+/// Writes the whole status as a JSON object, with the store's `warnings`. 4,096 bytes are enough as a rule.
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn flakegen_decode(id: i64, layout: *const c_char, out: *mut Parts) -> Code {
-    let decode = || {
-        // SAFETY: the caller's pointer is null or valid.
-        let (layout, id) = (unsafe { read_layout(layout) }?, Id::try_from(id)?);
-        if !layout.fits(id) {
-            let message = format!("{id} has more bits than the layout {layout}");
-            return Err(Failure::Own(FLAKEGEN_INVALID_ID, message));
-        }
-        let parts = layout.decode(id);
-        let (unix_millis, worker) = (parts.unix_millis(), parts.worker());
-        Ok(Parts { unix_millis, worker, sequence: parts.sequence() })
-    };
-    // SAFETY: the caller's pointer is null or valid.
-    unsafe { put(out, decode) }
+pub unsafe extern "C" fn flakegen_status_json(
+    ids: Option<&Ids>,
+    out: *mut c_char,
+    size: usize,
+) -> Code {
+    let json =
+        |Ids(ids, store): &Ids| with_warnings(serde_json::json!(ids.status()), store.as_ref());
+    // SAFETY: the caller's pointer is null, or has room for `size`.
+    unsafe { put_text(out, size, || given(ids, "ids").map(json)) }
 }
 
-/// Gives a snapshot for a health check, with no I/O.
+/// Gives the main fields of the status. Like flakegen_status_json, it does no I/O.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn flakegen_get_status(ids: Option<&Ids>, out: *mut Status) -> Code {
     let snapshot = || {
@@ -166,7 +160,7 @@ pub unsafe extern "C" fn flakegen_get_status(ids: Option<&Ids>, out: *mut Status
 }
 
 /// Releases the lease, and frees the handle whatever the code. In a child process it leaves the parent's lease
-/// alone, and gives FLAKEGEN_FORKED. `ids` may be null.
+/// alone. `ids` may be null.
 #[unsafe(no_mangle)]
 pub extern "C" fn flakegen_close(ids: Option<Box<Ids>>) -> Code {
     guard(|| Ok(ids.map_or(Ok(()), |ids| ids.0.close())?))

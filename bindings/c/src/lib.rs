@@ -4,4 +4,6 @@
 
 mod boundary;
 mod counter;
+mod events;
 mod ids;
+mod reading;

@@ -1,4 +1,4 @@
-/* The library from C: its errors, threads and fork. Its argument is the URL of an empty store. */
+/* The library from C: its errors, settings, threads and fork. Its argument is the URL of an empty store. */
 #include <assert.h>
 #include <flakegen.h>
 #include <pthread.h>
@@ -14,7 +14,7 @@
 enum { EACH = 20000, THREADS = 4, CHILDREN = 2, ALL = EACH * (THREADS + CHILDREN) };
 
 static const char *url;
-static const flakegen_lease_options two = {.size = sizeof two, .pool_start = 4, .pool_end = 6};
+static const flakegen_lease_options only_4 = {.size = sizeof only_4, .pool_start = 4, .pool_end = 5};
 static flakegen_ids *shared;
 
 static void refusals(void) {
@@ -33,6 +33,10 @@ static void refusals(void) {
     FAILS(flakegen_next(NULL, &id), FLAKEGEN_BAD_ARGUMENT, "ids");
     FAILS(flakegen_decode(-1, NULL, &parts), FLAKEGEN_INVALID_ID, "negative");
     FAILS(flakegen_decode(INT64_MAX, "js-safe", &parts), FLAKEGEN_INVALID_ID, "more bits");
+    FAILS(flakegen_open("worker=1 namespce=a", &ids), FLAKEGEN_INVALID_CONFIG, "namespce");
+    FAILS(flakegen_open("worker=1 step=5", &ids), FLAKEGEN_INVALID_CONFIG, "step");
+    FAILS(flakegen_open_store(url, "ordres", NULL, NULL, &ids), FLAKEGEN_INVALID_CONFIG, "ordres");
+    FAILS(flakegen_encode(1, "hex", NULL, NULL, (char[16]){0}, 16), FLAKEGEN_BAD_ARGUMENT, "needs 17");
     OK(flakegen_close(NULL));
 
     OK(flakegen_open_worker(1, "time=41,worker=2,sequence=1,epoch=2020-01-01,tick=100ms", &ids));
@@ -57,6 +61,27 @@ static void counters(void) {
     OK(flakegen_counter_close(counter));
 }
 
+static void variables(void) {
+    flakegen_ids *ids;
+    flakegen_counter *counter;
+    char text[4096];
+    setenv("FLAKEGEN_STORE", url, 1);
+    setenv("FLAKEGEN_NAMESPACE", "orders", 1);
+    setenv("FLAKEGEN_POOL", "0..1", 1);
+    OK(flakegen_open("create=true pool=9..10", &ids));
+    OK(flakegen_status_json(ids, text, sizeof text));
+    assert(strstr(text, "\"start\":9") && strstr(text, "\"warnings\":[]"));
+    OK(flakegen_close(ids));
+
+    OK(flakegen_open_counter("receipt", "create=true per=day tz=Europe/Berlin", &counter));
+    OK(flakegen_counter_next_text(counter, text, sizeof text));
+    assert(!strcmp(text + 8, "-0001"));
+    OK(flakegen_counter_status_json(counter, text, sizeof text));
+    assert(strstr(text, "\"is_ready\":true"));
+    OK(flakegen_counter_close(counter));
+    unsetenv("FLAKEGEN_STORE");
+}
+
 static void *draw(void *place) {
     int64_t *out = place;
     for (int i = 0; i < EACH / 2; i++) OK(flakegen_next(shared, &out[i]));
@@ -66,13 +91,10 @@ static void *draw(void *place) {
 }
 
 static void in_child(int64_t *out) {
-    FAILS(flakegen_next(shared, out), FLAKEGEN_FORKED, "fork");
-    FAILS(flakegen_close(shared), FLAKEGEN_FORKED, "fork");
-    OK(flakegen_open_store(url, "orders", NULL, &two, &shared));
     draw(out);
     flakegen_parts parts;
     OK(flakegen_decode(out[0], NULL, &parts));
-    assert(parts.worker == 5);
+    assert(parts.worker == 4);
     OK(flakegen_close(shared));
     _exit(0);
 }
@@ -84,7 +106,7 @@ static int compare(const void *a, const void *b) {
 static void threads_and_children(void) {
     int64_t *all = mmap(NULL, ALL * sizeof *all, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
     pthread_t threads[THREADS];
-    OK(flakegen_open_store(url, "orders", NULL, &two, &shared));
+    OK(flakegen_open_store(url, "orders", NULL, &only_4, &shared));
     for (int i = 0; i < THREADS; i++) assert(!pthread_create(&threads[i], NULL, draw, all + i * EACH));
     for (int i = THREADS; i < THREADS + CHILDREN; i++) {
         int how;
@@ -105,6 +127,7 @@ static void threads_and_children(void) {
 int main(int count, char **arguments) {
     assert(count == 2);
     url = arguments[1];
+    variables();
     refusals();
     counters();
     threads_and_children();

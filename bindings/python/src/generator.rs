@@ -1,140 +1,111 @@
 //! `flakegen.Generator`
 
-use std::ops::Range;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
-use std::time::Duration;
+use std::sync::mpsc::Receiver;
+use std::sync::{Arc, Mutex, Weak};
+use std::time::{Duration, Instant};
 
-use flakegen::{ErrorKind, Id, Layout, Lease};
+use flakegen::{Error, ErrorKind, Id, Settings, Store, Topic};
 use pyo3::exceptions::PyTypeError;
 use pyo3::prelude::*;
-use pyo3::types::{PyDict, PyList, PyTuple};
+use pyo3::types::{PyList, PyTuple};
 
-use crate::process::{self, Lineage, Recipe};
-use crate::{Any, arguments, exception, from_json, raise};
+use crate::background::{self, Opening, lock};
+use crate::python::{self, Any, Keywords, exception, raise};
 
-const FIXED: &str = "a fixed worker id belongs to the one process that was given it, and another would \
-                     repeat its IDs; use store= instead of worker=, or give each process its own";
+pub const TOPICS: &[Topic] = &[Topic::General, Topic::Generator, Topic::Lease];
+/// How long a fork may wait for a handle that is being opened.
+const FORK_WAIT: Duration = Duration::from_secs(3);
+/// How long `status` may wait for a handle to open, and the end of the process for its releases.
+pub const SHORT_WAIT: Duration = Duration::from_secs(1);
 
-/// Makes time-ordered 64-bit IDs, for any number of threads.
+type Ids = Opening<flakegen::Generator>;
+
+/// The generators that have a store.
+static LEASED: Mutex<Vec<Weak<Ids>>> = Mutex::new(Vec::new());
+
+/// Makes time-ordered 64-bit IDs, for any number of threads and forked children.
 ///
-/// Give it the URL of a `store`, from which it leases a worker id that no other process in the `namespace`
-/// has. A child process then takes its own at its first call. Or give it a fixed `worker` id, which no other
-/// process may use.
+/// Its keywords are flakegen's settings, and the `FLAKEGEN_*` variables give the rest. With a `store`, it
+/// leases a worker id in the background. With a `worker`, no other host may use that id.
 #[pyclass(frozen, weakref, module = "flakegen")]
 pub struct Generator {
-    ids: Lineage<flakegen::Generator>,
-    lease: Option<Leased>,
-    /// Keeps a child from leasing anew. Relaxed: the GIL orders it.
-    is_closed: AtomicBool,
-}
-
-struct Leased {
-    url: String,
-    namespace: String,
-    ttl: Option<Duration>,
-    pool: Option<Range<u64>>,
-    scatter: bool,
-}
-
-impl Leased {
-    fn build(&self, py: Python<'_>, layout: Layout, create: bool) -> PyResult<flakegen::Generator> {
-        let lease = Lease::new(&process::open(py, &self.url)?, &self.namespace);
-        let lease = self.ttl.into_iter().fold(lease, Lease::ttl);
-        let lease = self.pool.clone().into_iter().fold(lease, Lease::pool);
-        let lease = lease.scatter(self.scatter).create(create);
-        process::blocking(py, move || {
-            flakegen::Generator::builder().layout(layout).lease(lease).build()
-        })
-    }
+    ids: Arc<Ids>,
+    settings: Settings,
 }
 
 #[pymethods]
 impl Generator {
     #[new]
-    #[pyo3(signature = (*, worker=None, store=None, namespace=None, layout=None, ttl=None, pool=None, scatter=false, create=true))]
-    #[expect(clippy::too_many_arguments, reason = "they are Python's keywords")]
-    fn new<'py>(
-        py: Python<'py>,
-        worker: Option<&Any<'_>>,
-        store: Option<&Any<'_>>,
-        namespace: Option<&Any<'_>>,
-        layout: Option<&Any<'_>>,
-        ttl: Option<&Any<'_>>,
-        pool: Option<&Any<'_>>,
-        scatter: bool,
-        create: bool,
-    ) -> PyResult<Bound<'py, Self>> {
-        let layout = arguments::layout(layout)?;
-        let (ids, lease) = match (worker, store) {
-            (Some(worker), None) if namespace.or(ttl).or(pool).is_none() && !scatter && create => {
-                let builder = flakegen::Generator::builder().layout(layout);
-                let builder = builder.worker(arguments::whole("worker", worker)?);
-                (process::blocking(py, move || builder.build())?, None)
-            }
-            (None, Some(url)) => {
-                let namespace = namespace.map(|name| arguments::text("namespace", name));
-                let lease = Leased {
-                    url: arguments::url(url)?,
-                    namespace: namespace.transpose()?.unwrap_or("default".to_owned()),
-                    ttl: ttl.map(arguments::ttl).transpose()?,
-                    pool: pool.map(arguments::pool).transpose()?,
-                    scatter,
-                };
-                (lease.build(py, layout, create)?, Some(lease))
-            }
-            _ => {
-                return Err(PyTypeError::new_err(
-                    "give either worker=, or store= with any of namespace, ttl, pool, scatter and create",
-                ));
-            }
-        };
-        let made = Bound::new(py, Self { ids: Lineage::new(ids), lease, is_closed: false.into() })?;
-        Self::release_at_exit(&made).map(|()| made)
-    }
-
-    /// The next ID. It waits out a used-up millisecond, and up to a second for an overdue renewal.
-    fn next_id(this: &Bound<'_, Self>) -> PyResult<i64> {
-        match this.get().ids.get().try_next_id() {
-            Ok(id) => Ok(id.into()),
-            Err(_) => {
-                let mut id = [Id::MIN];
-                Self::fill(this, &mut id).map(|()| id[0].into())
-            }
+    #[pyo3(signature = (**settings))]
+    fn new(py: Python<'_>, settings: Option<&Keywords<'_>>) -> PyResult<Self> {
+        let settings = python::settings(settings, TOPICS, "a Generator")?;
+        let store = settings.text("store").map(Store::open_lazily).transpose().map_err(raise)?;
+        if store.is_some() {
+            let settings = settings.clone();
+            background::wait(py, background::start(move || check(&settings)))?;
         }
+        let (mut own, own_store) = (settings.clone(), store.clone());
+        if store.is_some() && settings.text("lease_wait").is_none() {
+            // An attempt fails at once, so that a caller can be told what it would wait for.
+            own = own.set("lease_wait", "0s").map_err(raise)?;
+        }
+        let build = move || own.generator_builder(own_store.as_ref())?.build();
+        let ids = Arc::new(Ids::new(store, build));
+        if ids.store.is_some() {
+            let mut leased = lock(&LEASED);
+            leased.retain(|ids| ids.strong_count() > 0);
+            leased.push(Arc::downgrade(&ids));
+            drop(leased);
+            python::call(
+                py,
+                "release_in_multiprocessing",
+                (wrap_pyfunction!(release_leases, py)?,),
+            )?;
+        } else {
+            ids.settle(py, Duration::MAX)?;
+            ids.wait(py, Duration::ZERO)?;
+        }
+        Ok(Self { ids, settings })
     }
 
-    /// The next ID, or an error with `retry_after`. Only a child's first call waits, for its lease.
-    fn try_next_id(this: &Bound<'_, Self>) -> PyResult<i64> {
-        let id = match this.get().ids.get().try_next_id() {
-            Err(error) if error.kind() == ErrorKind::Forked => Self::own(this)?.try_next_id(),
-            id => id,
-        };
-        id.map(i64::from).map_err(raise)
+    /// The next ID. It waits up to `max_wait` for a lease or a tick, and then raises.
+    fn next_id(&self, py: Python<'_>) -> PyResult<i64> {
+        if let Some(Ok(id)) = self.ids.get().map(flakegen::Generator::try_next_id) {
+            return Ok(id.into());
+        }
+        let mut id = [Id::MIN];
+        self.fill(py, &mut id, self.settings.max_wait()).map(|()| id[0].into())
+    }
+
+    /// The next ID, or an error with `retry_after`. It never waits.
+    fn try_next_id(&self, py: Python<'_>) -> PyResult<i64> {
+        let ids = self.ids.get().map_or_else(|| self.ids.wait(py, Duration::ZERO), Ok)?;
+        ids.try_next_id().map(i64::from).map_err(|error| explain(ids, error))
     }
 
     /// That many rising IDs, up to ten million.
-    fn next_ids<'py>(this: &Bound<'py, Self>, count: &Any<'_>) -> PyResult<Bound<'py, PyList>> {
-        let mut ids = arguments::room(count)?;
-        Self::fill(this, &mut ids)?;
-        PyList::new(this.py(), ids.into_iter().map(i64::from))
+    fn next_ids<'py>(&self, count: &Any<'py>) -> PyResult<Bound<'py, PyList>> {
+        let mut ids = python::room(count)?;
+        self.fill(count.py(), &mut ids, self.settings.max_wait())?;
+        PyList::new(count.py(), ids.into_iter().map(i64::from))
     }
 
-    /// A snapshot for a health check or metrics.
-    fn status<'py>(this: &Bound<'py, Self>) -> PyResult<Any<'py>> {
-        from_json(this.py(), serde_json::json!(Self::own(this)?.status()))
+    /// A snapshot for a health check or metrics, with the store's `warnings`.
+    fn status<'py>(&self, py: Python<'py>) -> PyResult<Any<'py>> {
+        self.ids.settle(py, SHORT_WAIT)?;
+        let status = self.ids.get().map(flakegen::Generator::status).unwrap_or_default();
+        python::status(py, serde_json::json!(status), self.ids.failure(), self.ids.store.as_ref())
     }
 
     /// The layout of the IDs, as text.
     #[getter]
     fn layout(&self) -> String {
-        self.ids.get().layout().to_string()
+        self.settings.layout().to_string()
     }
 
-    /// Stops it, and releases its lease. That also happens when it is collected, and at exit.
+    /// Stops it in this process, and releases its lease. That also happens when it is collected, and at exit.
     fn close(&self, py: Python<'_>) -> PyResult<()> {
-        self.is_closed.store(true, Relaxed);
-        let ids = self.ids.get().clone();
-        if self.ids.is_inherited() { Ok(()) } else { process::blocking(py, move || ids.close()) }
+        background::wait(py, release(&self.ids))
     }
 
     fn __enter__(this: Py<Self>) -> Py<Self> {
@@ -150,70 +121,87 @@ impl Generator {
         this
     }
 
-    fn __reduce__<'py>(this: &Bound<'py, Self>) -> PyResult<Recipe<'py>> {
-        let lease = this.get().lease.as_ref().ok_or_else(|| PyTypeError::new_err(FIXED))?;
-        let settings = PyDict::new(this.py());
-        settings.set_item("store", &lease.url)?;
-        settings.set_item("namespace", &lease.namespace)?;
-        settings.set_item("layout", this.get().layout())?;
-        settings.set_item("ttl", lease.ttl.map(|ttl| ttl.as_secs_f64()))?;
-        settings.set_item("pool", lease.pool.as_ref().map(|pool| (pool.start, pool.end)))?;
-        settings.set_item("scatter", lease.scatter)?;
-        process::recipe(this, settings)
+    fn __reduce__<'py>(this: &Bound<'py, Self>) -> PyResult<Any<'py>> {
+        let settings = &this.get().settings;
+        if settings.fixed_workers().map_err(raise)?.is_some() {
+            return Err(PyTypeError::new_err(
+                "a fixed worker id cannot be pickled, since on another host it would repeat IDs; use store=",
+            ));
+        }
+        python::recipe(this, None, settings, TOPICS)
     }
 }
 
 impl Generator {
+    /// Gives up once no ID has come for `limit`.
     #[cold]
-    fn fill(this: &Bound<'_, Self>, mut rest: &mut [Id]) -> PyResult<()> {
-        let (py, ids) = (this.py(), Self::own(this)?);
+    fn fill(&self, py: Python<'_>, mut rest: &mut [Id], limit: Duration) -> PyResult<()> {
+        let ids = self.ids.wait(py, limit)?;
+        let mut progress = Instant::now();
         while !rest.is_empty() {
-            let filled = match ids.try_fill(rest) {
-                Ok(filled) => filled,
-                Err(error) if error.kind() == ErrorKind::Exhausted => {
-                    process::sleep(py, error.retry_after().unwrap_or_default())?;
-                    continue;
-                }
-                // The library knows whether a renewal is worth waiting for.
-                Err(error) if error.kind() == ErrorKind::LeaseExpired => {
-                    let ids = ids.clone();
-                    rest[0] = process::blocking(py, move || ids.next_id())?;
-                    1
-                }
-                Err(error) => return Err(raise(error)),
-            };
-            rest = &mut rest[filled..];
-        }
-        Ok(())
-    }
-
-    fn own<'a>(this: &'a Bound<'_, Self>) -> PyResult<&'a flakegen::Generator> {
-        let Self { ids, lease, is_closed } = this.get();
-        let refuse = |kind, why: &str| Err(exception(kind, why.to_owned(), None));
-        ids.own(this.py(), || match lease {
-            _ if is_closed.load(Relaxed) => refuse(ErrorKind::Closed, "this handle was closed"),
-            None => refuse(ErrorKind::Forked, &format!("this process was forked: {FIXED}")),
-            // If the namespace is not there, this is another store, whose IDs would repeat the parent's.
-            Some(lease) => {
-                Self::release_at_exit(this)?;
-                lease.build(this.py(), ids.get().layout(), false)
+            match ids.try_fill(rest) {
+                Ok(filled) => (rest, progress) = (&mut rest[filled..], Instant::now()),
+                Err(error) => match error.retry_after() {
+                    Some(time) if progress.elapsed() + time <= limit => python::sleep(py, time)?,
+                    _ => return Err(explain(ids, error)),
+                },
             }
-        })
-    }
-
-    fn release_at_exit(this: &Bound<'_, Self>) -> PyResult<()> {
-        if this.get().lease.is_some() {
-            this.py().import("flakegen._process")?.call_method1("release_at_exit", (this,))?;
         }
         Ok(())
     }
 }
 
 impl Drop for Generator {
-    /// Releasing a lease waits for the store, which must not keep the GIL.
     fn drop(&mut self) {
-        if self.lease.is_some() && !self.is_closed.load(Relaxed) {
-            Python::try_attach(|py| py.detach(|| self.ids.get().close().ok()));
+        if self.ids.store.is_some() {
+            release(&self.ids);
         }
     }
+}
+
+/// Refuses bad settings without the real store, by trying them on one in memory.
+fn check(settings: &Settings) -> Result<(), Error> {
+    settings.generator_builder(Some(&Store::open("memory:")?))?.build().map(drop)
+}
+
+/// The exception for `error`, with the reason why a lease was not renewed.
+#[cold]
+fn explain(ids: &flakegen::Generator, error: Error) -> PyErr {
+    let status = (error.kind() == ErrorKind::LeaseExpired).then(|| ids.status());
+    match status.as_ref().and_then(flakegen::Status::last_store_error) {
+        Some(cause) => {
+            exception(error.kind(), &format!("the lease has run out: {cause}"), error.retry_after())
+        }
+        None => raise(error),
+    }
+}
+
+/// Starts to close the generator, or the one that is just being built.
+fn release(ids: &Ids) -> Receiver<Result<(), Error>> {
+    let (attempt, open) = (ids.stop(), ids.get().cloned());
+    background::start(move || {
+        let ids = open.or_else(|| attempt?.recv().ok()?.ok());
+        ids.map_or(Ok(()), |ids| ids.close())
+    })
+}
+
+fn leased() -> Vec<Arc<Ids>> {
+    lock(&LEASED).iter().filter_map(Weak::upgrade).collect()
+}
+
+/// Runs before a fork, so that the child shares this process's leases and takes none of its own.
+#[pyfunction]
+pub fn await_leases(py: Python<'_>) -> PyResult<()> {
+    leased().iter().try_for_each(|ids| ids.settle(py, FORK_WAIT))?;
+    // A driver sets up statics during its first login. A child that inherited one half made would never connect.
+    background::settle_threads(py, FORK_WAIT)
+}
+
+/// Runs as the process ends. A lease that is not released in time expires.
+#[pyfunction]
+pub fn release_leases() {
+    for ids in leased() {
+        release(&ids);
+    }
+    background::finish(SHORT_WAIT);
 }

@@ -1,42 +1,35 @@
-//! flakegen for Python. The exceptions and what is simpler there are in `python/flakegen`.
+//! flakegen for Python. What is simpler to say in Python is in `python/flakegen`.
 
-mod arguments;
+mod background;
+mod functions;
 mod generator;
-mod process;
-mod reading;
+mod python;
 mod segments;
 
 use pyo3::prelude::*;
 
-type Any<'py> = Bound<'py, PyAny>;
-
-// A fork takes the GIL, which is what keeps a child from inheriting a half-made handle.
+// A fork takes the GIL. So no child inherits a lock that is only ever taken with the GIL held.
 #[pymodule(gil_used = true)]
 mod _native {
+    use pyo3::prelude::*;
+
     #[pymodule_export]
-    use crate::generator::Generator;
+    use crate::functions::{
+        create_counter, decode, encode, id_range, init, layouts, parse, resume,
+    };
     #[pymodule_export]
-    use crate::reading::{decode, encode, id_range, layouts, parse};
+    use crate::generator::{Generator, await_leases, release_leases};
     #[pymodule_export]
     use crate::segments::Segments;
-}
 
-/// The exception for `error`.
-#[cold]
-fn raise(error: flakegen::Error) -> PyErr {
-    let retry_after = error.retry_after().map(|time| time.as_secs_f64());
-    exception(error.kind(), error.to_string(), retry_after)
-}
-
-fn exception(kind: flakegen::ErrorKind, message: String, retry_after: Option<f64>) -> PyErr {
-    Python::attach(|py| {
-        let arguments = (kind.to_string(), message, retry_after);
-        let made =
-            py.import("flakegen._errors").and_then(|m| m.call_method1("error_of", arguments));
-        made.map_or_else(|error| error, PyErr::from_value)
-    })
-}
-
-fn from_json(py: Python<'_>, value: serde_json::Value) -> PyResult<Any<'_>> {
-    py.import("json")?.call_method1("loads", (value.to_string(),))
+    #[pymodule_init]
+    fn start(module: &Bound<'_, PyModule>) -> PyResult<()> {
+        extern "C" fn at_exit() {
+            release_leases();
+        }
+        // SAFETY: the GIL is held, and `at_exit` calls nothing of Python's. It runs after all Python code,
+        // so that `atexit` handlers can still draw IDs. If Python has no room for it, leases expire instead.
+        unsafe { pyo3::ffi::Py_AtExit(Some(at_exit)) };
+        crate::python::support(module.py()).map(drop)
+    }
 }

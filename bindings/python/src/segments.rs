@@ -1,130 +1,155 @@
 //! `flakegen.Segments`
 
-use flakegen::{ErrorKind, Id, SegmentsBuilder};
+use std::time::Duration;
+
+use flakegen::{DatedSegments, Error, ErrorKind, Id, Settings, Store, Topic};
+use pyo3::exceptions::PyTypeError;
 use pyo3::prelude::*;
-use pyo3::types::{PyDict, PyList};
+use pyo3::types::PyList;
 
-use crate::process::{self, Lineage, Recipe};
-use crate::{Any, arguments, from_json, raise};
+use crate::background::{self, Opening};
+use crate::generator::SHORT_WAIT;
+use crate::python::{self, Any, Keywords, exception, raise};
 
-type Setter = fn(SegmentsBuilder, u64) -> SegmentsBuilder;
-
-const OPTIONS: [(&str, Setter); 4] = [
-    ("start", SegmentsBuilder::start),
-    ("step", SegmentsBuilder::step),
-    ("max_step", SegmentsBuilder::max_step),
-    ("skip_after_failover", SegmentsBuilder::skip_after_failover),
-];
+pub const TOPICS: &[Topic] = &[Topic::General, Topic::Counter];
 
 /// Small rising numbers from the counter `name` in a store. They never repeat, and have gaps.
 ///
-/// Each process takes a range at a time, and a child takes its own at its first call.
+/// Its keywords are flakegen's settings, and the `FLAKEGEN_*` variables give the rest, so that
+/// `Segments("invoice")` is enough. It is opened in the background.
 #[pyclass(frozen, module = "flakegen")]
 pub struct Segments {
-    numbers: Lineage<flakegen::Segments>,
+    numbers: Opening<Numbers>,
+    name: String,
     settings: Settings,
 }
 
-struct Settings {
-    url: String,
-    name: String,
-    /// The values of `OPTIONS`.
-    options: Vec<Option<u64>>,
+enum Numbers {
+    Plain(flakegen::Segments),
+    Dated(DatedSegments),
 }
 
-impl Settings {
-    fn build(&self, py: Python<'_>, create: bool) -> PyResult<flakegen::Segments> {
-        let mut builder = flakegen::Segments::builder(&process::open(py, &self.url)?, &self.name);
-        for ((_, set), value) in OPTIONS.into_iter().zip(&self.options) {
-            builder = value.iter().copied().fold(builder, set);
-        }
-        process::blocking(py, move || builder.create(create).build())
+fn open(settings: &Settings, store: &Store, name: &str) -> Result<Numbers, Error> {
+    match settings.dated(store, name)? {
+        Some(builder) => builder.build().map(Numbers::Dated),
+        None => settings.segments(store, name).build().map(Numbers::Plain),
     }
 }
 
 #[pymethods]
 impl Segments {
     #[new]
-    #[pyo3(signature = (store, name, *, create=false, start=None, step=None, max_step=None, skip_after_failover=None))]
+    #[pyo3(signature = (store=None, name=None, **settings))]
     fn new(
-        store: &Any<'_>,
-        name: &Any<'_>,
-        create: bool,
-        start: Option<&Any<'_>>,
-        step: Option<&Any<'_>>,
-        max_step: Option<&Any<'_>>,
-        skip_after_failover: Option<&Any<'_>>,
+        py: Python<'_>,
+        store: Option<String>,
+        name: Option<String>,
+        settings: Option<&Keywords<'_>>,
     ) -> PyResult<Self> {
-        let options = OPTIONS.iter().zip([start, step, max_step, skip_after_failover]);
-        let options = options
-            .map(|((name, _), value)| value.map(|value| arguments::whole(name, value)).transpose());
-        let settings = Settings {
-            url: arguments::url(store)?,
-            name: arguments::text("name", name)?,
-            options: options.collect::<PyResult<_>>()?,
+        let mut settings = python::settings(settings, TOPICS, "Segments")?;
+        let name = match (store, name) {
+            (Some(store), Some(name)) => {
+                let url: String = python::call(py, "absolute", (store,))?.extract()?;
+                settings = settings.set("store", &url).map_err(raise)?;
+                name
+            }
+            (Some(name), None) if !name.contains(":/") && !name.starts_with("file:") => name,
+            (None, Some(name)) => name,
+            _ => return Err(PyTypeError::new_err("Segments needs the counter's name")),
         };
-        Ok(Self { numbers: Lineage::new(settings.build(store.py(), create)?), settings })
+        let store = settings.url().and_then(Store::open_lazily).map_err(raise)?;
+
+        // Bad settings are refused without the real store, by trying them on one in memory.
+        let (trial, own_name) = (settings.clone(), name.clone());
+        let check =
+            move || open(&trial.set("create", "true")?, &Store::open("memory:")?, &own_name);
+        background::wait(py, background::start(check))?;
+
+        let (own, own_name) = (settings.clone(), name.clone());
+        let numbers = Opening::new(Some(store.clone()), move || open(&own, &store, &own_name));
+        Ok(Self { numbers, name, settings })
     }
 
-    /// The next number. It waits up to 5 s for the store if none is in hand.
+    /// The next number. It waits up to `max_wait` for the store if none is in hand.
     fn next_id(&self, py: Python<'_>) -> PyResult<i64> {
-        match self.numbers.get().try_next_id() {
-            Ok(number) => Ok(number.into()),
-            Err(_) => Ok(self.fill(py, vec![Id::MIN])?[0].into()),
+        if let Some(Numbers::Plain(numbers)) = self.numbers.get()
+            && !numbers.is_ordered()
+            && let Ok(number) = numbers.try_next_id()
+        {
+            return Ok(number.into());
         }
+        Ok(self.fill(py, vec![Id::MIN])?[0].into())
     }
 
-    /// The next number, or an error with `retry_after`. Only a child's first call waits, for its range.
+    /// The next number, or an error with `retry_after`. It never waits.
     fn try_next_id(&self, py: Python<'_>) -> PyResult<i64> {
-        let number = match self.numbers.get().try_next_id() {
-            Err(error) if error.kind() == ErrorKind::Forked => self.own(py)?.try_next_id(),
-            number => number,
-        };
-        number.map(i64::from).map_err(raise)
+        self.plain(py, Duration::ZERO)?.try_next_id().map(i64::from).map_err(raise)
     }
 
     /// That many rising numbers, up to ten million.
     fn next_ids<'py>(&self, count: &Any<'py>) -> PyResult<Bound<'py, PyList>> {
-        let numbers = self.fill(count.py(), arguments::room(count)?)?;
+        let numbers = self.fill(count.py(), python::room(count)?)?;
         PyList::new(count.py(), numbers.into_iter().map(i64::from))
     }
 
-    /// A snapshot for a health check or metrics.
+    /// With `per`, the next number of the present period, such as `20261229-0001`.
+    fn next_number<'py>(&self, py: Python<'py>) -> PyResult<Any<'py>> {
+        self.next_numbers(py, 1)?.get_item(0)
+    }
+
+    /// With `per`, that many numbers of one period, up to a million.
+    fn next_numbers<'py>(&self, py: Python<'py>, count: usize) -> PyResult<Any<'py>> {
+        let Numbers::Dated(numbers) = self.numbers.wait(py, self.settings.max_wait())? else {
+            let message = "only a counter with per= has dated numbers; call next_id()";
+            return Err(exception(ErrorKind::InvalidConfig, message, None));
+        };
+        let numbers = numbers.clone();
+        let drawn = background::wait(py, background::start(move || numbers.next_numbers(count)))?;
+        python::call(py, "dated_numbers", (Vec::from_iter(drawn.iter().map(ToString::to_string)),))
+    }
+
+    /// A snapshot for a health check or metrics, with the store's `warnings`.
     fn status<'py>(&self, py: Python<'py>) -> PyResult<Any<'py>> {
-        from_json(py, serde_json::json!(self.own(py)?.status()))
+        let opening = &self.numbers;
+        opening.settle(py, SHORT_WAIT)?;
+        let status = match opening.get() {
+            Some(Numbers::Plain(numbers)) => numbers.status(),
+            Some(Numbers::Dated(numbers)) => numbers.status(),
+            None => flakegen::SegmentsStatus::default(),
+        };
+        python::status(py, serde_json::json!(status), opening.failure(), opening.store.as_ref())
     }
 
     fn __deepcopy__(this: Py<Self>, _memo: &Any<'_>) -> Py<Self> {
         this
     }
 
-    fn __reduce__<'py>(this: &Bound<'py, Self>) -> PyResult<Recipe<'py>> {
-        let (Settings { url, name, options }, settings) =
-            (&this.get().settings, PyDict::new(this.py()));
-        settings.set_item("store", url)?;
-        settings.set_item("name", name)?;
-        OPTIONS
-            .iter()
-            .zip(options)
-            .try_for_each(|((name, _), value)| settings.set_item(name, value))?;
-        process::recipe(this, settings)
+    fn __reduce__<'py>(this: &Bound<'py, Self>) -> PyResult<Any<'py>> {
+        python::recipe(this, Some(&this.get().name), &this.get().settings, TOPICS)
     }
 }
 
 impl Segments {
-    #[cold]
-    fn fill(&self, py: Python<'_>, mut room: Vec<Id>) -> PyResult<Vec<Id>> {
-        let numbers = self.own(py)?.clone();
-        match numbers.try_fill(&mut room).unwrap_or(0) {
-            filled if filled == room.len() => Ok(room),
-            filled => {
-                process::blocking(py, move || numbers.fill(&mut room[filled..]).map(|()| room))
+    fn plain(&self, py: Python<'_>, limit: Duration) -> PyResult<&flakegen::Segments> {
+        match self.numbers.get().map_or_else(|| self.numbers.wait(py, limit), Ok)? {
+            Numbers::Plain(numbers) => Ok(numbers),
+            Numbers::Dated(_) => {
+                let message = "these numbers start again in each period; call next_number()";
+                Err(exception(ErrorKind::InvalidConfig, message, None))
             }
         }
     }
 
-    fn own(&self, py: Python<'_>) -> PyResult<&flakegen::Segments> {
-        // If the counter is not there, this is another store, whose numbers would repeat the parent's.
-        self.numbers.own(py, || self.settings.build(py, false))
+    #[cold]
+    fn fill(&self, py: Python<'_>, mut room: Vec<Id>) -> PyResult<Vec<Id>> {
+        let numbers = self.plain(py, self.settings.max_wait())?.clone();
+        // An ordered counter's `try_` calls would give a number that was loaded before this call.
+        let filled =
+            if numbers.is_ordered() { 0 } else { numbers.try_fill(&mut room).unwrap_or(0) };
+        if filled == room.len() {
+            return Ok(room);
+        }
+        let rest = move || numbers.fill(&mut room[filled..]).map(|()| room);
+        background::wait(py, background::start(rest))
     }
 }

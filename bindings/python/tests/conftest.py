@@ -1,16 +1,29 @@
-"""Run these under scripts/with-stores, with the wheel installed."""
+"""scripts/check-bindings runs these: under scripts/with-stores, with the wheel installed."""
 
+import socket
 import subprocess
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
+import flakegen
 import pytest
 
 
 @pytest.fixture
 def store(tmp_path: Path) -> str:
-    return f"file:{tmp_path}/ids"
+    """A folder with the namespace "default" and the counter "n". A program that is `run` knows it as file:./ids."""
+    url = f"file:{tmp_path}/ids"
+    flakegen.init(store=url)
+    flakegen.create_counter("n", store=url)
+    return url
+
+
+@pytest.fixture
+def silent_store() -> Iterator[str]:
+    """A PostgreSQL that takes connections and never answers."""
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        yield f"postgres://ids:hunter2@127.0.0.1:{listener.getsockname()[1]}/shop"
 
 
 @pytest.fixture

@@ -4,11 +4,15 @@
     ids.next_id()
 """
 
+import os
+
+from . import _native
 from ._errors import (
     ClockSkewError,
     ClosedError,
     CounterEndedError,
     CounterMovedBackError,
+    CounterStoppedError,
     Error,
     ExhaustedError,
     ForkedError,
@@ -22,14 +26,17 @@ from ._errors import (
     UnknownCounterError,
     WorkerInUseError,
 )
-from ._native import Generator, Segments, decode, encode, id_range, layouts, parse
-from ._parts import Parts
+from ._native import Generator, Segments, create_counter, init, layouts, resume
+from ._reading import Parts, decode, encode, id_range, parse
+from ._support import DatedNumber
 
 __all__ = [
     "ClockSkewError",
     "ClosedError",
     "CounterEndedError",
     "CounterMovedBackError",
+    "CounterStoppedError",
+    "DatedNumber",
     "Error",
     "ExhaustedError",
     "ForkedError",
@@ -45,9 +52,15 @@ __all__ = [
     "StoreWarning",
     "UnknownCounterError",
     "WorkerInUseError",
+    "create_counter",
     "decode",
     "encode",
     "id_range",
+    "init",
     "layouts",
     "parse",
+    "resume",
 ]
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(before=_native.await_leases)

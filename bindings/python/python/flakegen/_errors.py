@@ -41,13 +41,13 @@ class ClockSkewError(Error):
 
 
 class WorkerInUseError(Error):
-    """No worker id is free."""
+    """No worker id is free, or none may be taken so soon after a fail-over."""
 
     kind = "worker_in_use"
 
 
 class ForkedError(Error):
-    """A generator on a fixed worker id was used in a child process."""
+    """A `memory:` store was used in a child process."""
 
     kind = "forked"
 
@@ -92,6 +92,12 @@ class CounterMovedBackError(Error):
     """The counter is below numbers that were already given out."""
 
     kind = "counter_moved_back"
+
+
+class CounterStoppedError(Error):
+    """The store may have lost some of the counter's writes. `resume` lets it go on."""
+
+    kind = "counter_stopped"
 
 
 class StoreWarning(UserWarning):
