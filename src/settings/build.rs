@@ -39,6 +39,7 @@ impl Settings {
                 ));
             }
         };
+        let builder = builder.private(self.switch("private").unwrap_or(false));
         Ok(self.time("max_wait").into_iter().fold(builder, GeneratorBuilder::max_wait))
     }
 

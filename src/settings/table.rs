@@ -76,6 +76,8 @@ pub(super) const TABLE: &[Setting] = &[
         "A fixed worker id that no other host uses; beside a store it is checked there"),
     row("workers", Topic::Generator, Kind::Workers, "",
         "Several such worker ids, B exclusive"),
+    row("private", Topic::Generator, Kind::Switch, "false",
+        "Do not share fixed worker ids with the host's other processes, which can then repeat IDs"),
     row("ttl", Topic::Lease, Kind::Time, "30s",
         "How far ahead a lease reserves"),
     row("pool", Topic::Lease, Kind::Workers, "all",

@@ -51,6 +51,13 @@ fn settings_reach_a_leased_generator() {
 }
 
 #[test]
+fn settings_reach_a_fixed_generator() {
+    let ids = of("workers=4..6 private=true layout=time=41,worker=9,sequence=12,epoch=2021-03-04");
+    let status = ids.generator().unwrap().status();
+    assert_eq!((status.workers(), status.is_private()), (4..6, true));
+}
+
+#[test]
 fn settings_reach_a_counter() {
     let settings = of("store=memory: create=yes start=100 stride=10 offset=3");
     let numbers = settings.segments(&settings.store().unwrap(), "n").build().unwrap();

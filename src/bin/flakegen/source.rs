@@ -18,6 +18,7 @@ const FLAGS: &[&str] = &[
     "namespace",
     "worker",
     "workers",
+    "private",
     "ttl",
     "pool",
     "scatter",
