@@ -220,7 +220,7 @@ impl<T: Send + 'static> Opening<T> {
                 self.handle.get_or_init(|| Box::new(handle));
                 state.failure = None;
                 drop(state);
-                python::call(py, "warn", (self.store.as_ref().map(Store::warnings),))?;
+                python::report(py, self.store.as_ref())?;
             }
         }
         Ok(None)

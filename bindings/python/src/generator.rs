@@ -137,6 +137,7 @@ impl Generator {
     #[cold]
     fn fill(&self, py: Python<'_>, mut rest: &mut [Id], limit: Duration) -> PyResult<()> {
         let ids = self.ids.wait(py, limit)?;
+        python::report(py, None)?;
         let mut progress = Instant::now();
         while !rest.is_empty() {
             match ids.try_fill(rest) {

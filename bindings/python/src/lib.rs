@@ -30,6 +30,8 @@ mod _native {
         // SAFETY: the GIL is held, and `at_exit` calls nothing of Python's. It runs after all Python code,
         // so that `atexit` handlers can still draw IDs. If Python has no room for it, leases expire instead.
         unsafe { pyo3::ffi::Py_AtExit(Some(at_exit)) };
+        // Only a second copy of this module in one process finds the hook taken.
+        flakegen::on_event(crate::python::keep_event).ok();
         crate::python::support(module.py()).map(drop)
     }
 }

@@ -1,8 +1,9 @@
 //! Calls into `flakegen._support`: keywords to settings, errors to exceptions, and sleeps.
 
+use std::sync::Mutex;
 use std::time::Duration;
 
-use flakegen::{Error, ErrorKind, Id, Settings, Store, Topic};
+use flakegen::{Error, ErrorKind, Event, Id, Level, Settings, Store, Topic};
 use pyo3::ffi::PyObject;
 use pyo3::prelude::*;
 use pyo3::sync::PyOnceLock;
@@ -54,6 +55,29 @@ pub fn call<'py>(
 /// Lets other threads, other greenlets and signal handlers run.
 pub fn sleep(py: Python<'_>, time: Duration) -> PyResult<()> {
     call(py, "sleep", (time.as_secs_f64(),)).map(drop)
+}
+
+/// The library's warnings that have not been logged yet. Its threads never take the GIL, so they cannot log.
+/// Only `try_lock` is used, since a child can inherit the lock held.
+static EVENTS: Mutex<Vec<String>> = Mutex::new(Vec::new());
+
+pub fn keep_event(event: &Event) {
+    if event.level() >= Level::Warn
+        && let Ok(mut events) = EVENTS.try_lock()
+        && events.len() < 100
+    {
+        events.push(event.to_string());
+    }
+}
+
+/// Logs those warnings. The ones about the settings of `store` become `StoreWarning`s.
+pub fn report(py: Python<'_>, store: Option<&Store>) -> PyResult<()> {
+    let events = EVENTS.try_lock().map(|mut events| std::mem::take(&mut *events));
+    let warnings = store.map(Store::warnings).unwrap_or_default();
+    match events.unwrap_or_default() {
+        events if events.is_empty() && warnings.is_empty() => Ok(()),
+        events => call(py, "report", (events, warnings)).map(drop),
+    }
 }
 
 /// The exception for `error`.
@@ -109,6 +133,7 @@ pub fn status<'py>(
     failure: Option<Error>,
     store: Option<&Store>,
 ) -> PyResult<Any<'py>> {
+    report(py, None)?;
     status["warnings"] = store.map(Store::warnings).unwrap_or_default().into();
     if let Some(failure) = failure {
         status["last_store_error"] = failure.to_string().into();

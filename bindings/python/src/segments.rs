@@ -149,6 +149,7 @@ impl Segments {
         if filled == room.len() {
             return Ok(room);
         }
+        python::report(py, None)?;
         let rest = move || numbers.fill(&mut room[filled..]).map(|()| room);
         background::wait(py, background::start(rest))
     }

@@ -33,7 +33,7 @@ def test_a_full_pool_is_named_and_the_call_works_once_an_id_is_free(store: str) 
     assert flakegen.decode(ids.next_id()).worker == 0
 
 
-def test_a_lease_that_ran_out_gives_its_cause(store: str, tmp_path: Path) -> None:
+def test_a_lease_that_ran_out_gives_its_cause(store: str, tmp_path: Path, caplog: pytest.LogCaptureFixture) -> None:
     ids = flakegen.Generator(store=store, ttl=0.5, max_wait=3)
     ids.next_id()
     with (tmp_path / "ids/default.workers.lock").open() as lock:
@@ -42,6 +42,8 @@ def test_a_lease_that_ran_out_gives_its_cause(store: str, tmp_path: Path) -> Non
         with pytest.raises(flakegen.LeaseExpiredError, match=r"run out: .*file") as raised:
             ids.next_id()
     assert raised.value.retry_after
+    assert ids.status()["failed_renewals"]
+    assert "cannot renew the lease" in caplog.text
 
 
 @pytest.mark.parametrize(

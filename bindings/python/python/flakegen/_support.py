@@ -1,5 +1,6 @@
 """What the native module calls: conversions, sleeps, warnings and pickles."""
 
+import logging
 import os
 import re
 import sys
@@ -86,9 +87,12 @@ def sleep(seconds: float) -> None:
     (gevent.sleep if gevent and is_greenlet else time.sleep)(seconds)
 
 
-def warn(messages: list[str] | None) -> None:
-    for message in messages or []:
-        warnings.warn(message, StoreWarning, stacklevel=2)
+def report(events: list[str], store_warnings: list[str]) -> None:
+    for event in dict.fromkeys(events):
+        if event not in store_warnings:
+            logging.getLogger("flakegen").warning("%s", event)
+    for warning in store_warnings:
+        warnings.warn(warning, StoreWarning, stacklevel=2)
 
 
 def release_in_multiprocessing(release_leases: Callable[[], None]) -> None:
