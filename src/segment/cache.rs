@@ -100,16 +100,11 @@ impl Counters {
         let Some(entries) = self.entries.as_ref().ok().and_then(PerProcess::get) else {
             return Vec::new();
         };
-        let open =
-            |entry: &Arc<Entry>| entry.was_opened.load(Relaxed).then(|| entry.handle.clone());
-        let handles: Vec<_> = lock(entries).values().filter_map(open).collect();
-        let latest = handles.into_iter().filter_map(|handle| match handle {
-            Handle::Plain(numbers) => Some(numbers),
-            #[cfg(feature = "dated")]
-            Handle::Dated(numbers) => numbers.latest(),
-        });
+        let latest =
+            |entry: &Arc<Entry>| entry.handle.latest().filter(|_| entry.was_opened.load(Relaxed));
+        let open: Vec<_> = lock(entries).values().filter_map(latest).collect();
         let mut all: Vec<_> =
-            latest.map(|numbers| (numbers.name().to_owned(), numbers.status())).collect();
+            open.iter().map(|numbers| (numbers.name().to_owned(), numbers.status())).collect();
         all.sort_by(|a, b| a.0.cmp(&b.0));
         all.dedup_by(|a, b| a.0 == b.0);
         all
@@ -171,6 +166,15 @@ impl Counters {
 }
 
 impl Handle {
+    /// The counter that the last number came from.
+    fn latest(&self) -> Option<Segments> {
+        match self {
+            Self::Plain(numbers) => Some(numbers.clone()),
+            #[cfg(feature = "dated")]
+            Self::Dated(numbers) => numbers.latest(),
+        }
+    }
+
     /// The counter that the next number comes from.
     fn present(&self) -> Result<Segments> {
         match self {
