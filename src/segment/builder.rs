@@ -93,8 +93,10 @@ impl SegmentsBuilder {
         self
     }
 
-    /// Says that [`start`](Self::start) is above every number in use, so that a counter which has stopped after a
-    /// fail-over or a restore may go on from there. A start below the counter's next number lets nothing
+    /// Says that [`start`](Self::start) is above every number that is in use or in a running client's ranges, so that
+    /// a counter which has stopped after a fail-over or a restore may go on from there.
+    ///
+    /// A start below the counter's next number lets nothing
     /// go on. This is for an operator's tool: in a service, it would let
     /// numbers repeat at the next loss.
     pub fn resume(mut self, resume: bool) -> Self {

@@ -223,12 +223,14 @@ impl Source {
         let name = &self.options.key.name;
         let name = self.options.period.as_ref().and(parent_name(name)).unwrap_or(name);
         let command = self.start_command();
-        let mut cure =
-            format!("{command} with N above every number in use, and not below the counter's next");
+        let mut cure = format!(
+            "{command} with N above every number that is in use or in a running client's ranges, and not below \
+             the counter's next"
+        );
         if self.options.key.foreign.is_none() {
             let name = argument(name);
             cure = format!(
-                "`flakegen segment resume {name} --skip N` with N above how many can have been lost, or {cure}"
+                "`flakegen segment resume {name} --skip N` with N above how many can have been lost, unused ranges too, or {cure}"
             );
         }
         let problem = format!("has stopped, since its numbers could repeat: {cause}. Run {cure}");

@@ -219,7 +219,7 @@ impl Source {
         }
         let problem = format!(
             "has moved back to {next}, though numbers below {floor} were given out; was the store restored? \
-             Raise it above every number in use: {}",
+             Raise it above every number that is in use or in a client's ranges: {}",
             self.start_command()
         );
         Err(self.error(ErrorKind::CounterMovedBack, problem))

@@ -25,7 +25,8 @@ pub struct Segment {
 enum Action {
     /// Create a counter, unless it exists, and store its stride and skip
     ///
-    /// With --start, a counter that has stopped goes on from that number, which must be above every one in use.
+    /// With --start, a counter that has stopped goes on from that number, which must be above every one that is in
+    /// use or in a running client's ranges.
     #[command(args = flags::of(&["start", "step", "stride", "offset", "skip_after_failover"]))]
     Create {
         #[command(flatten)]
@@ -45,7 +46,7 @@ enum Action {
     Resume {
         /// A counter, which is resumed with its periods [default: all]
         name: Option<String>,
-        /// How far to advance each: more than the numbers that it can have lost
+        /// How far to advance each: more than the numbers that it can have lost, with ranges that are not used yet
         #[arg(long, value_name = "N")]
         skip: u64,
     },
