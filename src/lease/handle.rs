@@ -58,7 +58,7 @@ pub(crate) struct LeaseReport {
 
 /// What passes between a renewer and the callers of its own process.
 // Relaxed: `unpark` orders `stop`, and a caller who misses `is_parked` asks again.
-pub(super) struct Signals {
+pub(crate) struct Signals {
     health: Slot<Health>,
     stop: AtomicBool,
     is_parked: AtomicBool,
@@ -80,7 +80,7 @@ struct Running {
 }
 
 impl Signals {
-    pub(super) fn new() -> Result<Arc<Self>> {
+    pub(crate) fn new() -> Result<Arc<Self>> {
         let mut slots = Memory::anonymous(1)?.into_slots();
         Ok(Self::sharing(slots.next().expect("the memory has one element")))
     }
@@ -98,10 +98,6 @@ impl Signals {
 
     pub(super) fn is_stopped(&self) -> bool {
         self.stop.load(Relaxed)
-    }
-
-    pub(super) fn is_failing(&self, now_millis: u64) -> bool {
-        self.health.is_failing(now_millis)
     }
 
     /// Promises forked children the next sign of life `within` some time from `now`.
@@ -143,11 +139,10 @@ impl Signals {
 
 impl Running {
     /// Starts a thread that renews until it is stopped or no longer needed, and then releases.
-    fn start(mut renewer: Renewer) -> Result<Self> {
+    fn start(renewer: Renewer) -> Result<Self> {
         let (sender, released) = mpsc::channel();
         let thread = crate::sys::threads::spawn("flakegen-lease", move || {
-            renewer.run();
-            sender.send(renewer.release()).ok();
+            sender.send(renewer.run()).ok();
         })?;
         Ok(Self { thread: thread.thread().clone(), released })
     }
@@ -165,10 +160,10 @@ pub(crate) struct LeaseHandle {
 
 impl LeaseHandle {
     /// Hands `renewer`, which holds a block, to a thread of its own.
-    pub(super) fn start(lease: Lease, renewer: Renewer, waits_on_drop: bool) -> Result<Self> {
+    pub(super) fn start(renewer: Renewer, waits_on_drop: bool) -> Result<Self> {
         let signals = Arc::clone(&renewer.signals);
         let handle = Self {
-            lease,
+            lease: renewer.lease.clone(),
             pool: renewer.holder.blocks.pool.clone(),
             served: renewer.served.clone(),
             health: signals.health.clone(),
@@ -204,8 +199,8 @@ impl LeaseHandle {
         running.take_if(|running| running.released.try_recv().is_ok());
         if running.is_none() && !signals.is_stopped() {
             let (served, signals) = (self.served.clone(), Arc::clone(signals));
-            *running =
-                Some(Running::start(self.lease.renewer(self.pool.clone(), served, signals)?)?);
+            let renewer = Renewer::new(self.lease.clone(), self.pool.clone(), served, signals)?;
+            *running = Some(Running::start(renewer)?);
         }
         Ok(())
     }

@@ -6,28 +6,25 @@
 mod admin;
 pub(crate) mod choice;
 mod fixed;
-mod handle;
+pub(crate) mod handle;
 mod java;
 pub(crate) mod namespace;
 pub(crate) mod protocol;
 mod quarantine;
 pub(crate) mod records;
-mod renewer;
+pub(crate) mod renewer;
 mod reservation;
 mod time;
 
 use std::net::SocketAddrV4;
 use std::ops::Range;
-use std::sync::Arc;
 use std::time::Duration;
 
 pub use admin::WorkerRecord;
-use choice::Blocks;
 use handle::Signals;
 pub(crate) use handle::{LeaseHandle, LeaseReport};
 use java::LeafNode;
 use namespace::{MAX_BLOCK, Namespace};
-use protocol::Holder;
 use renewer::Renewer;
 pub(crate) use renewer::Served;
 
@@ -38,8 +35,6 @@ use crate::store::{Client, Lane, Store};
 use crate::sys::backoff;
 
 const MAX_TTL: Duration = Duration::from_secs(24 * 3600);
-/// Without `max_wait`, the longest quarantine that `build` waits out for other holders' longer ttls.
-const QUARANTINE_WAIT: Duration = Duration::from_secs(300);
 
 /// How a generator gets its worker ids from a [`Store`]. Pass it to
 /// [`GeneratorBuilder::lease`](crate::GeneratorBuilder::lease).
@@ -204,45 +199,12 @@ impl Lease {
             (Namespace::new(&self.namespace)?, self.store.client(Lane::Renewal));
         let pool =
             backoff::retry(max_wait, || self.find_pool(&namespace, &mut store, &served, max_wait))?;
-        let mut renewer = self.renewer(pool, served, Signals::new()?)?;
-        let quarantine_wait =
-            if self.max_wait.is_none() { QUARANTINE_WAIT } else { Duration::ZERO };
-        if let Err(error) =
-            renewer.acquire(max_wait, quarantine_wait, is_cancelled.unwrap_or(&|| false))
-        {
-            renewer.release().ok();
+        let mut renewer = Renewer::new(self, pool, served, Signals::new()?)?;
+        if let Err(error) = renewer.acquire(&mut store, is_cancelled.unwrap_or(&|| false)) {
+            renewer.release(&mut store).ok();
             return Err(error);
         }
-        LeaseHandle::start(self, renewer, is_cancelled.is_none())
-    }
-
-    /// A renewer that holds nothing yet, under a name of its own.
-    fn renewer(&self, pool: Range<u64>, served: Served, signals: Arc<Signals>) -> Result<Renewer> {
-        let mut blocks = Blocks::new(pool, served.words.worker_count);
-        if self.scatter {
-            blocks.scatter(backoff::random());
-        }
-        let ttl_millis = self.ttl.as_millis() as u64;
-        let (namespace, name) =
-            (Namespace::new(&self.namespace)?, records::new_holder_name(ttl_millis));
-        let mut holder = Holder::new(namespace, name, served.words.clone(), blocks, ttl_millis);
-        holder.obeys_quarantine = self.quarantine;
-        holder.may_create = self.may_create() || self.is_java();
-        Ok(Renewer {
-            holder,
-            store: self.store.client(Lane::Renewal),
-            served,
-            ttl: self.ttl,
-            // Tests on a memory store get the same ids whatever else runs in their process.
-            avoids_fixed_ids: !self.store.target().is_in_memory,
-            leaf_node: if let Strategy::Leaf(node) = &self.strategy {
-                Some(node.clone())
-            } else {
-                None
-            },
-            signals,
-            first_worker: None,
-        })
+        LeaseHandle::start(renewer, is_cancelled.is_none())
     }
 
     fn longest_wait(&self) -> Duration {

@@ -39,7 +39,7 @@ use crate::store::server::Identity;
 pub(crate) struct Holder {
     pub(super) namespace: Namespace,
     /// What its records name as their holder. No other lease has the same.
-    pub(super) name: String,
+    pub name: String,
     layout: Layout,
     pub blocks: Blocks,
     ttl_millis: u64,

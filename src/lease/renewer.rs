@@ -1,15 +1,20 @@
-//! Runs the protocol against a real store and clock: first on the thread that builds, and then on
-//! one of its own, so that a generating thread never does I/O.
+//! When the steps of the protocol run: first on the thread that builds, and then on one of its own,
+//! so that a generating thread never does I/O.
+//!
+//! [`Renewer::step`] does whatever is due and says how long to pause, so that the simulation can drive
+//! it with no thread.
 
+use std::ops::Range;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use super::choice::Blocks;
 use super::handle::Signals;
-use super::java::LeafNode;
+use super::namespace::Namespace;
 use super::protocol::{Holder, Outcome};
-use super::records::NEVER;
+use super::records::{self, NEVER};
 use super::time::{CLOCK_TOLERANCE_MILLIS, Time, check_clock};
+use super::{Lease, Strategy};
 use crate::clock::{Reading, RunningClock};
 use crate::error::{Error, ErrorKind, Result};
 use crate::event::{WaitNotice, event};
@@ -17,19 +22,21 @@ use crate::generator::fixed;
 use crate::generator::word::Words;
 use crate::human::date::Date;
 use crate::layout::Layout;
-use crate::store::Client;
+use crate::store::Lane;
 use crate::store::backend::Backend;
-use crate::sys::backoff::Backoff;
+use crate::sys::backoff::{self, Backoff};
 use crate::sys::fork::Process;
 
-/// How often a full pool is read again, in case a worker id is released early.
-const POLL: Duration = Duration::from_millis(200);
-/// Shorter than a call waits for a renewal.
+/// The longest pause. It bounds how late a step of the clock or a released worker id is noticed.
+const LONGEST_PAUSE: Duration = Duration::from_secs(1);
+/// Without `max_wait`, the longest quarantine that a start waits out for other holders' longer ttls.
+const QUARANTINE_WAIT: Duration = Duration::from_secs(300);
+/// How long a leap of the clock must last if the store has no clock to confirm it. A call waits longer.
 const LEAP_PATIENCE: Duration = Duration::from_millis(750);
-/// Each conflict means that a rival got a block, so a real crowd needs far fewer than this.
-const MAX_CONFLICTS: u32 = 300;
 /// The least time that a renewal's request gets, and what it gets at first once calls are waiting.
 const SHORTEST_TIMEOUT: Duration = Duration::from_millis(300);
+/// Each conflict means that someone else got a block, so a real crowd needs far fewer than this.
+const MAX_CONFLICTS: u32 = 300;
 
 /// What a lease serves: one built generator.
 #[derive(Clone)]
@@ -40,19 +47,24 @@ pub(crate) struct Served {
     pub process: Process,
 }
 
-pub(super) struct Renewer {
+/// Keeps one generator's lease alive.
+pub(crate) struct Renewer {
+    pub(super) lease: Lease,
     pub holder: Holder,
-    pub store: Client,
-    pub served: Served,
-    pub ttl: Duration,
-    pub leaf_node: Option<LeafNode>,
-    pub avoids_fixed_ids: bool,
-    pub signals: Arc<Signals>,
+    pub(super) served: Served,
+    pub(super) signals: Arc<Signals>,
+    /// Whether it renews for a forked child, and only for as long as no other process does.
+    pub is_stand_in: bool,
     /// The first worker id of the latest permit.
-    pub first_worker: Option<u64>,
+    first_worker: Option<u64>,
+    /// How many renewals in a row have failed, and the pause after the next such.
+    failures: u32,
+    backoff: Backoff,
+    /// How often a request's timeout is doubled, for a store that has proved to be slow.
+    doublings: u32,
 }
 
-/// Why no block can be had before a Unix millisecond.
+/// Why no block can be had before the Unix millisecond `until`.
 struct Wait {
     until: u64,
     cause: Error,
@@ -60,32 +72,62 @@ struct Wait {
 }
 
 impl Renewer {
-    /// Takes a block, waiting for one or for the store only if that can succeed within `max_wait`.
-    /// A quarantine of up to `quarantine_wait` is waited out in any case.
-    pub(super) fn acquire(
+    /// A renewer that holds nothing yet, under a name of its own.
+    pub(crate) fn new(
+        lease: Lease,
+        pool: Range<u64>,
+        served: Served,
+        signals: Arc<Signals>,
+    ) -> Result<Self> {
+        let mut blocks = Blocks::new(pool, served.words.worker_count);
+        if lease.scatter {
+            blocks.scatter(backoff::random());
+        }
+        let ttl_millis = lease.ttl.as_millis() as u64;
+        let (namespace, name) =
+            (Namespace::new(&lease.namespace)?, records::new_holder_name(ttl_millis));
+        let mut holder = Holder::new(namespace, name, served.words.clone(), blocks, ttl_millis);
+        holder.obeys_quarantine = lease.quarantine;
+        holder.may_create = lease.may_create() || lease.is_java();
+        Ok(Self {
+            is_stand_in: served.process.is_inherited(),
+            first_worker: None,
+            failures: 0,
+            backoff: Backoff::up_to((lease.ttl / 20).min(Backoff::LONGEST)),
+            doublings: 0,
+            lease,
+            holder,
+            served,
+            signals,
+        })
+    }
+
+    /// Takes the first block. It waits for one, or for the store, only while that can succeed in time.
+    pub(crate) fn acquire(
         &mut self,
-        max_wait: Duration,
-        quarantine_wait: Duration,
+        store: &mut dyn Backend,
         is_cancelled: &dyn Fn() -> bool,
     ) -> Result<()> {
-        let (mut waited, mut backoff) = (Duration::ZERO, Backoff::up_to(Backoff::LONGEST));
-        let mut limit = max_wait;
-        let mut notice = WaitNotice::new();
+        let (max_wait, mut backoff) = (self.lease.longest_wait(), Backoff::up_to(Backoff::LONGEST));
+        let (mut waited, mut limit, mut notice) = (Duration::ZERO, max_wait, WaitNotice::new());
         loop {
             let started = Instant::now();
-            let (cause, needed, pause) = match self.extend(true) {
+            let (cause, needed, pause) = match self.extend(store, true) {
                 Ok(None) => break,
-                Ok(Some(Wait { until, cause, is_quarantine })) => {
-                    let needed = Duration::from_micros(self.served.clock.now().micros_until(until));
-                    if is_quarantine && waited.saturating_add(needed) <= quarantine_wait {
+                Ok(Some(Wait { until, cause, is_quarantine: false })) => {
+                    // A full pool is read often, since a restart waits for its predecessor's release.
+                    (cause, self.time_until(until), LONGEST_PAUSE / 5)
+                }
+                Ok(Some(Wait { until, cause, is_quarantine: true })) => {
+                    let needed = self.time_until(until);
+                    if self.lease.max_wait.is_none() && waited + needed <= QUARANTINE_WAIT {
                         limit = limit.max(waited + needed + max_wait / 4);
                     }
-                    (cause, needed, needed.min(if is_quarantine { 5 * POLL } else { POLL }))
+                    (cause, needed, LONGEST_PAUSE)
                 }
                 Err(error) if error.is_transient() => {
                     waited += started.elapsed();
-                    let pause = backoff.fail();
-                    (error, pause, pause)
+                    (error, backoff.fail(), LONGEST_PAUSE)
                 }
                 Err(error) => return Err(error),
             };
@@ -96,115 +138,113 @@ impl Renewer {
                 true => notice.retrying(&cause, limit - waited),
                 false => notice.waiting(&cause, needed),
             }
-            self.served.clock.sleep(pause);
-            waited += pause;
+            self.served.clock.sleep(pause.min(needed));
+            waited += pause.min(needed);
         }
         if let tick @ 1.. = self.holder.first_tick {
             let Served { layout, clock, .. } = &self.served;
             clock.catch_up(layout.tick_start(tick - 1));
+            let cause = "a fixed generator has used this worker id in the current tick";
+            notice.waiting(&cause, self.time_until(layout.tick_start(tick)));
             clock.sleep_until(layout.tick_start(tick));
         }
-        self.promise_life(self.served.clock.now(), Duration::ZERO);
+        self.promise_life(Duration::ZERO);
         Ok(())
     }
 
-    /// Renews until it is told to stop. A forked child's stand-in also stops once another process renews again.
-    pub(super) fn run(&mut self) {
-        let mut backoff = Backoff::up_to((self.ttl / 20).min(Backoff::LONGEST));
-        let (mut failures, mut doublings) = (0_u32, 0_u32);
-        let is_stand_in = self.served.process.is_inherited();
-        while !self.signals.is_stopped() {
-            if is_stand_in && self.holder.permit.is_superseded() {
-                return;
-            }
-            let now = self.served.clock.now();
-            let until = |unix_millis| Duration::from_micros(now.micros_until(unix_millis));
-            // Another process's renewer may have ended a permit that had replaced this one's.
-            self.holder.publish();
-            let to_renewal = match failures {
-                0 if !now.is_leap => until(self.holder.due_millis()),
-                _ if self.signals.is_failing(now.millis()) => backoff.left(),
-                _ => Duration::ZERO,
-            };
-            if !to_renewal.is_zero() {
-                // The cap bounds how late a forward step of the clock is noticed.
-                self.park(now, to_renewal.min(Duration::from_secs(1)));
-                continue;
-            }
-
-            // A silent connection must leave time for another try, but a slow store must get through.
-            let ceiling = self.served.layout.tick_start(self.served.words.permit().1);
-            let is_expired = now.millis() >= ceiling;
-            let timeout =
-                if is_expired { SHORTEST_TIMEOUT } else { (self.ttl / 5).max(SHORTEST_TIMEOUT) };
-            let (timeout, started) = (timeout * (1 << doublings), Instant::now());
-            self.store.set_timeout(timeout);
-            self.promise_life(now, 2 * timeout);
-            let outcome = match self.extend(false) {
-                // The only block is the one that a stand-in's predecessor left. Calls go on until it expires.
-                Ok(Some(wait)) if is_stand_in && wait.until <= ceiling => {
-                    let now = self.served.clock.now();
-                    self.park(
-                        now,
-                        Duration::from_micros(now.micros_until(wait.until)).min(5 * POLL),
-                    );
-                    continue;
-                }
-                Ok(Some(Wait { cause, .. })) | Err(cause) => Err(cause),
-                Ok(None) => Ok(()),
-            };
-            if let (Err(error), namespace) = (&outcome, &self.holder.namespace) {
-                event!(WARN, "cannot renew the lease in {namespace}: {error}");
-            }
-            backoff.record(&outcome);
-            failures = if outcome.is_ok() { 0 } else { failures.saturating_add(1) };
-            doublings = match failures {
-                0 if started.elapsed() < timeout / (2 << doublings) => 0,
-                0 | 1 => doublings,
-                _ => (doublings + 1).min(4),
-            };
-            self.signals.record_renewal(outcome.err(), self.served.clock.now().millis());
-
-            if failures == 0
-                && let now = self.served.clock.now()
-                && !now.is_leap
-                && self
-                    .holder
-                    .watch_server(&mut self.store, &time_from(&self.served.clock, now))
-                    .is_ok()
-            {
-                self.report_findings();
+    /// The life of its thread: it renews until it is no longer wanted, and then releases.
+    pub(super) fn run(mut self) -> Result<()> {
+        let store = &mut self.lease.store.client(Lane::Renewal);
+        while let Some(pause) = self.step(store) {
+            if !pause.is_zero() {
+                self.promise_life(pause.min(LONGEST_PAUSE));
+                self.signals.park(pause.min(LONGEST_PAUSE));
             }
         }
+        self.release(store)
+    }
+
+    /// Renews if that is due. Returns the pause before the next step, which may be cut short, or
+    /// `None` once it was told to stop or is a stand-in that another process has relieved.
+    pub(crate) fn step(&mut self, store: &mut dyn Backend) -> Option<Duration> {
+        if self.signals.is_stopped() || (self.is_stand_in && self.holder.permit.is_superseded()) {
+            return None;
+        }
+        // Another process's renewer may have ended a permit that had replaced this one's.
+        self.holder.publish();
+        let now = self.served.clock.now();
+        if self.failures == 0 && !now.is_leap && now.millis() < self.holder.due_millis() {
+            return Some(self.time_until(self.holder.due_millis()));
+        }
+
+        // A silent connection must leave time for another try, but a slow store must get through.
+        let ceiling = self.served.layout.tick_start(self.served.words.permit().1);
+        let share = if now.millis() < ceiling { self.lease.ttl / 5 } else { Duration::ZERO };
+        let first_timeout = share.max(SHORTEST_TIMEOUT);
+        let (timeout, started) = (first_timeout * (1 << self.doublings), Instant::now());
+        store.set_timeout(timeout);
+        self.promise_life(2 * timeout);
+        let outcome = match self.extend(store, false) {
+            // The only block is the one that a stand-in's predecessor left. Calls go on until it expires.
+            Ok(Some(wait)) if self.is_stand_in && wait.until <= ceiling => {
+                return Some(self.time_until(wait.until));
+            }
+            Ok(Some(Wait { cause, .. })) | Err(cause) => Err(cause),
+            Ok(None) => Ok(()),
+        };
+
+        let now = self.served.clock.now();
+        self.backoff.record(&outcome);
+        self.signals.record_renewal(outcome.clone().err(), now.millis());
+        if let Err(error) = outcome {
+            let namespace = &self.holder.namespace;
+            event!(WARN, "cannot renew the lease in {namespace}: {error}");
+            // One failure may be a dead connection. Only a second shows a slow store.
+            self.doublings = (self.doublings + self.failures.min(1)).min(4);
+            self.failures = self.failures.saturating_add(1);
+            return Some(self.backoff.left());
+        }
+        self.failures = 0;
+        if started.elapsed() < first_timeout / 2 {
+            self.doublings = 0;
+        }
+        if !now.is_leap
+            && self.holder.watch_server(store, &time_from(&self.served.clock, now)).is_ok()
+        {
+            self.report_findings();
+        }
+        Some(Duration::ZERO)
+    }
+
+    fn time_until(&self, unix_millis: u64) -> Duration {
+        Duration::from_micros(self.served.clock.now().micros_until(unix_millis))
     }
 
     /// Tells forked children that this thread may be silent for `time`, and for a little longer on a busy host.
-    fn promise_life(&self, now: Reading, time: Duration) {
-        self.signals.promise_life(now, time + (self.ttl / 4).min(Duration::from_secs(1)));
+    fn promise_life(&self, time: Duration) {
+        let slack = (self.lease.ttl / 4).min(LONGEST_PAUSE);
+        self.signals.promise_life(self.served.clock.now(), time + slack);
     }
 
-    fn park(&self, now: Reading, time: Duration) {
-        self.promise_life(now, time);
-        self.signals.park(time);
-    }
-
-    fn extend(&mut self, is_first: bool) -> Result<Option<Wait>> {
+    /// Extends the lease and lets calls use it, or says what has to be waited for.
+    fn extend(&mut self, store: &mut dyn Backend, is_first: bool) -> Result<Option<Wait>> {
         let Served { layout, process, .. } = self.served;
         let is_real_time = self.served.clock.manual().is_none();
         for _ in 0..MAX_CONFLICTS {
             // The first reading has nothing to leap from.
-            let now = if is_first { self.served.clock.now() } else { self.confirmed_now()? };
+            let now = if is_first { self.served.clock.now() } else { self.confirmed_now(store)? };
             let before = self.holder.block();
-            if self.avoids_fixed_ids {
+            // Tests on a memory store get the same ids whatever else runs in their process.
+            if !self.lease.store.target().is_in_memory {
                 self.holder.blocks.fixed = fixed::in_use(&layout, process);
             }
-            let step = self.holder.extend(&mut self.store, &time_from(&self.served.clock, now));
+            let step = self.holder.extend(store, &time_from(&self.served.clock, now));
             self.report_findings();
             let namespace = &self.holder.namespace.name;
             event!(DEBUG, "lease step: {step:?}", namespace);
             match step? {
                 Outcome::Conflict => {}
-                Outcome::Taken(worker) => self.stop_for_rival(worker, now),
+                Outcome::Taken(worker) => self.report_taken(worker, now),
                 Outcome::BusyUntil(until) => return Ok(Some(self.busy(until))),
                 Outcome::QuarantineUntil(until) => return Ok(Some(self.quarantined(until))),
                 Outcome::Extended => {
@@ -219,10 +259,8 @@ impl Renewer {
                     self.served.clock.now();
                     self.holder.publish();
                     self.report_workers();
-                    if let Some(node) = &self.leaf_node {
-                        // Only a courtesy to Java Leaf: our own ceiling is what fences the worker id.
-                        node.touch(&self.store, now.millis()).ok();
-                    }
+                    // Only a courtesy to Java Leaf: our own ceiling is what fences the worker id.
+                    self.touch_leaf_node(now.millis(), self.lease.ttl / 5).ok();
                     return Ok(None);
                 }
             }
@@ -236,13 +274,13 @@ impl Renewer {
 
     /// The time, once any leap of the wall clock has ended or is confirmed: by the store's clock, or
     /// without a word from that, by lasting. Until then no ID is issued, so a glitch leaves no trace.
-    fn confirmed_now(&mut self) -> Result<Reading> {
+    fn confirmed_now(&self, store: &mut dyn Backend) -> Result<Reading> {
         let clock = &self.served.clock;
         let mut first = clock.now();
         if !first.is_leap {
             return Ok(first);
         }
-        let store_millis = self.store.clock_millis().ok().flatten();
+        let store_millis = store.clock_millis().ok().flatten();
         loop {
             let now = clock.now();
             if !now.is_leap {
@@ -261,7 +299,7 @@ impl Renewer {
         }
     }
 
-    fn stop_for_rival(&self, worker: u64, now: Reading) {
+    fn report_taken(&self, worker: u64, now: Reading) {
         let message = format!(
             "another holder has worker {worker} of {}, so this one has stopped; the store has lost \
              writes or the record was reset, and IDs from before {} may be repeated",
@@ -272,26 +310,37 @@ impl Renewer {
         self.signals.record_revocation(Error::new(ErrorKind::WorkerInUse, message), now.millis());
     }
 
-    pub(super) fn release(&mut self) -> Result<()> {
+    /// Writes the time into Java Leaf's node, if the worker id comes from one.
+    fn touch_leaf_node(&self, unix_millis: u64, timeout: Duration) -> Result<()> {
+        let Strategy::Leaf(node) = &self.lease.strategy else { return Ok(()) };
+        let mut store = self.lease.store.client(Lane::Renewal);
+        store.set_timeout(timeout.max(SHORTEST_TIMEOUT));
+        node.touch(&store, unix_millis).map(drop)
+    }
+
+    /// Stops all calls under its permit, and frees the worker ids from just after the last ID.
+    pub(crate) fn release(&mut self, store: &mut dyn Backend) -> Result<()> {
         let Served { layout, clock, .. } = &self.served;
         let mut first_unused_tick = self.holder.permit.revoke();
         self.signals.resign();
-        self.store.set_timeout(Duration::MAX);
+        store.set_timeout(Duration::MAX);
         let mut touched = Ok(());
-        if let Some(node) = self.leaf_node.as_ref().filter(|_| self.holder.block().is_some()) {
+        if matches!(self.lease.strategy, Strategy::Leaf(_)) && self.holder.block().is_some() {
             // Java Leaf must start after our last ID. That this time equals the record's ceiling
             // also tells the next holder that Java has not run in between.
             let now = clock.now();
             let next_tick = if now.is_leap { 0 } else { layout.tick_at(now.millis()) + 1 };
             first_unused_tick = first_unused_tick.max(next_tick);
-            touched = node.touch(&self.store, layout.tick_start(first_unused_tick)).map(drop);
+            touched = self.touch_leaf_node(layout.tick_start(first_unused_tick), Duration::MAX);
         }
         let now = clock.now();
         let time = time_from(clock, now);
         let time = (!now.is_leap).then_some::<Time<'_>>(&time);
-        let outcome = self.holder.release(&mut self.store, first_unused_tick, time).and(touched);
+        let outcome = self.holder.release(store, first_unused_tick, time).and(touched);
         let (namespace, holder) = (&self.holder.namespace.name, &self.holder.name);
         match &outcome {
+            // A start that failed had no lease to speak of.
+            _ if self.first_worker.is_none() => {}
             Ok(()) => event!(INFO, "released the lease", namespace, holder),
             Err(error) => event!(WARN, "left the lease to expire: {error}", namespace, holder),
         }
@@ -325,35 +374,26 @@ impl Renewer {
     }
 
     fn busy(&self, until: u64) -> Wait {
-        let blocks = &self.holder.blocks;
-        if until == NEVER {
-            let Blocks { count, pool, .. } = blocks;
-            let namespace = &self.holder.namespace;
-            let message = format!(
+        let (Blocks { count, pool, .. }, namespace) = (&self.holder.blocks, &self.holder.namespace);
+        let message = match until {
+            NEVER => format!(
                 "each block of {count} among the worker ids {pool:?} of {namespace} has one that is reserved"
-            );
-            return Wait {
-                until,
-                cause: Error::new(ErrorKind::WorkerInUse, message),
-                is_quarantine: false,
-            };
-        }
-        let message = format!(
-            "no block of {} among the worker ids {:?} of {} is free before {}, and the clock here reads {}: \
-             they have live holders, or were used at a later time than this clock shows",
-            blocks.count,
-            blocks.pool,
-            self.holder.namespace,
-            Date(until),
-            Date(self.served.clock.now().millis())
-        );
+            ),
+            _ => format!(
+                "no block of {count} among the worker ids {pool:?} of {namespace} is free before {}, and \
+                 the clock here reads {}: they have live holders, or were used at a later time than this \
+                 clock shows",
+                Date(until),
+                Date(self.served.clock.now().millis())
+            ),
+        };
         Wait { until, cause: Error::new(ErrorKind::WorkerInUse, message), is_quarantine: false }
     }
 
     fn quarantined(&self, until: u64) -> Wait {
         let message = format!(
-            "{} is in quarantine until {}: its store has failed over, was restored or has lost writes, so any worker id \
-             may have a holder that it has forgotten",
+            "{} is in quarantine until {}: its store has failed over, was restored or has lost writes, so \
+             any worker id may have a holder that it has forgotten",
             self.holder.namespace,
             Date(until)
         );

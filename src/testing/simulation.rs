@@ -1,27 +1,34 @@
-//! The real protocol under seeded chaos: skewed and stepping clocks, pauses, crashes, and writes
-//! that are dropped, unacknowledged or applied late. In a second world the clocks agree within the
-//! margin, and the store also fails over to a replica that lags, and back. Holders have different ttls.
-//! No (worker, tick) cell may have two owners.
+//! The real renewer and protocol under seeded chaos: skewed and stepping clocks, pauses, crashes, forks,
+//! and writes that are dropped, unacknowledged or applied late. In a second world the clocks agree within
+//! the margin, and the store also fails over to a replica that lags, and back. Holders have different
+//! ttls. No ID may repeat, and no (worker, tick) cell may be counted through two words.
 
 use std::cell::{Cell, RefCell};
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::ops::Range;
 use std::time::Duration;
 
-use super::rig::{PlainStore, Rig, Slots};
+use super::rig::{PlainStore, Slots, generator_on};
 use crate::error::{Error, Result};
+use crate::generator::word::Words;
+use crate::lease::handle::Signals;
+use crate::lease::renewer::{Renewer, Served};
 use crate::store::backend::{Backend, Expected, Server};
 use crate::store::record::{self, IDENTITY_SLOT, QUARANTINE_SLOT};
-use crate::{Generator, Id, Layout, ManualClock};
+use crate::{Generator, Id, Layout, Lease, ManualClock, Store};
 
 const START: u64 = 1_800_000_000_000;
 const HOSTS: usize = 5;
 const POOL: Range<u64> = 2..8;
 const TTL: u64 = 12;
+/// For each seed, with those that happen in the middle of a store call.
+const STEPS: u64 = 8_000;
 
-/// What the threads of a process can still do while its holder is inside a store call.
+/// What the threads of a process can still do while its renewer is inside a store call.
 struct Process {
-    number: u64,
+    /// The same for a process and those that it has forked, which share their words.
+    family: u64,
+    ttl: u64,
     time: ManualClock,
     ids: Generator,
     last: Id,
@@ -33,6 +40,7 @@ struct World {
     layout: Layout,
     random: RefCell<fastrand::Rng>,
     true_millis: Cell<u64>,
+    steps: Cell<u64>,
     store: PlainStore,
     forgets: bool,
     /// The store as it was a while ago, and how many fail-overs there have been.
@@ -42,10 +50,13 @@ struct World {
     /// The replica lacks a write that raised the recorded ttl.
     lacks_a_raise: Cell<bool>,
     writes_in_flight: RefCell<Vec<Write>>,
-    holders: [RefCell<Option<Rig>>; HOSTS],
+    /// The leases name this store, but every request goes to the world.
+    unused_store: Store,
+    renewers: [RefCell<Option<Renewer>>; HOSTS],
     processes: RefCell<[Option<Process>; HOSTS]>,
     started: Cell<u64>,
     owners: RefCell<HashMap<(u64, u64), u64>>,
+    issued: RefCell<HashSet<Id>>,
 }
 
 impl World {
@@ -56,6 +67,7 @@ impl World {
             layout: layout.tick(Duration::from_millis(1 + seed % 4)).build().unwrap(),
             random: RefCell::new(fastrand::Rng::with_seed(seed)),
             true_millis: Cell::new(START),
+            steps: Cell::new(0),
             store: PlainStore::default(),
             forgets,
             replica: RefCell::default(),
@@ -63,10 +75,12 @@ impl World {
             hides_id: seed.is_multiple_of(5),
             lacks_a_raise: Cell::new(false),
             writes_in_flight: RefCell::default(),
-            holders: Default::default(),
+            unused_store: Store::open("memory:").unwrap(),
+            renewers: Default::default(),
             processes: RefCell::default(),
             started: Cell::new(0),
             owners: RefCell::default(),
+            issued: RefCell::default(),
         }
     }
 
@@ -82,6 +96,9 @@ impl World {
     }
 
     fn step(&self) {
+        if self.steps.replace(self.steps.get() + 1) >= STEPS {
+            return;
+        }
         let host = self.roll(HOSTS as u64) as usize;
         match self.roll(100) {
             0..45 => self.generate(host),
@@ -102,7 +119,7 @@ impl World {
                 let late = self.writes_in_flight.borrow_mut().pop();
                 late.iter().for_each(|write| _ = self.apply(write));
             }
-            event => self.run_holder(host, event),
+            event => self.run_renewer(host, event),
         }
     }
 
@@ -119,48 +136,71 @@ impl World {
         }
     }
 
-    fn run_holder(&self, host: usize, event: u64) {
+    fn run_renewer(&self, host: usize, event: u64) {
         // It is paused in a store call further up the stack.
-        let Ok(mut holder) = self.holders[host].try_borrow_mut() else { return };
-        match (holder.as_mut(), event) {
+        let Ok(mut slot) = self.renewers[host].try_borrow_mut() else { return };
+        let store = &mut &*self;
+        let goes_on = match (slot.as_mut(), event) {
             (None, _) => {
-                let number = self.started.replace(self.started.get() + 1);
-                let time = ManualClock::at_millis(self.skewed_millis());
-                let ttl = if self.roll(4) == 0 { 3 * TTL } else { TTL };
-                let name = format!("{number}+{ttl}");
-                let rig = Rig::new(&name, self.layout, POOL, 1 + self.roll(3), ttl, &time);
-                self.processes.borrow_mut()[host] =
-                    Some(Process { number, time, ids: rig.ids.clone(), last: Id::MIN });
-                *holder = Some(rig);
+                let renewer = slot.insert(self.start_process(host));
+                renewer.is_stand_in || renewer.acquire(store, &|| false).is_ok()
             }
-            (Some(_), 66) => *holder = None,
-            (Some(rig), 67..70) => {
-                rig.release(self);
-                *holder = None;
-            }
-            (Some(rig), 70..73) => {
-                let clock = &rig.ids.anchor.clock;
-                rig.holder.watch_server(&mut &*self, &|| clock.now().millis()).ok();
-            }
-            (Some(rig), _) => _ = rig.extend(self),
+            // It crashes, and releases nothing.
+            (Some(_), 66) => return *slot = None,
+            (Some(_), 67..70) => false,
+            (Some(renewer), _) => renewer.step(store).is_some(),
+        };
+        if let Some(mut renewer) = slot.take_if(|_| !goes_on) {
+            renewer.release(store).ok();
         }
+    }
+
+    /// Replaces the process on `host` with a new one, or with a child of another that needs a stand-in.
+    fn start_process(&self, host: usize) -> Renewer {
+        let number = self.started.replace(self.started.get() + 1);
+        let mut processes = self.processes.borrow_mut();
+        let parent = processes.get(self.roll(4 * HOSTS as u64) as usize).and_then(Option::as_ref);
+        let (family, ttl, words) = match parent {
+            Some(parent) => (parent.family, parent.ttl, parent.ids.shared.words.clone()),
+            None => {
+                let ttl = if self.roll(4) == 0 { 3 * TTL } else { TTL };
+                (number, ttl, Words::anonymous(self.layout, 1 + self.roll(3), 0).unwrap())
+            }
+        };
+        let time = ManualClock::at_millis(self.skewed_millis());
+        let ids = generator_on(&words, &time);
+        let process = crate::sys::fork::Process::current().unwrap();
+        let served =
+            Served { layout: self.layout, clock: ids.anchor.clock.clone(), words, process };
+        processes[host] = Some(Process { family, ttl, time, ids, last: Id::MIN });
+
+        // A start must not wait, since that would move its own clock alone.
+        let lease = Lease::new(&self.unused_store, "n").max_wait(Duration::ZERO);
+        let lease = lease.ttl(Duration::from_millis(ttl));
+        let mut renewer = Renewer::new(lease, POOL, served, Signals::new().unwrap()).unwrap();
+        (renewer.holder.name, renewer.is_stand_in) = (format!("{number}+{ttl}"), family != number);
+        if self.roll(2) == 0 {
+            renewer.holder.blocks.scatter(self.roll(u64::MAX));
+        }
+        renewer
     }
 
     fn generate(&self, host: usize) {
         let Some(process) = &mut self.processes.borrow_mut()[host] else { return };
         for id in (0..1 + self.roll(6)).filter_map(|_| process.ids.try_next_id().ok()) {
             assert!(id > std::mem::replace(&mut process.last, id));
+            assert!(self.issued.borrow_mut().insert(id), "{id} was repeated");
             let parts = self.layout.decode(id);
             assert!(POOL.contains(&parts.worker()));
             let cell = (parts.worker(), parts.unix_millis());
-            let owner = *self.owners.borrow_mut().entry(cell).or_insert(process.number);
-            assert_eq!(owner, process.number, "the cell {cell:?} has two owners");
+            let owner = *self.owners.borrow_mut().entry(cell).or_insert(process.family);
+            assert_eq!(owner, process.family, "the cell {cell:?} has two owners");
         }
     }
 
     /// Lets the rest of the world run in the middle of a store call.
     fn meanwhile(&self) {
-        let steps = if self.roll(20) == 0 { 60 } else { self.roll(3) };
+        let steps = if self.roll(50) == 0 { 60 } else { self.roll(2) };
         (0..steps).for_each(|_| self.step());
     }
 
@@ -216,7 +256,9 @@ fn run(forgets: bool) -> u64 {
     let seeds = std::env::var("FLAKEGEN_SEEDS").map_or(20, |count| count.parse().unwrap());
     let world = |seed| {
         let world = World::new(seed, forgets);
-        (0..1_000).for_each(|_| world.step());
+        while world.steps.get() < STEPS {
+            world.step();
+        }
         (world.owners.borrow().len() as u64, world.failovers.get())
     };
     let (cells, failovers): (Vec<_>, Vec<_>) = (0..seeds).map(world).unzip();
