@@ -21,8 +21,8 @@ use crate::sys::sync::{lock, thread};
 
 /// A failure this old says nothing about the store: the process must have been frozen since.
 const STALE_MILLIS: u64 = 3_000;
-/// The time that a stand-in gets for its first sign of life.
-const START_MICROS: u64 = 1_000_000;
+/// How long a stand-in may take to get a block before another child tries too. A call waits longer.
+pub(super) const TAKE_OVER: Duration = Duration::from_millis(500);
 
 /// What a renewer tells all processes that share its words.
 ///
@@ -185,7 +185,8 @@ impl LeaseHandle {
             return clock.accept(now);
         }
         let is_overdue = now.is_leap || now.millis() + ttl / 2 >= ceiling;
-        let claim = |until| (until < now.monotonic).then_some(now.monotonic + START_MICROS);
+        let promise = now.monotonic + TAKE_OVER.as_micros() as u64;
+        let claim = |until| (until < now.monotonic).then_some(promise);
         if is_overdue && self.health.alive_until.fetch_update(Relaxed, Relaxed, claim).is_ok() {
             let failed_at = if self.start_stand_in().is_ok() { 0 } else { now.millis() };
             self.health.failed_at.store(failed_at, Relaxed);

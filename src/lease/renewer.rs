@@ -9,7 +9,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use super::choice::Blocks;
-use super::handle::Signals;
+use super::handle::{Signals, TAKE_OVER};
 use super::namespace::Namespace;
 use super::protocol::{Holder, Outcome};
 use super::records::{self, NEVER};
@@ -183,10 +183,16 @@ impl Renewer {
         let first_timeout = share.max(SHORTEST_TIMEOUT);
         let (timeout, started) = (first_timeout * (1 << self.doublings), Instant::now());
         store.set_timeout(timeout);
-        self.promise_life(2 * timeout);
+        match self.holder.block() {
+            // A child may exit before it has a block, and must not keep the next one waiting.
+            None if self.is_stand_in => self.signals.promise_life(now, TAKE_OVER),
+            _ => self.promise_life(2 * timeout),
+        }
+        let next_ticks = now.millis() + 2 * self.served.layout.tick_millis();
         let outcome = match self.extend(store, false) {
-            // The only block is the one that a stand-in's predecessor left. Calls go on until it expires.
-            Ok(Some(wait)) if self.is_stand_in && wait.until <= ceiling => {
+            // The only block is the one that a stand-in's predecessor left. Calls go on until it expires,
+            // or if it was released, they wait for the next tick.
+            Ok(Some(wait)) if self.is_stand_in && wait.until <= ceiling.max(next_ticks) => {
                 return Some(self.time_until(wait.until));
             }
             Ok(Some(Wait { cause, .. })) | Err(cause) => Err(cause),
@@ -321,8 +327,9 @@ impl Renewer {
     /// Stops all calls under its permit, and frees the worker ids from just after the last ID.
     pub(crate) fn release(&mut self, store: &mut dyn Backend) -> Result<()> {
         let Served { layout, clock, .. } = &self.served;
+        // A child that took over before the store has the release would find the record still held.
+        self.promise_life(Duration::ZERO);
         let mut first_unused_tick = self.holder.permit.revoke();
-        self.signals.resign();
         store.set_timeout(Duration::MAX);
         let mut touched = Ok(());
         if matches!(self.lease.strategy, Strategy::Leaf(_)) && self.holder.block().is_some() {
@@ -337,6 +344,7 @@ impl Renewer {
         let time = time_from(clock, now);
         let time = (!now.is_leap).then_some::<Time<'_>>(&time);
         let outcome = self.holder.release(store, first_unused_tick, time).and(touched);
+        self.signals.resign();
         let (namespace, holder) = (&self.holder.namespace.name, &self.holder.name);
         match &outcome {
             // A start that failed had no lease to speak of.

@@ -124,12 +124,39 @@ fn when_the_parent_closes_one_child_takes_over_for_all() {
     });
 }
 
+#[test]
+fn busy_children_meet_no_failure_while_their_parent_releases_the_only_worker_id() {
+    alone(|| {
+        let (site, is_busy) = (Site::new(), Cue::new());
+        let ids = site.builder(5..6, LONG_TTL).build().unwrap();
+        let work = || {
+            is_busy.give();
+            let (started, mut issued) = (Instant::now(), Vec::new());
+            while started.elapsed() < millis(1_000) {
+                issued.push(take(100, || ids.next_id())[0]);
+            }
+            issued
+        };
+        let children = [(); 4].map(|()| Child::fork(work));
+        children.iter().for_each(|_| is_busy.wait());
+        // The store is slow to take the release.
+        let lock = std::fs::File::open(site.folder.path().join("orders.workers.lock")).unwrap();
+        lock.lock().unwrap();
+        std::thread::spawn(move || {
+            std::thread::sleep(millis(150));
+            lock.unlock().unwrap();
+        });
+        ids.close().unwrap();
+        assert_distinct(children.map(Child::finish).concat());
+    });
+}
+
 /// Forks a parent that leases from `pool` and forks a child in turn, which does `work`. Returns the
 /// parent once both run.
-fn family(site: &Site, pool: Range<u64>, work: impl FnOnce(&Generator)) -> Child {
+fn family(site: &Site, pool: Range<u64>, ttl: Duration, work: impl FnOnce(&Generator)) -> Child {
     let is_forked = Cue::new();
     let parent = Child::fork(|| {
-        let ids = site.builder(pool, SHORT_TTL).build().unwrap();
+        let ids = site.builder(pool, ttl).build().unwrap();
         let child = Child::fork(|| {
             is_forked.give();
             work(&ids);
@@ -147,7 +174,7 @@ fn when_the_parent_is_killed_the_childs_calls_do_not_fail() {
         for pool in [0..64, 5..6] {
             let site = Site::new();
             let passed = site.folder.path().join("passed");
-            let parent = family(&site, pool, |ids| {
+            let parent = family(&site, pool, SHORT_TTL, |ids| {
                 assert_rising(&draw_for(ids, 3 * SHORT_TTL));
                 assert!(site.holders().contains(&std::process::id()));
                 std::fs::write(&passed, "").unwrap();
@@ -159,10 +186,33 @@ fn when_the_parent_is_killed_the_childs_calls_do_not_fail() {
 }
 
 #[test]
+fn children_that_exit_after_one_call_take_over_from_a_parent_that_was_killed() {
+    alone(|| {
+        let (site, is_killed) = (Site::new(), Cue::new());
+        let passed = site.folder.path().join("passed");
+        let parent = family(&site, 0..64, Duration::from_secs(30), |ids| {
+            is_killed.wait();
+            // Three seconds of the lease are left, and the jobs go on for five.
+            wall_clock::set_offset(27_000);
+            let (started, mut issued) = (Instant::now(), Vec::new());
+            while started.elapsed() < millis(5_000) {
+                issued.extend(Child::fork(|| take(1, || ids.next_id())).finish());
+                std::thread::sleep(millis(20));
+            }
+            assert_rising(&issued);
+            std::fs::write(&passed, "").unwrap();
+        });
+        drop(parent);
+        is_killed.give();
+        eventually(|| passed.metadata().ok());
+    });
+}
+
+#[test]
 fn a_child_stands_in_for_a_paused_parent_and_steps_back_when_that_resumes() {
     alone(|| {
         let (site, has_taken_over) = (Site::new(), Cue::new());
-        let parent = family(&site, 0..64, |ids| {
+        let parent = family(&site, 0..64, SHORT_TTL, |ids| {
             let mut issued = Vec::new();
             for is_holder in [true, false] {
                 eventually(|| {
