@@ -5,6 +5,7 @@ use std::time::{Duration, Instant};
 
 use super::{Generator, Shared};
 use crate::error::{Error, Reason, Result};
+use crate::event::WaitNotice;
 use crate::id::Id;
 
 /// The wait for an overdue renewal, unless `max_wait` is set.
@@ -85,7 +86,12 @@ impl<'a, F: FnMut(&mut [Id]) -> Result<usize>> Filling<'a, F> {
         if !std::mem::replace(&mut self.has_waited, true) {
             waits.fetch_add(1, Relaxed);
         }
-        let Some(clock) = manual else { return Ok(Some(time)) };
+        let Some(clock) = manual else {
+            if time.as_secs() > 0 {
+                WaitNotice::new().waiting(&"the IDs of this tick are used up", time);
+            }
+            return Ok(Some(time));
+        };
         clock.advance(time);
         self.spent += time;
         Ok(None)

@@ -133,7 +133,7 @@ impl Setting {
     }
 
     /// Whether its value can hold a password or a key.
-    pub fn is_secret(&self) -> bool {
+    pub(super) fn is_secret(&self) -> bool {
         matches!(self.kind, Kind::Url | Kind::Keys)
     }
 

@@ -63,5 +63,5 @@ fn a_wait_for_a_long_tick_is_announced() {
     let layout = format!("time=30,worker=1,sequence=1,epoch={epoch},tick=2500ms");
     let run = crate::run(&format!("generate --layout {layout} --worker 0 -n 3"));
     assert_eq!((run.code, run.out.lines().count()), (0, 3));
-    assert!(run.err.lines().last().unwrap().contains("for the layout's next tick"), "{}", run.err);
+    assert!(run.err.lines().last().unwrap().contains("this tick are used up"), "{}", run.err);
 }

@@ -1,13 +1,11 @@
 //! `flakegen generate`
 
-use std::time::Duration;
-
 use clap::Args;
 
 use crate::failure::{Failure, Outcome};
 use crate::form::FormatArgs;
 use crate::output;
-use crate::source::{SourceArgs, announce_wait};
+use crate::source::SourceArgs;
 
 #[derive(Args)]
 #[command(args = crate::flags::of(&["max_wait"]))]
@@ -32,17 +30,7 @@ impl Generate {
             Some(cause) => Failure::Failed(format!("the lease has run out: {cause}")),
             None => error.into(),
         };
-        output::stream_ids(self.count, self.threads, &form, |mut ids| {
-            while generator.layout().tick() > Duration::from_secs(1) && !ids.is_empty() {
-                let filled = generator.try_fill(ids).or_else(|error| {
-                    announce_wait(
-                        "the layout's next tick",
-                        error.retry_after().unwrap_or_default(),
-                    );
-                    generator.fill(&mut ids[..1]).map(|()| 1)
-                });
-                ids = &mut ids[filled.map_err(explain)?..];
-            }
+        output::stream_ids(self.count, self.threads, &form, |ids| {
             generator.fill(ids).map_err(explain)
         })
     }

@@ -4,30 +4,20 @@ use std::ops::Range;
 use std::time::Duration;
 
 use clap::Args;
-use flakegen::{Generator, Settings, Store};
+use flakegen::{Generator, Settings, Store, Topic};
 
-use crate::failure::{Failure, warn};
+use crate::failure::Failure;
 use crate::flags::{self, Given};
-use crate::human::date::Date;
-use crate::when::now_millis;
 
-const FLAGS: &[&str] = &[
-    "store",
-    "create",
-    "layout",
-    "namespace",
-    "worker",
-    "workers",
-    "private",
-    "ttl",
-    "pool",
-    "scatter",
-    "lease_wait",
-    "quarantine",
-];
+/// The store, and every setting of a generator or its lease.
+fn names() -> Vec<&'static str> {
+    let own =
+        Settings::ALL.iter().filter(|row| matches!(row.topic, Topic::Generator | Topic::Lease));
+    own.map(|row| row.name).chain(["store", "create"]).collect()
+}
 
 #[derive(Args, Clone)]
-#[command(args = flags::of(FLAGS))]
+#[command(args = flags::of(&names()))]
 pub struct SourceArgs {
     #[command(flatten)]
     given: Given,
@@ -44,13 +34,6 @@ impl SourceArgs {
         let settings = self.settings();
         let store = settings.text("store").map(|_| settings.store()).transpose()?;
         Ok((settings.generator_builder(store.as_ref())?.build()?, store))
-    }
-}
-
-/// Keeps quiet about a wait that nobody would wonder at.
-pub fn announce_wait(what: &str, time: Duration) {
-    if time > Duration::from_secs(1) {
-        warn(format!("waiting until {} for {what}", Date(now_millis() + time.as_millis() as u64)));
     }
 }
 
