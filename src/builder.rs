@@ -8,7 +8,6 @@ use crate::clock::Clock;
 use crate::error::{Error, Reason, Result};
 use crate::generator::anchor::Anchor;
 use crate::generator::fixed::Fixed;
-use crate::generator::grid::Grid;
 use crate::generator::sharded::{self, ShardedGenerator};
 use crate::generator::source::Source;
 use crate::generator::ticker::Ticker;
@@ -182,14 +181,12 @@ impl GeneratorBuilder {
                 lease.worker_count.unwrap_or((shard_count as u64).saturating_add(1))
             }
         };
-        let smallest_slice =
-            shards.map_or(Ok(count), |shards| sharded::slice_len(count, shards))?;
+        shards.map_or(Ok(()), |shards| sharded::check_count(count, shards))?;
         if let WorkerChoice::Leased(lease) = &workers {
             lease.check(&layout, count, &clock)?;
         }
         let ticker = is_coarse.then(|| Ticker::running(process)).transpose()?;
-        let grid = Grid::new(&layout, smallest_slice);
-        let anchor = Anchor::new(layout, &grid, clock.clone(), ticker, process);
+        let anchor = Anchor::new(layout, clock.clone(), ticker, process);
 
         let (source, words) = match workers {
             WorkerChoice::Fixed(run) => {

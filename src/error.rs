@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use crate::human::date::Date;
 
-pub(crate) type Result<T> = std::result::Result<T, Error>;
+pub(crate) type Result<T, E = Error> = std::result::Result<T, E>;
 
 /// Why a call failed.
 ///

@@ -5,7 +5,6 @@ use loom::sync::atomic::Ordering::Relaxed;
 
 use super::{LAYOUT, START, TICK, both, check, manual};
 use crate::generator::anchor::Anchor;
-use crate::generator::grid::Grid;
 use crate::generator::ticker::Ticker;
 use crate::sys::fork::Process;
 use crate::{Clock, ErrorKind, ManualClock};
@@ -59,7 +58,7 @@ fn a_half_written_anchor_names_no_tick_outside_a_window() {
 fn coarse() -> (&'static Ticker, Arc<CachePadded<Anchor>>) {
     let (ticker, process) = (&*Box::leak(Box::new(Ticker::default())), Process::current().unwrap());
     let clock = Clock::manual(&ManualClock::at_millis(START)).start(process, false).unwrap();
-    let anchor = Anchor::new(LAYOUT, &Grid::new(&LAYOUT, 1), clock, Some(ticker), process);
+    let anchor = Anchor::new(LAYOUT, clock, Some(ticker), process);
     let anchor = Arc::new(CachePadded::new(anchor));
     ticker.serve(&anchor);
     (ticker, anchor)

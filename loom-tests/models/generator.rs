@@ -122,7 +122,7 @@ fn twins_with_different_clocks_never_share_an_id() {
     check_within(2, || {
         let (_, ids, earlier) = shared(1);
         let twin = Arc::new(generator_on(&ids.shared.words, &ManualClock::at_millis(START + 1)));
-        let (a, b) = both(taker(&ids, 2), taker(&twin, 1));
+        let (a, b) = both(taker(&ids, 1), taker(&twin, 2));
         assert_eq!(merged(&[earlier, a, b]).len(), 4);
     });
 }

@@ -70,15 +70,14 @@ fn a_thread_that_switches_generators_uses_the_word_of_each() {
         });
         let other = second.clone();
         let switch = move || {
-            // The second call of each pair is in a new tick that the anchor names, so it takes the fast path.
-            [first, second].map(|ids| {
-                ids.try_next_id().unwrap();
+            // The overflow generator sets the anchor, so each call on the shard tries the fast path.
+            [&first, &first, &second, &second].map(|ids| {
                 time.advance(super::TICK);
                 ids.overflow.try_next_id().unwrap();
                 LAYOUT.decode(ids.try_next_id().unwrap()).worker()
             })
         };
         let (workers, _) = both(switch, || other.take_shard().is_ok());
-        assert!(matches!(workers, [0, 2 | 3]), "{workers:?}");
+        assert!(matches!(workers, [0, 0, 2, 2] | [0, 0, 3, 3]), "{workers:?}");
     });
 }

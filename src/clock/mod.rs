@@ -42,8 +42,8 @@ impl Clock {
         Self::default()
     }
 
-    /// For bursts: the precise clock, plus a thread that takes over while a millisecond has more than
-    /// 1,536 IDs. That thread publishes each millisecond, and a call only loads it.
+    /// For bursts: the precise clock, plus a thread that takes over while a millisecond has over some
+    /// 1,500 IDs. That thread publishes each millisecond, and a call only loads it.
     ///
     /// A timestamp can then lag by the thread's scheduling delay, and the call that wakes it makes a
     /// system call. In a forked child, an inherited generator goes on without the thread.

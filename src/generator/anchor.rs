@@ -5,7 +5,6 @@
 
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
-use super::grid::Grid;
 use super::ticker::Ticker;
 use crate::clock::{Reading, RunningClock, Timer};
 use crate::error::{Reason, Result};
@@ -27,8 +26,6 @@ const SLACK_MICROS: u64 = 200;
 const DISTRUST_MICROS: u64 = 60_000_000;
 /// A word that is further ahead than this was stamped by a wrong clock, and is not followed.
 const MAX_LEAD_MILLIS: u64 = 60_000;
-/// The coarse clock wakes the ticker when a millisecond has this many IDs.
-const BUSY_PER_MILLI: u64 = 1536;
 
 /// Turns counts into ticks. A *position* is ID time, in counts since the tick of `origin` began.
 ///
@@ -53,11 +50,9 @@ pub(crate) struct Anchor {
     /// The base of the tick in which the generator was built.
     origin: u64,
     /// From one tick's base to the next.
-    pub(super) tick_size: u64,
-    /// How far into a tick a swap wakes the ticker. Without one, that is past the tick's end.
-    pub(super) busy_from: u64,
-
+    tick_size: u64,
     pub process: Process,
+
     pub clock: RunningClock,
     pub layout: Layout,
     built: Reading,
@@ -70,17 +65,14 @@ pub(crate) struct Anchor {
 }
 
 impl Anchor {
-    /// An anchor that has run out. `grid` is the smallest of the generator's words.
+    /// An anchor that has run out.
     pub(crate) fn new(
         layout: Layout,
-        grid: &Grid,
         clock: RunningClock,
         ticker: Option<&'static Ticker>,
         process: Process,
     ) -> Self {
         let (built, count) = (clock.now(), clock.count());
-        let (tick_size, busy) =
-            (1 << layout.time_shift(), layout.tick_millis().saturating_mul(BUSY_PER_MILLI));
         let anchor = Self {
             state: AtomicU64::new(reading_of(&clock)),
             offset: AtomicU64::new(0),
@@ -88,11 +80,7 @@ impl Anchor {
             window: if clock.counts_changes() { 1 } else { clock.counts(WINDOW_MICROS) },
             rate: u64::MAX / layout.tick_millis().saturating_mul(clock.counts_per_milli),
             origin: layout.tick_at(built.millis()) << layout.time_shift(),
-            tick_size,
-            busy_from: match ticker {
-                Some(_) if busy < grid.capacity => grid.id_at(0, busy),
-                _ => tick_size,
-            },
+            tick_size: 1 << layout.time_shift(),
             process,
             clock,
             layout,

@@ -29,6 +29,8 @@ pub(super) enum Refusal {
     NotPermitted,
     /// The word has reached the tick's last ID, or a later tick.
     UsedUp,
+    /// Another caller was quicker. Only a single try ends so.
+    Lost { wanted: u64, found: u64 },
 }
 
 /// The `end` of a swap that takes a single ID.
@@ -53,62 +55,94 @@ impl Generator {
     #[inline(always)]
     pub(crate) fn base_by_anchor(&self) -> Option<u64> {
         let anchor = &**self.anchor;
-        let count = match anchor.state.load(Relaxed) {
-            READ_CPU => tsc::read_cpu(),
-            // The ticker has published this base. A forked child has no ticker to replace it.
-            base if base < CLOSED => return (!anchor.process.is_inherited()).then_some(base),
-            READ_OTHER => anchor.clock.other_count(),
-            _closed => return None,
+        let state = anchor.state.load(Relaxed);
+        let count = if state == READ_CPU {
+            tsc::read_cpu()
+        } else {
+            // A cold call pays dearly for a jump, and a burst hardly at all.
+            unlikely();
+            if state != READ_OTHER {
+                // The ticker has published a base. A forked child has no ticker to replace it.
+                return (state < CLOSED && !anchor.process.is_inherited()).then_some(state);
+            }
+            anchor.clock.other_count()
         };
         let position = count.wrapping_add(anchor.offset.load(Relaxed));
         let counts_left = anchor.end.load(Relaxed).wrapping_sub(position);
         (counts_left < anchor.window).then(|| anchor.base_at(position))
     }
 
-    /// Takes IDs in the tick of `base`, from the next one up to the one that `end` picks. Every ID
-    /// is taken here, and any `base` is safe.
-    ///
-    /// A swap replaces the newest value of `last` with a larger one, and owns what lies between. So
-    /// no ID is taken twice, and a call that returned before another began has the smaller ID.
-    /// Models: `racing_threads_never_share_an_id`, `an_id_taken_after_a_hand_off_is_larger`.
-    ///
-    /// Each try acquires `last` first and the permit second, which [`Word`] relies on.
+    /// Takes IDs in the tick of `base`, from the next one up to the one that `end` picks.
     #[inline(always)]
     pub(super) fn swap(
         &self,
         word: &Word,
         base: u64,
-        end: impl Fn(u64, u64) -> u64,
-    ) -> std::result::Result<Taken, Refusal> {
-        let (mut last, mut race) = (word.last.load(Acquire), Race::default());
+        end: impl Fn(u64, u64) -> u64 + Copy,
+    ) -> Result<Taken, Refusal> {
+        match self.try_swap(word, word.last.load(Acquire), base, end) {
+            Err(Refusal::Lost { wanted, found }) => self.retry(word, wanted, found, base, end),
+            outcome => outcome,
+        }
+    }
+
+    /// One try, given what the word held `last`. Every ID is taken here, and any `base` is safe.
+    ///
+    /// The swap replaces the word's newest value with a larger one, and owns what lies between. So
+    /// no ID is taken twice, and a call that returned before another began has the smaller ID.
+    /// Models: `racing_threads_never_share_an_id`, `an_id_taken_after_a_hand_off_is_larger`.
+    ///
+    /// `last` has been acquired before the permit is, which [`Word`] relies on.
+    #[inline(always)]
+    fn try_swap(
+        &self,
+        word: &Word,
+        last: u64,
+        base: u64,
+        end: impl Fn(u64, u64) -> u64 + Copy,
+    ) -> Result<Taken, Refusal> {
+        let permit = word.permit.load(Acquire);
+        let first = base + (permit & self.below_time);
+        if first >= permit {
+            unlikely();
+            return Err(Refusal::NotPermitted);
+        }
+        let start = if last < first {
+            first + self.quiet_start(word, first - last)
+        } else {
+            unlikely();
+            if last == first + self.busy_from {
+                self.anchor.wake_ticker();
+            }
+            word.grid.after(first, last).ok_or(Refusal::UsedUp)?
+        };
+        let end = end(first, start);
+        match word.last.compare_exchange(last, end, AcqRel, Acquire) {
+            Ok(_) => Ok(Taken { first, start, end }),
+            Err(found) => Err(Refusal::Lost { wanted: start, found }),
+        }
+    }
+
+    /// Tries again until a swap wins. Some caller always does, but one call's tries have no bound.
+    #[cold]
+    #[inline(never)]
+    fn retry(
+        &self,
+        word: &Word,
+        mut wanted: u64,
+        mut found: u64,
+        base: u64,
+        end: impl Fn(u64, u64) -> u64 + Copy,
+    ) -> Result<Taken, Refusal> {
+        let mut race = Race::default();
         loop {
-            let permit = word.permit.load(Acquire);
-            let first = base + (permit & (self.anchor.tick_size - 1));
-            if first >= permit {
-                unlikely();
-                return Err(Refusal::NotPermitted);
-            }
-            let start = if last < first {
-                first + self.quiet_start(word, first - last)
-            } else {
-                unlikely();
-                word.grid.after(first, last).ok_or(Refusal::UsedUp)?
+            let first = base + (word.permit.load(Relaxed) & self.below_time);
+            let is_crowded = found.saturating_sub(first) >= word.grid.crowded;
+            race.lost(found.saturating_sub(wanted), word.grid.step, is_crowded);
+            (wanted, found) = match self.try_swap(word, found, base, end) {
+                Err(Refusal::Lost { wanted, found }) => (wanted, found),
+                outcome => return outcome,
             };
-            let end = end(first, start);
-            match word.last.compare_exchange(last, end, AcqRel, Acquire) {
-                Ok(_) => {
-                    if (last..end).contains(&(first + self.anchor.busy_from)) {
-                        self.anchor.wake_ticker();
-                    }
-                    return Ok(Taken { first, start, end });
-                }
-                Err(newer) => {
-                    unlikely();
-                    let is_crowded = newer.saturating_sub(first) >= word.grid.crowded;
-                    race.lost(newer.saturating_sub(start), word.grid.step, is_crowded);
-                    last = newer;
-                }
-            }
         }
     }
 
@@ -178,7 +212,7 @@ impl Generator {
     fn explain(&self, refusal: Refusal, now: Reading, tick: u64) -> Reason {
         match refusal {
             Refusal::NotPermitted => self.shared.source.at_ceiling(now),
-            Refusal::UsedUp => {
+            Refusal::UsedUp | Refusal::Lost { .. } => {
                 let next_tick = self.anchor.layout.tick_start(tick + 1);
                 Reason::TickUsedUp { wait_micros: now.micros_until(next_tick) }
             }

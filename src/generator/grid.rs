@@ -46,8 +46,9 @@ impl Grid {
     /// `first`, and need not be in the grid: it can have a worker id that a lease has left.
     #[inline(always)]
     pub(crate) fn after(&self, first: u64, last: u64) -> Option<u64> {
-        if (last & self.row_mask).wrapping_sub(first) < self.span {
-            return Some(first + ((last - first) | (self.step - 1)) + 1);
+        let offset = (last & self.row_mask).wrapping_sub(first);
+        if offset < self.span && offset & (self.step - 1) == 0 {
+            return Some(last + self.step);
         }
         self.after_row(first, last)
     }

@@ -35,6 +35,9 @@ use crate::error::Result;
 use crate::id::Id;
 use crate::layout::Layout;
 
+/// The coarse clock wakes its ticker when a millisecond has this many IDs beyond any quiet start.
+const BUSY_PER_MILLI: u64 = 1500;
+
 /// Issues unique, rising IDs to any number of threads, without a lock.
 ///
 /// If one call returns before another starts, its ID is the smaller. That holds among all threads,
@@ -58,6 +61,10 @@ pub struct Generator {
     quiet_gap: u64,
     /// The furthest that a quiet tick starts into its sequence: under a sixteenth.
     quiet_mask: u64,
+    /// The bits of an ID below its time.
+    below_time: u64,
+    /// How far into a tick a swap wakes the ticker. Without a ticker, that is past the tick's end.
+    busy_from: u64,
     pub(crate) word: Word,
     pub(crate) shared: Arc<Shared>,
 }
@@ -83,10 +90,16 @@ impl Generator {
         let sequence_len = 1 << layout.sequence_bits();
         // Only where the sequence is the lowest field does it decide `id % n`.
         let varies = quiet_start && layout.sequence_shift() == 0;
+        let (tick_size, grid) = (1 << layout.time_shift(), &shared.words.of_shard(0).grid);
+        let quiet_mask = if varies { (sequence_len - 1) / 16 } else { 0 };
+        let busy = layout.tick_millis().saturating_mul(BUSY_PER_MILLI).saturating_add(quiet_mask);
+        let wakes_ticker = anchor.ticker.is_some() && busy < grid.capacity;
         Self {
             anchor,
-            quiet_gap: (1 << layout.time_shift()) - sequence_len / 8,
-            quiet_mask: if varies { (sequence_len - 1) / 16 } else { 0 },
+            below_time: tick_size - 1,
+            busy_from: if wakes_ticker { grid.id_at(0, busy) } else { tick_size },
+            quiet_gap: tick_size - sequence_len / 8,
+            quiet_mask,
             word: shared.words.own().clone(),
             shared: Arc::new(shared),
         }

@@ -2,11 +2,18 @@ use std::time::Duration;
 
 use super::rig::generator_on;
 use crate::error::Reason;
+use crate::generator::Shared;
+use crate::generator::anchor::Anchor;
+use crate::generator::fixed::Fixed;
 use crate::generator::grid::Grid;
 use crate::generator::permit::Permit;
+use crate::generator::source::Source;
 use crate::generator::wait::Filling;
 use crate::generator::word::Words;
-use crate::{Clock, ErrorKind, Generator, GeneratorBuilder, Id, Layout, ManualClock};
+use crate::sys::fork::Process;
+use crate::{
+    Clock, ErrorKind, Generator, GeneratorBuilder, Id, Layout, ManualClock, ShardedGenerator,
+};
 
 const START: u64 = 1_800_000_000_000;
 
@@ -128,5 +135,28 @@ fn each_id_of_a_grid_leads_to_the_next_and_the_last_to_none() {
                 assert_eq!((grid.index_of(first, id), grid.after(first, id)), (index, next));
             }
         }
+    }
+}
+
+#[test]
+fn the_ticker_serves_a_generator_only_while_its_ticks_are_busy() {
+    for is_shard in [false, true] {
+        let (ticker, process) = (&*Box::leak(Box::default()), Process::current().unwrap());
+        let clock = Clock::manual(&ManualClock::at_millis(START)).start(process, false).unwrap();
+        let anchor = Anchor::new(Layout::DEFAULT, clock, Some(ticker), process);
+        let (fixed, words) = Fixed::claim(&anchor, 0..2, 1, true).unwrap();
+        let shared =
+            Shared { words, source: Source::Fixed(fixed), max_wait: None, waits: 0.into() };
+        let ids = Generator::join(anchor, shared, true);
+        let mut shard = ShardedGenerator::new(ids.clone(), 1).take_shard().unwrap();
+        let mut draw = |count| {
+            (0..count).for_each(|_| _ = if is_shard { shard.next_id() } else { ids.next_id() });
+        };
+        draw(500);
+        assert!(!ticker.round());
+        draw(1_500);
+        assert!(ticker.round() && ids.anchor.is_published());
+        assert_eq!((0..100).filter(|_| ticker.round()).count(), 20);
+        assert!(!ids.anchor.is_published());
     }
 }

@@ -32,7 +32,7 @@ pub(crate) struct Rig {
 pub(crate) fn generator_on(words: &Words, time: &ManualClock) -> Generator {
     let process = Process::current().unwrap();
     let clock = Clock::manual(time).start(process, true).unwrap();
-    let anchor = Anchor::new(words.layout, &words.own().grid, clock, None, process);
+    let anchor = Anchor::new(words.layout, clock, None, process);
     let source = Source::Fixed(Fixed::alone());
     let shared = Shared { words: words.clone(), source, max_wait: None, waits: 0.into() };
     Generator::join(anchor, shared, false)

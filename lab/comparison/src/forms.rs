@@ -2,7 +2,7 @@
 
 use std::hint::black_box;
 
-use ferroid::base32::Base32SnowExt;
+use ferroid::base32::Base32Ext;
 use ferroid::generator::LockMonoUlidGenerator;
 use ferroid::id::{SnowflakeTwitterId, ULID};
 use ferroid::time::CachedClock;

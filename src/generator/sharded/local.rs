@@ -1,6 +1,7 @@
 //! The shards that the current thread holds, one for each sharded generator it has called.
 
 use std::cell::{Cell, RefCell};
+use std::mem::MaybeUninit;
 use std::sync::{Arc, Weak};
 
 use crossbeam_utils::CachePadded;
@@ -13,14 +14,15 @@ use crate::id::Id;
 use crate::sys::sync::unlikely;
 
 /// The shard that this thread used last. It has no destructor, so reaching it needs no check.
-// One cache line.
-#[repr(align(64))]
+// What starts a tick comes first, to lie in one cache line.
+#[repr(C, align(64))]
 struct Current {
     /// The address of its generator's anchor, or 0.
     generator: Cell<usize>,
-    /// Null if the thread has no shard. An index would cost a cold call another cache miss.
-    word: Cell<*const Word>,
     run: Run,
+    /// A bitwise copy of the shard's word, or of the overflow generator's if the thread has no shard.
+    /// A pointer to it would cost a cold call another cache miss.
+    word: Cell<MaybeUninit<Word>>,
 }
 
 struct HeldShard {
@@ -35,7 +37,7 @@ struct AllHeld(Option<HeldShard>, Vec<HeldShard>);
 
 impl Current {
     const fn new() -> Self {
-        Self { generator: Cell::new(0), word: Cell::new(std::ptr::null()), run: Run::new() }
+        Self { generator: Cell::new(0), run: Run::new(), word: Cell::new(MaybeUninit::uninit()) }
     }
 }
 
@@ -62,9 +64,11 @@ pub(super) fn next(pool: &ShardedGenerator) -> Option<Id> {
         return None;
     }
     // SAFETY: `CURRENT` is for this generator, whose address `HELD` keeps from being reused until it
-    // has reset `CURRENT`. So the word is null or one of `pool.shards`.
+    // has reset `CURRENT`. So the word is a copy of one that `pool` keeps alive.
     // Model: `a_thread_that_switches_generators_uses_the_word_of_each`.
-    current.run.next_if_fast(&pool.overflow, || unsafe { current.word.get().as_ref() })
+    current
+        .run
+        .next_if_fast(&pool.overflow, || unsafe { (*current.word.as_ptr()).assume_init_ref() })
 }
 
 /// Runs `work` on this thread's run and its shard's word, if it has one. The first use takes one.
@@ -88,7 +92,9 @@ pub(super) fn with_shard<T>(
             }
         }
         let word = all.find(generator)?.claim.as_ref().map(Claim::word);
-        current.word.set(word.map_or(std::ptr::null(), std::ptr::from_ref));
+        // SAFETY: the copy is never dropped.
+        let copy = unsafe { std::ptr::read(word.unwrap_or(&pool.overflow.word)) };
+        current.word.set(MaybeUninit::new(copy));
         current.generator.set(generator);
         Some(work(&current.run, word))
     };

@@ -151,8 +151,8 @@ impl ShardedGenerator {
     }
 }
 
-/// How many of `worker_count` ids each shard gets. The rest are the overflow generator's.
-pub(crate) fn slice_len(worker_count: u64, shards: usize) -> Result<u64> {
+/// Checks that `worker_count` ids can be split among `shards`.
+pub(crate) fn check_count(worker_count: u64, shards: usize) -> Result<()> {
     if !(1..=MAX_SHARDS).contains(&shards) {
         let message = format!("cannot build {shards} shards: expected 1..={MAX_SHARDS}");
         return Err(Error::config(message));
@@ -165,7 +165,7 @@ pub(crate) fn slice_len(worker_count: u64, shards: usize) -> Result<u64> {
             shards + 1
         )));
     }
-    Ok((worker_count - 1) / shards)
+    Ok(())
 }
 
 impl fmt::Debug for ShardedGenerator {

@@ -12,6 +12,7 @@ use crate::generator::word::Word;
 use crate::id::Id;
 use crate::sys::fork::Process;
 use crate::sys::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use crate::sys::sync::unlikely;
 
 /// One shard of a [`ShardedGenerator`](super::ShardedGenerator), owned outright: the fastest way
 /// to single IDs.
@@ -71,7 +72,7 @@ impl Shard {
 
     #[inline(always)]
     fn next(&mut self, waits: bool) -> Result<Id> {
-        let id = self.run.next_if_fast(&self.ids, || Some(self.claim.word()));
+        let id = self.run.next_if_fast(&self.ids, || self.claim.word());
         id.map_or_else(|| self.next_slowly(waits), Ok)
     }
 
@@ -123,33 +124,40 @@ impl Run {
     pub(super) fn next_if_fast<'a>(
         &self,
         ids: &Generator,
-        word: impl FnOnce() -> Option<&'a Word>,
+        word: impl FnOnce() -> &'a Word,
     ) -> Option<Id> {
-        let base = ids.base_by_anchor()?;
-        if base != self.base.load(Relaxed) {
-            let taken = ids.swap(word()?, base, one).ok()?;
-            self.base.store(base, Relaxed);
-            self.taken.store(0, Relaxed);
-            self.len.store(1, Relaxed);
-            return Some(Id::from_bits(taken.start));
+        // A burst on the coarse clock takes a nanosecond an ID, so it gets past this with one comparison.
+        let earlier = self.base.load(Relaxed);
+        if ids.anchor.state.load(Relaxed) != earlier {
+            unlikely();
+            let base = ids.base_by_anchor()?;
+            if base != earlier {
+                let taken = ids.swap(word(), base, one).ok()?;
+                self.base.store(base, Relaxed);
+                self.taken.store(0, Relaxed);
+                self.len.store(1, Relaxed);
+                return Some(Id::from_bits(taken.start));
+            }
         }
         let issued = self.issued.load(Relaxed);
-        (issued < self.taken.load(Relaxed) && self.is_own()).then(|| {
-            let next = issued + self.step.load(Relaxed);
-            self.issued.store(next, Relaxed);
-            Id::from_bits(next)
-        })
+        if issued >= self.taken.load(Relaxed) || !self.is_own() {
+            unlikely();
+            return None;
+        }
+        let next = issued + self.step.load(Relaxed);
+        self.issued.store(next, Relaxed);
+        Some(Id::from_bits(next))
     }
 
     /// The next ID, from a new run if need be.
     pub(super) fn next_slowly(&self, ids: &Generator, word: &Word) -> Result<Id> {
-        if let Some(id) = self.next_if_fast(ids, || Some(word)) {
+        if let Some(id) = self.next_if_fast(ids, || word) {
             return Ok(id);
         }
         self.give_back(word);
         // Runs grow with use within a tick. They never take its last IDs, so that an owner who falls
         // idle keeps little from others.
-        let (grid, tick_mask) = (&word.grid, !(ids.anchor.tick_size - 1));
+        let (grid, tick_mask) = (&word.grid, !ids.below_time);
         let (base, earlier) = (self.base.load(Relaxed), self.len.load(Relaxed));
         let taken = ids.take(word, |first, start| {
             let wanted = if first & tick_mask == base { earlier.saturating_mul(8) } else { 1 };
@@ -157,6 +165,9 @@ impl Run {
             let len = wanted.min((grid.capacity - index) / 2).max(1);
             grid.id_at(first, grid.row_end(index).min(index + len) - 1)
         })?;
+        if taken.end - taken.first > ids.busy_from {
+            ids.anchor.wake_ticker();
+        }
         self.base.store(taken.first & tick_mask, Relaxed);
         self.issued.store(taken.start, Relaxed);
         self.taken.store(taken.end, Relaxed);
@@ -181,7 +192,6 @@ impl Run {
 }
 
 /// One shard's word, and whether a thread or a handle of this process has it.
-#[repr(C, align(64))]
 pub(super) struct Place {
     word: Word,
     /// The generation of the process that has claimed it, or `FREE`. So in a forked child, which
