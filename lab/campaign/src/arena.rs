@@ -1,9 +1,6 @@
-//! One store and its processes, with a fault every few tenths of a second.
+//! One set-up and its processes, with a fault every few tenths of a second.
 
 use std::collections::BTreeMap;
-use std::io::{BufRead, BufReader, Write};
-use std::os::unix::process::CommandExt;
-use std::process::{Child, Stdio};
 use std::sync::Mutex;
 use std::thread::Scope;
 use std::time::{Duration, Instant};
@@ -12,98 +9,75 @@ use flakegen::{Generator, Lease, Store};
 
 use crate::checker::Checker;
 use crate::generating::{GLITCH, Kind, LONG_TTL, TTL};
+use crate::operator;
+use crate::process::Process;
 use crate::server::SetUp;
+use crate::wall_clock::now_millis;
 
 const HOUR: i64 = 3_600_000;
 /// How long after the last fault IDs may take to come back.
 const RECOVERY: Duration = Duration::from_secs(30);
+/// This many processes draw Snowflake IDs. On a store, two more draw from a counter.
+const GENERATORS: usize = 4;
 
 #[derive(Default)]
 pub struct Tally {
     pub snowflakes: Checker,
-    pub segments: Checker,
+    pub numbers: Checker,
     pub faults: BTreeMap<&'static str, u64>,
-    pub panics: u64,
-    /// IDs or numbers did not come back after the last fault.
-    pub has_stopped: bool,
-}
-
-struct Process {
-    child: Child,
-    is_segment: bool,
-    resume_at: Option<Instant>,
-    /// When a clock that is off by hours is corrected. The process has to get over that by itself.
-    correct_at: Option<Instant>,
-}
-
-impl Process {
-    fn signal(&self, signal: i32) {
-        // SAFETY: a plain system call, on the group of a child that has not been waited for.
-        unsafe { libc::killpg(self.child.id() as i32, signal) };
-    }
-
-    fn tell(&mut self, line: impl std::fmt::Display) -> Option<()> {
-        writeln!(self.child.stdin.as_mut()?, "{line}").ok()
-    }
-}
-
-impl Drop for Process {
-    fn drop(&mut self) {
-        self.child.kill().ok();
-        self.child.wait().ok();
-    }
+    /// All that went wrong, apart from repeats.
+    pub failures: Vec<String>,
 }
 
 pub struct Arena<'scope, 'env> {
     scope: &'scope Scope<'scope, 'env>,
     tally: &'env Mutex<Tally>,
-    url: String,
-    /// `None` if each process is to have its own.
-    name: Option<String>,
-    processes: Vec<Process>,
+    /// `None` for twins, which have no store.
+    url: Option<String>,
+    /// The epoch of the twins' layout.
+    epoch_millis: Option<u64>,
+    /// The name of both the namespace and the counter. With a planted bug there are two.
+    names: Vec<String>,
+    processes: Vec<Process<'scope>>,
     /// What a wall clock may be off by.
     offsets: &'static [i64],
 }
 
-fn fresh_name() -> String {
-    format!("campaign_{}", fastrand::u64(..))
-}
-
-impl Arena<'_, '_> {
-    pub fn run(store: &str, tally: &Mutex<Tally>, splits: bool, is_over: impl Fn() -> bool) {
-        let mut set_up = SetUp::start(store);
+impl<'scope> Arena<'scope, '_> {
+    pub fn run(name: &str, tally: &Mutex<Tally>, is_planted: bool, is_over: impl Fn() -> bool) {
+        let mut set_up = SetUp::start(name);
         let offsets: &[i64] = match set_up {
             // A quarantine holds only for clocks within a quarter of the ttl.
-            SetUp::Pair(..) => &[0, -5, -40, 40],
-            SetUp::Single(..) => &[0, -5, -300, -2_000, -2_000, 500, 2_000, -HOUR, 8 * HOUR],
-            // These have no clock of their own to refuse a host that stays hours ahead.
-            SetUp::File(_) | SetUp::Etcd(_) => &[0, -5, -300, -2_000, -2_000, 500, 2_000, -HOUR],
+            _ if set_up.loses_writes() => &[0, -5, -40, 40],
+            // A word that is over a minute ahead is refused.
+            SetUp::Twins(_) => &[0, -5, -300, -2_000, 500, 2_000, -25_000, 25_000],
+            // A folder has no clock of its own to refuse a host that stays hours ahead.
+            SetUp::Folder(_) => &[0, -5, -300, -2_000, -2_000, 500, 2_000, -HOUR],
+            _ => &[0, -5, -300, -2_000, -2_000, 500, 2_000, -HOUR, 8 * HOUR],
         };
+        let fresh_name = |_| format!("campaign_{}", fastrand::u64(..));
+        let names: Vec<_> = (0..=usize::from(is_planted)).map(fresh_name).collect();
+        let (url, epoch_millis) = (set_up.url(), set_up.epoch_millis());
+        if let Some(url) = &url {
+            names.iter().for_each(|name| operator::init(url, name));
+        }
+        // A quarantine cannot cover a longer ttl whose first use was lost whole. This keeps it in use.
+        let _keeper = url.as_ref().filter(|_| set_up.loses_writes()).map(|url| {
+            let lease = Lease::new(&Store::open(url).unwrap(), &names[0]).worker(4).ttl(LONG_TTL);
+            Generator::builder().lease(lease.max_wait(RECOVERY)).build().unwrap()
+        });
         std::thread::scope(|scope| {
-            let (url, name) = (set_up.url(), (!splits).then(fresh_name));
-            // The first use of a longer ttl is beyond help too, if it is lost whole. This keeps it in use.
-            let _keeper = name.as_ref().filter(|_| matches!(set_up, SetUp::Pair(..))).map(|name| {
-                let lease = Lease::new(&Store::open(&url).unwrap(), name)
-                    .create(true)
-                    .worker(4)
-                    .ttl(LONG_TTL);
-                Generator::builder().lease(lease.max_wait(RECOVERY)).build().unwrap()
-            });
-            let mut arena = Arena { scope, tally, url, name, processes: Vec::new(), offsets };
-            arena.processes = [false, false, false, false, true, true]
-                .map(|is_segment| arena.start(is_segment, 0))
-                .into();
-            // A first use that is lost whole is beyond help.
-            crate::daemons::wait_until(|| {
-                tally.lock().is_ok_and(|tally| tally.snowflakes.ids.min(tally.segments.ids) > 0)
-            });
-            // The first crash and the first freeze come early, so that a short run has them.
-            for round in (1..).take_while(|&round| round < 24 || !is_over()) {
-                std::thread::sleep(Duration::from_millis(fastrand::u64(100..400)));
-                arena.tend();
+            let count = if url.is_some() { GENERATORS + 2 } else { GENERATORS };
+            let processes = Vec::new();
+            let mut arena = Arena { scope, tally, url, epoch_millis, names, processes, offsets };
+            arena.processes = (0..count).map(|index| arena.start(index, 0)).collect();
+            // The first of each fault of the store comes early, so that a short run has it.
+            for round in (1..).take_while(|&round| round < 22 || !is_over()) {
+                arena.wait(Duration::from_millis(fastrand::u64(100..400)));
                 let fault = match round % 40 {
-                    8 => set_up.crash(|| arena.replace_the_holders()),
-                    18 => set_up.freeze(2 * TTL),
+                    6 => arena.crash(&mut set_up),
+                    12 => set_up.freeze(2 * TTL),
+                    18 => arena.restore(&mut set_up),
                     _ => arena.inject(&set_up),
                 };
                 let faults = &mut tally.lock().unwrap().faults;
@@ -113,86 +87,46 @@ impl Arena<'_, '_> {
                     set_up.proxy().map(|proxy| ("lost replies", proxy.faults().lost_replies)),
                 );
             }
-            let has_stopped = !arena.recovers();
-            tally.lock().unwrap().has_stopped = has_stopped;
+            arena.check_recovery();
         });
     }
 
-    /// The checker sees a gap only when it ends, so one that lasts would go unreported.
-    fn recovers(&mut self) -> bool {
-        let tally = self.tally;
-        let counts = || tally.lock().map(|t| [t.snowflakes.ids, t.segments.ids]).unwrap();
-        let (started, before) = (Instant::now(), counts());
-        while counts().iter().zip(before).any(|(&now, before)| now == before) {
-            if started.elapsed() > RECOVERY {
-                return false;
+    fn start(&self, index: usize, offset_millis: i64) -> Process<'scope> {
+        let kinds = match index {
+            GENERATORS.. => &[Kind::Counter][..],
+            1.. if self.url.is_some() => {
+                &[Kind::Precise, Kind::Coarse, Kind::Sharded, Kind::Served]
             }
-            std::thread::sleep(Duration::from_millis(100));
-            self.tend();
-        }
-        true
-    }
-
-    fn start(&self, is_segment: bool, offset_millis: i64) -> Process {
-        let kind = if is_segment {
-            Kind::Segment
-        } else {
-            fastrand::choice([Kind::Precise, Kind::Coarse, Kind::Sharded, Kind::Served]).unwrap()
+            _ => &[Kind::Precise, Kind::Coarse, Kind::Sharded],
         };
-        let name = self.name.clone().unwrap_or_else(fresh_name);
+        let kind = *fastrand::choice(kinds).unwrap();
+        // A child cannot reach ZooKeeper once its parent has, so it could never take over.
+        let is_zookeeper = self.url.as_ref().is_some_and(|url| url.starts_with("zk:"));
+        let forks = kind != Kind::Served && !is_zookeeper && (index == 0 || fastrand::u8(..4) == 0);
+        let is_planted = self.names.len() > 1;
+
         let mut command = crate::itself("generate");
-        command
-            .args([format!("{kind:?}").to_lowercase(), name, offset_millis.to_string()])
-            .env("FLAKEGEN_STORE", &self.url);
-        let mut child = command
-            // So that a pause reaches its server too.
-            .process_group(0)
-            .stdin(Stdio::piped())
-            .stdout(Stdio::piped())
-            .stderr(Stdio::piped())
-            .spawn()
-            .unwrap();
-
-        let (runs, complaints, tally) =
-            (child.stdout.take().unwrap(), child.stderr.take().unwrap(), self.tally);
-        self.scope.spawn(move || {
-            // A batch is one short write, so a kill never leaves half a line.
-            for line in BufReader::new(runs).lines().map(Result::unwrap) {
-                let (first, count) = line.split_once(' ').unwrap();
-                let tally = &mut *tally.lock().unwrap();
-                let series = if is_segment { &mut tally.segments } else { &mut tally.snowflakes };
-                series.add(first.parse().unwrap(), count.parse().unwrap());
-            }
-            let complaints = std::io::read_to_string(complaints).unwrap();
-            eprint!("{complaints}");
-            tally.lock().unwrap().panics += u64::from(!complaints.is_empty());
-        });
-        Process { child, is_segment, resume_at: None, correct_at: correction_of(offset_millis) }
+        // A pool has fewer worker ids than the processes would like, so they change hands all the time.
+        command.args(["--workers", if is_planted || self.url.is_none() { "2" } else { "4" }]);
+        command.args(["--name", &self.names[index % self.names.len()]]);
+        command.args(self.epoch_millis.map(|epoch| format!("--epoch-millis={epoch}")));
+        command.args(is_planted.then_some("--private"));
+        command.args([format!("{kind:?}").to_lowercase(), offset_millis.to_string()]);
+        command.envs(self.url.iter().map(|url| ("FLAKEGEN_STORE", url)));
+        let members = if forks { 3 } else { 1 };
+        let mut process = Process::start(self.scope, self.tally, command, kind, members);
+        (process.offset_millis, process.correct_at) = (offset_millis, correction_of(offset_millis));
+        process
     }
 
-    /// Ends the faults whose time is up, and starts again what was refused a start.
-    fn tend(&mut self) {
-        let is_due = |time: &mut Instant| *time <= Instant::now();
+    /// Sleeps, and then ends the faults whose time is up and starts again what has ended.
+    fn wait(&mut self, time: Duration) {
+        std::thread::sleep(time);
         for index in 0..self.processes.len() {
-            let process = &mut self.processes[index];
-            if process.resume_at.take_if(is_due).is_some() {
-                process.signal(libc::SIGCONT);
+            self.processes[index].tend();
+            if self.processes[index].has_ended() {
+                self.processes[index] = self.start(index, 0);
             }
-            if process.correct_at.take_if(is_due).is_some() {
-                process.tell(0);
-            }
-            if process.child.try_wait().unwrap().is_some() {
-                self.processes[index] = self.start(self.processes[index].is_segment, 0);
-            }
-        }
-    }
-
-    /// So that acquisitions are among the writes that are lost, and newcomers are waiting.
-    fn replace_the_holders(&mut self) {
-        for index in 0..4 {
-            self.processes[index] = self.start(false, 0);
-            std::thread::sleep(TTL / 2);
-            self.tend();
         }
     }
 
@@ -200,27 +134,30 @@ impl Arena<'_, '_> {
         let index = fastrand::usize(..self.processes.len());
         let (process, offset) =
             (&mut self.processes[index], *fastrand::choice(self.offsets).unwrap());
-        let (is_segment, is_calm) =
-            (process.is_segment, process.resume_at.or(process.correct_at).is_none());
-        match fastrand::u8(..5) {
+        let (has_clock, is_calm) =
+            (process.kind != Kind::Counter, process.resume_at.or(process.correct_at).is_none());
+        match fastrand::u8(..7) {
             0 => {
-                process.child.kill().unwrap();
-                self.processes[index] = self.start(is_segment, offset);
+                process.signal(libc::SIGKILL);
+                self.processes[index] = self.start(index, offset);
                 Some("kills")
             }
             1 if is_calm => {
                 process.signal(libc::SIGSTOP);
-                process.resume_at = Some(Instant::now() + TTL.mul_f64(3.0 * fastrand::f64()));
+                process.resume_at = Some(end_of_pause());
                 Some("pauses")
             }
-            2 if !is_segment && offset != 0 => {
+            2 if has_clock && offset != 0 => {
+                process.offset_millis = offset;
                 process.correct_at = process.correct_at.or(correction_of(offset));
-                process.tell(offset).map(|()| "clock steps")
+                process.tell_all(offset).then_some("clock steps")
             }
-            3 if !is_segment && is_calm => {
+            // A process that is still starting has no earlier time by which to doubt a glitch.
+            3 if has_clock && is_calm && self.url.is_some() && process.has_issued() => {
                 process.correct_at = Some(Instant::now() + 2 * GLITCH);
-                process.tell("glitch").map(|()| "clock glitches")
+                process.tell_all("glitch").then_some("clock glitches")
             }
+            4 | 5 => self.strike_one_member(),
             _ => {
                 // Every request names its namespace or counter, and only a lease's writes a ceiling.
                 set_up.proxy()?.faults().lose_reply_to =
@@ -229,6 +166,107 @@ impl Arena<'_, '_> {
             }
         }
     }
+
+    /// Kills, pauses or closes a parent or one of its children, while the others draw on.
+    fn strike_one_member(&mut self) -> Option<&'static str> {
+        let is_ready = |process: &&mut Process| {
+            let is_calm = process.resume_at.or(process.correct_at).is_none();
+            process.members() > 1 && process.has_issued() && is_calm
+        };
+        let families: Vec<_> = self.processes.iter_mut().filter(is_ready).collect();
+        let (family, member) = (fastrand::choice(families)?, fastrand::choice([0, 0, 1, 2])?);
+        let (order, of_parent, of_child) = fastrand::choice([
+            ("kill", "parents killed", "children killed"),
+            ("pause", "parents paused", "children paused"),
+            ("close", "parents closed", "children closed"),
+        ])?;
+        family.resume_at = (order == "pause").then(end_of_pause);
+        family.tell(member, order).then_some(if member == 0 { of_parent } else { of_child })
+    }
+
+    fn crash(&mut self, set_up: &mut SetUp) -> Option<&'static str> {
+        let fault = set_up.crash(|| self.replace_the_holders())?;
+        self.check_counters(fault, matches!(set_up, SetUp::Pair(..)));
+        Some(fault)
+    }
+
+    fn restore(&mut self, set_up: &mut SetUp) -> Option<&'static str> {
+        let backup = set_up.back_up()?;
+        self.replace_the_holders();
+        set_up.restore(&backup, || self.wait(TTL / 8));
+        self.check_counters("restores", true);
+        Some("restores")
+    }
+
+    /// So that acquisitions are among the writes that are lost, and newcomers are waiting.
+    fn replace_the_holders(&mut self) {
+        // The first stays, so that a parent and its children live through the loss.
+        for index in 1..GENERATORS {
+            self.processes[index] = self.start(index, 0);
+            self.wait(TTL / 2);
+        }
+    }
+
+    /// A counter must stop after a fault that loses writes, and after no other. It is then resumed.
+    fn check_counters(&mut self, fault: &str, is_lossy: bool) {
+        // A newcomer knows nothing of the lost numbers, and gets time to repeat them.
+        self.processes[GENERATORS] = self.start(GENERATORS, 0);
+        self.wait(TTL);
+        // One that is paused may hold a folder's lock, which the operator needs.
+        self.processes[GENERATORS..].iter_mut().for_each(|process| process.resume_at = None);
+        self.wait(Duration::ZERO);
+        let url = self.url.as_ref().unwrap();
+        for name in &self.names {
+            let has_stopped = operator::has_stopped(url, name);
+            if has_stopped != is_lossy {
+                let verb = if has_stopped { "stopped" } else { "went on" };
+                self.fail(format!("the counter {verb} after one of the {fault}"));
+            }
+            if has_stopped {
+                let highest = self.tally.lock().unwrap().numbers.highest();
+                operator::resume(url, name, highest);
+            }
+        }
+    }
+
+    /// Every member must issue again with no restart, since the checker sees a gap only when it
+    /// ends. A process whose members all have is ended, which frees its worker ids for the rest.
+    fn check_recovery(&mut self) {
+        for process in &mut self.processes {
+            (process.resume_at, process.correct_at) = (None, Some(Instant::now()));
+            process.forget_issued();
+        }
+        let mut waiting: Vec<_> = self.processes.drain(..).enumerate().collect();
+        let started = Instant::now();
+        while !waiting.is_empty() && started.elapsed() < RECOVERY {
+            for (index, process) in &mut waiting {
+                process.tend();
+                if process.has_ended() {
+                    *process = self.start(*index, 0);
+                }
+            }
+            std::thread::sleep(Duration::from_millis(50));
+            waiting.retain(|(_, it)| !it.has_issued() || !it.silent_members().is_empty());
+        }
+        for (_, process) in &waiting {
+            let (kind, silent, all) = (process.kind, process.silent_members(), process.members());
+            self.fail(format!("{kind:?}: of {all} members, {silent:?} stopped for good"));
+            process.tell_all("explain");
+        }
+        if !waiting.is_empty() {
+            std::thread::sleep(Duration::from_secs(6));
+            let records = |url: &String| Store::open(url)?.workers(&self.names[0]);
+            self.fail(format!("at {}: {:?}", now_millis(), self.url.as_ref().map(records)));
+        }
+    }
+
+    fn fail(&self, failure: String) {
+        self.tally.lock().unwrap().failures.push(failure);
+    }
+}
+
+fn end_of_pause() -> Instant {
+    Instant::now() + TTL.mul_f64(3.0 * fastrand::f64())
 }
 
 fn correction_of(offset_millis: i64) -> Option<Instant> {

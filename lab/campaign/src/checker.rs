@@ -29,6 +29,10 @@ impl Checker {
         )
     }
 
+    pub fn highest(&self) -> u64 {
+        self.runs.last_key_value().map_or(0, |(_, end)| end - 1)
+    }
+
     pub fn add(&mut self, first: u64, count: u64) {
         let (mut start, mut end) = (first, first + count);
         self.ids += count;

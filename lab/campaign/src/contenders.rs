@@ -6,7 +6,7 @@ use clap::ValueEnum;
 use ferroid::generator::AtomicSnowflakeGenerator;
 use ferroid::id::SnowflakeTwitterId;
 use ferroid::time::{CachedClock, TWITTER_EPOCH};
-use flakegen::{Generator, Lease, Store};
+use flakegen::{Generator, Layout, Lease, Store};
 
 pub type Outcome<T> = Result<T, Box<dyn std::error::Error>>;
 pub type Next = Box<dyn Fn() -> Outcome<u64>>;
@@ -47,18 +47,19 @@ impl Contender {
         if let Self::Sonyflake = self { (id >> 24) * 10 } else { id >> 22 }
     }
 
-    /// A lease is pinned to `machine` too, which is the hardest case for it.
-    pub fn build(self, machine: u16, folder: &Path) -> Outcome<Next> {
+    /// A lease is pinned to `machine` too, which is the hardest case for it. `layout` is for
+    /// the fixed worker id, whose word outlasts the process.
+    pub fn build(self, machine: u16, folder: &Path, layout: Layout) -> Outcome<Next> {
         let ours = |ids: Generator| -> Next { Box::new(move || Ok(ids.next_id()?.into())) };
         Ok(match self {
-            Self::Fixed => ours(Generator::new(machine.into())?),
+            Self::Fixed => {
+                ours(Generator::builder().layout(layout).worker(machine.into()).build()?)
+            }
             Self::Leased => {
                 let store = Store::open(&format!("file:{}", folder.display()))?;
-                ours(
-                    Generator::builder()
-                        .lease(Lease::new(&store, "ids").create(true).worker(machine.into()))
-                        .build()?,
-                )
+                store.create_namespace("ids", Layout::DEFAULT)?;
+                let lease = Lease::new(&store, "ids").worker(machine.into());
+                ours(Generator::builder().lease(lease).build()?)
             }
             Self::Ferroid => {
                 let clock: CachedClock = CachedClock::with_epoch(TWITTER_EPOCH);

@@ -1,13 +1,17 @@
 //! Faults on real processes. `docs/verification.md` has the current results.
 
 mod arena;
+mod backup;
 mod checker;
 mod contenders;
 #[path = "../../../tests/support/daemons.rs"]
 #[expect(dead_code, reason = "shared with the fault tests")]
 mod daemons;
 mod generating;
+mod operator;
+mod own_layout;
 mod peers;
+mod process;
 #[path = "../../../tests/support/proxy.rs"]
 mod proxy;
 mod served;

@@ -9,6 +9,7 @@ use std::time::{Duration, Instant};
 use clap::{Args, ValueEnum};
 
 use crate::contenders::{Contender, Next, Outcome};
+use crate::own_layout::{self, OwnLayout};
 use crate::wall_clock;
 
 type Scenario = fn(&Probe) -> Outcome<String>;
@@ -34,12 +35,13 @@ pub fn report() {
     println!("| --- |{}", " --- |".repeat(all.len()));
     for (index, (scenario, _)) in SCENARIOS.iter().enumerate() {
         let cell = |contender: &Contender| {
-            let folder = tempfile::tempdir().unwrap();
+            let (folder, layout) = (tempfile::tempdir().unwrap(), OwnLayout::new());
             let mut probe = crate::itself("probe");
             probe
                 .arg(contender.to_possible_value().unwrap().get_name())
                 .arg(index.to_string())
-                .arg(folder.path());
+                .arg(folder.path())
+                .arg(layout.epoch_millis.to_string());
             String::from_utf8(probe.output().unwrap().stdout).unwrap()
         };
         println!("| {scenario} | {} |", all.iter().map(cell).collect::<Vec<_>>().join(" | "));
@@ -52,6 +54,7 @@ pub struct Probe {
     contender: Contender,
     scenario: usize,
     folder: PathBuf,
+    epoch_millis: u64,
 }
 
 /// Bursts of 10 for about 0.5 s: more than one tick holds, at a rate that every format has.
@@ -99,7 +102,11 @@ impl Probe {
     }
 
     fn build(&self) -> Outcome<Next> {
-        self.contender.build(1, &self.folder)
+        self.build_for(1)
+    }
+
+    fn build_for(&self, machine: u16) -> Outcome<Next> {
+        self.contender.build(machine, &self.folder, own_layout::with_epoch(self.epoch_millis))
     }
 
     /// Issues and then leaks the generator, as a crash would.
@@ -130,13 +137,27 @@ impl Probe {
         let first_start = wall_clock::now_millis();
         let before = in_child(|| self.issue_and_crash())();
         wall_clock::set_offset(first_start - wall_clock::now_millis());
-        Ok(verdict(&[before, issue(&self.build()?)?].concat(), "waits, no repeat"))
+        let started = Instant::now();
+        let next = match self.build() {
+            Ok(next) => next,
+            Err(_) => return Ok("refused, no repeat".to_owned()),
+        };
+        next()?;
+        let pace =
+            if started.elapsed().as_millis() > 300 { "waits, no repeat" } else { "no repeat" };
+        Ok(verdict(&[before, issue(&next)?].concat(), pace))
     }
 
     fn twins(&self) -> Outcome<String> {
         let other = in_child(|| issue(&self.build()?));
-        let own = issue(&self.build()?)?;
-        Ok(verdict(&[own, other()].concat(), "one waits, no repeat"))
+        let (own, other) =
+            (self.build().and_then(|next| issue(&next)).unwrap_or_default(), other());
+        let otherwise = match (&own[..], &other[..]) {
+            ([a, .., b], [c, .., d]) if a < d && c < b => "no repeat",
+            ([_, ..], [_, ..]) => "one waits, no repeat",
+            _ => "one is refused",
+        };
+        Ok(verdict(&[own, other].concat(), otherwise))
     }
 
     fn inherit(&self) -> Outcome<String> {
@@ -160,7 +181,7 @@ impl Probe {
         let Some(machine) = self.contender.first_bad_machine() else {
             return Ok("ruled out by its type".to_owned());
         };
-        self.contender.build(machine, &self.folder)?().map(|_| "**accepted**".to_owned())
+        self.build_for(machine)?().map(|_| "**accepted**".to_owned())
     }
 
     fn overflow(&self) -> Outcome<String> {

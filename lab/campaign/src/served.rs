@@ -4,17 +4,18 @@ use std::io::{self, BufRead, BufReader, Write};
 use std::net::TcpStream;
 use std::os::unix::process::CommandExt;
 use std::process::{Command, Stdio};
+use std::time::Duration;
 
 use flakegen::Id;
 
-use crate::generating::{BATCH, TTL, report};
+use crate::generating::{BATCH, Reporter, TTL};
 
-/// Fails if the server is refused its start.
-pub fn relay(namespace: &str) -> io::Result<()> {
+/// Returns if the server is refused its start.
+pub fn relay(namespace: &str, workers: u64) -> io::Result<()> {
     let mut command = Command::new(std::env::current_exe()?.with_file_name("flakegen"));
-    command.args(["serve", "--listen", "127.0.0.1:0", "--pool", "0..4", "--namespace", namespace]);
+    command.args(["serve", "--listen", "127.0.0.1:0", "--namespace", namespace]);
     command
-        .args(["--create", "--ttl", &format!("{TTL:?}")])
+        .args(["--pool", &format!("0..{workers}"), "--ttl", &format!("{TTL:?}")])
         .stdout(Stdio::null())
         .stderr(Stdio::piped());
     let dies_with_us = || {
@@ -34,14 +35,13 @@ pub fn relay(namespace: &str) -> io::Result<()> {
     };
     // A full pipe would hold the server up, and a closed one does not.
     drop(lines);
-    let mut batch = Vec::new().into_iter();
-    report(|| {
-        if batch.len() == 0 {
-            batch = fetch(&address).unwrap_or_default().into_iter();
-        }
-        batch.next().ok_or(())
-    });
-    server.kill().and_then(|()| server.wait()).map(drop)
+    let mut reporter = Reporter::new(0);
+    while server.try_wait()?.is_none() {
+        let mut batch = fetch(&address).unwrap_or_default().into_iter();
+        reporter.batch(BATCH, || batch.next());
+        std::thread::sleep(Duration::from_millis(1));
+    }
+    Ok(())
 }
 
 /// Empty if the server refuses.

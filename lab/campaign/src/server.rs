@@ -1,4 +1,4 @@
-//! What stands behind a store's URL, and the worst that can happen to it.
+//! What the processes of an arena share, and the worst that can happen to it.
 
 use std::path::PathBuf;
 use std::process::{Child, Command, Stdio};
@@ -6,24 +6,32 @@ use std::time::{Duration, Instant};
 
 use flakegen::Store;
 
+use crate::backup::LinkedFolder;
 use crate::daemons::{self, Daemon, Ensemble, Kind, Pair};
+use crate::own_layout::OwnLayout;
 use crate::proxy::Proxy;
 
-pub const SET_UPS: [&str; 10] = [
-    "file",
+/// The slow ones are side by side, since three run at once.
+pub const SET_UPS: [&str; 12] = [
+    "twins, no store",
+    "folder",
+    "folder, restored",
     "postgres",
-    "postgres pair behind PgBouncer",
     "mysql",
     "zookeeper",
-    "redis pair",
     "redis",
+    "redis pair",
     "etcd, 3 members",
-    "mysql pair",
+    "postgres pair behind PgBouncer",
     "postgres pair, timeline hidden",
+    "mysql pair",
 ];
 
 pub enum SetUp {
-    File(tempfile::TempDir),
+    /// Processes of one host that have the same fixed worker ids.
+    Twins(OwnLayout),
+    Folder(tempfile::TempDir),
+    RestoredFolder(LinkedFolder),
     Single(Server, Proxy),
     Pair(Box<Pair>, Option<Daemon>),
     Etcd(Ensemble),
@@ -33,7 +41,9 @@ impl SetUp {
     pub fn start(name: &str) -> Self {
         let pair = |kind| Box::new(Pair::start(kind));
         match name {
-            "file" => Self::File(tempfile::tempdir().unwrap()),
+            "twins, no store" => Self::Twins(OwnLayout::new()),
+            "folder" => Self::Folder(tempfile::tempdir().unwrap()),
+            "folder, restored" => Self::RestoredFolder(LinkedFolder::new()),
             "postgres pair behind PgBouncer" => {
                 let pair = pair(Kind::Postgres);
                 let pooler = daemons::pgbouncer(pair.front.address.port());
@@ -56,22 +66,35 @@ impl SetUp {
         }
     }
 
-    pub fn url(&self) -> String {
+    pub fn url(&self) -> Option<String> {
         let url = match self {
-            Self::File(folder) => return format!("file:{}", folder.path().display()),
+            Self::Twins(_) => return None,
+            Self::Folder(folder) => return Some(format!("file:{}", folder.path().display())),
+            Self::RestoredFolder(folder) => {
+                return Some(format!("file:{}", folder.path().display()));
+            }
             Self::Single(_, proxy) => proxy.url.clone(),
             Self::Pair(pair, None) => pair.front.url.clone(),
             Self::Pair(pair, Some(pooler)) => pair.kind.url(&[pooler.port]),
             Self::Etcd(ensemble) => ensemble.url.clone(),
         };
-        url + "?timeout=1s"
+        Some(url + "?timeout=1s")
+    }
+
+    pub fn epoch_millis(&self) -> Option<u64> {
+        if let Self::Twins(layout) = self { Some(layout.epoch_millis) } else { None }
+    }
+
+    /// Whether it fails over or is restored.
+    pub fn loses_writes(&self) -> bool {
+        matches!(self, Self::RestoredFolder(_) | Self::Pair(..) | Self::Etcd(_))
     }
 
     pub fn proxy(&self) -> Option<&Proxy> {
         match self {
             Self::Single(_, proxy) => Some(proxy),
             Self::Pair(pair, _) => Some(&pair.front),
-            Self::File(_) | Self::Etcd(_) => None,
+            _ => None,
         }
     }
 
@@ -92,7 +115,7 @@ impl SetUp {
     /// `meanwhile` runs while a pair's writes no longer reach its replica.
     pub fn crash(&mut self, meanwhile: impl FnOnce()) -> Option<&'static str> {
         match self {
-            Self::File(_) => None,
+            Self::Twins(_) | Self::Folder(_) | Self::RestoredFolder(_) => None,
             Self::Single(server, _) => {
                 server.crash_and_restart();
                 Some("store crashes")

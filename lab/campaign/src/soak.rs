@@ -2,7 +2,7 @@
 
 use std::time::{Duration, Instant};
 
-use flakegen::{Clock, Generator, Id, Lease, Store};
+use flakegen::{Clock, Generator, Id, Layout, Lease, Store};
 
 use crate::wall_clock::now_millis;
 
@@ -15,9 +15,9 @@ struct Minute {
 
 pub fn report(minutes: u64) {
     let folder = tempfile::tempdir().unwrap();
-    let lease =
-        Lease::new(&Store::open(&format!("file:{}", folder.path().display())).unwrap(), "soak")
-            .create(true);
+    let store = Store::open(&format!("file:{}", folder.path().display())).unwrap();
+    store.create_namespace("soak", Layout::DEFAULT).unwrap();
+    let lease = Lease::new(&store, "soak");
     let build = |clock| Generator::builder().clock(clock).lease(lease.clone()).build().unwrap();
     let both = [Clock::precise(), Clock::coarse()].map(build);
 
