@@ -24,7 +24,7 @@ use super::namespace::Namespace;
 use super::quarantine::Quarantine;
 use super::records::{Record, Workers};
 use super::reservation::Reservations;
-use super::time::{Time, check_clock, margin};
+use super::time::{CLOCK_TOLERANCE_MILLIS, Time, check_clock, margin};
 use crate::error::{Error, Result};
 use crate::event::event;
 use crate::generator::permit::Permit;
@@ -188,7 +188,7 @@ impl Holder {
         }
 
         workers.newer_format.clone().map_or(Ok(()), Err)?;
-        if !self.update_header(store, server.as_ref(), clock)? {
+        if !self.update_header(store, server.as_ref(), now, clock)? {
             Ok(Outcome::Conflict)
         } else if self.is_safe(now) && can_write_back {
             self.renew(store, &workers.of(self.block.clone()), has_failed_over, now, clock)
@@ -234,7 +234,8 @@ impl Holder {
         };
 
         // On a slow store, the requests so far may have taken much of a short ttl.
-        let (now, expected) = (clock(), workers.of(block.clone()));
+        let Some(now) = time_unless_leapt(now, clock) else { return Ok(Outcome::Conflict) };
+        let expected = workers.of(block.clone());
         let new = self.record_after(expected.iter().filter_map(|expected| expected.1), now);
         self.attempts += 1;
         if !self.namespace.swap(store, &expected, &new)? {
@@ -301,11 +302,13 @@ impl Holder {
         &mut self,
         store: &mut dyn Backend,
         server: Option<&Server>,
+        start: u64,
         clock: Time<'_>,
     ) -> Result<bool> {
         let namespace = &self.namespace;
         self.is_server_unknown = server.is_some_and(Server::is_unknown);
-        let (header, now) = (namespace.header(store)?, clock());
+        let header = namespace.header(store)?;
+        let Some(now) = time_unless_leapt(start, clock) else { return Ok(false) };
         match namespace.layout(&header) {
             Ok(None) if !self.may_create && !self.has_ever_held => {
                 return Err(namespace.missing(store));
@@ -343,8 +346,8 @@ impl Holder {
     /// Checks for a loss that took none of this holder's writes, so that its quarantine is over by
     /// the time a newcomer comes. It also learns what it would have to write back after a wipe.
     pub(crate) fn watch_server(&mut self, store: &mut dyn Backend, clock: Time<'_>) -> Result<()> {
-        let server = store.server(&self.namespace.name)?;
-        self.update_header(store, server.as_ref(), clock).map(drop)
+        let (start, server) = (clock(), store.server(&self.namespace.name)?);
+        self.update_header(store, server.as_ref(), start, clock).map(drop)
     }
 
     pub(super) fn block(&self) -> Option<Range<u64>> {
@@ -440,6 +443,12 @@ impl Holder {
         (&self.name, self.attempts, self.blocks.in_view()).hash(&mut hasher);
         hasher.finish()
     }
+}
+
+/// The time, or `None` if the clock has leapt since a step's `start`. Nothing has confirmed that
+/// leap, and a ceiling or a quarantine that went by it would keep others waiting for a minute.
+fn time_unless_leapt(start: u64, clock: Time<'_>) -> Option<u64> {
+    Some(clock()).filter(|now| now.saturating_sub(start) < CLOCK_TOLERANCE_MILLIS)
 }
 
 fn identity_of(server: Option<Server>) -> Identity {

@@ -424,3 +424,18 @@ fn those_who_scatter_keep_to_the_start_of_a_huge_pool() {
     }
     assert!(store.0.lock().unwrap().keys().all(|&slot| slot < 1024));
 }
+
+#[test]
+fn a_leap_in_the_middle_of_a_step_reaches_no_record() {
+    for sound_readings in 1..6 {
+        let (store, (_, mut a)) = (PlainStore::default(), rig("a", 1));
+        let readings = Cell::new(0);
+        let clock = || match readings.replace(readings.get() + 1) < sound_readings {
+            true => START,
+            false => START + 60_000,
+        };
+        a.holder.extend(&mut &store, &clock).unwrap();
+        let ceiling = store.record(0).map_or(0, |record| record.ceiling);
+        assert!(ceiling <= START + 100, "after {sound_readings} readings");
+    }
+}
