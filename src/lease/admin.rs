@@ -175,14 +175,19 @@ impl Store {
         Ok(Some(quarantine.end()).filter(|&end| end > now_millis()))
     }
 
-    /// As [`quarantine_end_millis`](Self::quarantine_end_millis), and records a quarantine that
-    /// nobody has begun yet, so that it also ends.
-    pub(super) fn record_quarantine(&self, namespace: &Namespace) -> Result<Option<u64>> {
+    /// Returns when the quarantine that a newcomer would meet ends, if there is one. It is written to
+    /// the store with `change` made, since one that nobody has recorded would never end.
+    pub(super) fn record_quarantine(
+        &self,
+        namespace: &Namespace,
+        change: fn(&mut Quarantine),
+    ) -> Result<Option<u64>> {
         let mut store = self.client(Lane::Waiting);
         backoff::retry(self.target().timeout, || {
             let server = store.server(&namespace.name)?;
-            let (header, quarantine) = find_quarantine(namespace, &mut store, server.as_ref())?;
+            let (header, mut quarantine) = find_quarantine(namespace, &mut store, server.as_ref())?;
             let end = Some(quarantine.end()).filter(|&end| end > now_millis());
+            change(&mut quarantine);
             if end.is_some() && !quarantine.write(namespace, &mut store, &header)? {
                 return Err(namespace.keeps_changing());
             }
@@ -200,18 +205,8 @@ impl Store {
     ///
     /// [`ErrorKind::Store`] if the store fails.
     pub fn end_quarantine(&self, namespace: &str) -> Result<bool> {
-        let (namespace, mut store) = (Namespace::new(namespace)?, self.client(Lane::Waiting));
-        backoff::retry(self.target().timeout, || {
-            let server = store.server(&namespace.name)?;
-            let (header, mut quarantine) =
-                find_quarantine(&namespace, &mut store, server.as_ref())?;
-            if quarantine.end() <= now_millis() {
-                return Ok(false);
-            }
-            quarantine.start = 0;
-            let is_written = quarantine.write(&namespace, &mut store, &header)?;
-            is_written.then_some(true).ok_or_else(|| namespace.keeps_changing())
-        })
+        let end = self.record_quarantine(&Namespace::new(namespace)?, |found| found.start = 0)?;
+        Ok(end.is_some())
     }
 
     /// Closes `namespace` in this store for good, after a move to another. Returns the records of the

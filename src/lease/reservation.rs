@@ -51,7 +51,7 @@ impl Store {
         }
         let (namespace, tick) = self.check_reservable(namespace, &workers)?;
         let before = self.read_workers(&namespace, &workers)?;
-        let check_quarantine = || match self.record_quarantine(&namespace)? {
+        let check_quarantine = || match self.record_quarantine(&namespace, |_| {})? {
             None => Ok(()),
             Some(end) => Err(in_use(format!(
                 "{namespace} is in quarantine until {}, so any worker id may have a holder",
