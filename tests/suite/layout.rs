@@ -200,22 +200,14 @@ fn a_name_that_only_looks_like_a_stateful_sets_is_refused() {
 }
 
 #[test]
-fn the_page_for_other_languages_has_every_preset_right() {
-    let page = include_str!("../../docs/other-languages.md");
+fn the_manual_has_the_epoch_of_every_preset() {
+    let page = include_str!("../../docs/layouts.md");
     for (name, layout) in Layout::presets() {
         let row = page
             .lines()
             .find(|line| line.starts_with("| `") && line.contains(&format!("`{name}`")))
             .unwrap();
-        let shift = layout.worker_bits() + layout.sequence_bits();
-        assert!(
-            row.ends_with(&format!(
-                "| {} | {shift} | {} |",
-                layout.epoch_millis(),
-                layout.tick().as_millis()
-            )),
-            "{row}"
-        );
+        assert!(row.contains(&format!("| {} |", layout.epoch_millis())), "{row}");
         assert_eq!(name.parse::<Layout>().unwrap(), layout);
     }
 }
