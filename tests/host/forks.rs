@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use flakegen::{Clock, ErrorKind, Generator, ManualClock};
 
 use crate::child::{Child, alone, in_child};
-use crate::support::{START, assert_distinct, assert_fails, eventually, own_layout, take};
+use crate::support::{START, assert_distinct, assert_fails, eventually, millis, own_layout, take};
 use crate::{thread_count, wall_clock};
 
 #[test]
@@ -31,11 +31,11 @@ fn a_child_goes_on_with_the_generators_and_shards_that_it_inherited() {
             };
             let before = draw(100);
             let child = Child::fork(|| {
-                let issued = draw(20_000);
+                let issued = [draw(3), draw(20_000)].concat();
                 assert_eq!(thread_count(), 1);
                 issued
             });
-            assert_distinct([before, draw(20_000), child.finish()].concat());
+            assert_distinct([before, draw(3), draw(20_000), child.finish()].concat());
         }
     });
 }
@@ -54,9 +54,12 @@ fn a_child_can_take_the_shards_of_threads_that_it_does_not_have() {
 fn a_child_does_not_stay_in_the_tick_that_its_parents_ticker_published() {
     alone(|| {
         let builder = Generator::builder().layout(own_layout()).clock(Clock::coarse());
-        let ids = builder.workers(0..8).build().unwrap();
+        let ids = builder.workers(0..2).build_sharded(1).unwrap();
         for _ in 0..10 {
-            ids.fill(&mut [flakegen::Id::MIN; 100_000]).unwrap();
+            // A busy tick wakes the ticker, which then runs for 20 ms.
+            ids.fill(&mut [flakegen::Id::MIN; 2_000]).unwrap();
+            take(10, || ids.next_id());
+            std::thread::sleep(millis(2));
             in_child(|| {
                 let forked = wall_clock::now_millis();
                 eventually(|| (wall_clock::now_millis() > forked + 5).then_some(()));

@@ -249,3 +249,13 @@ fn a_child_follows_a_leap_of_the_clock_that_its_parent_has_confirmed() {
         assert!(child.finish()[0] > before);
     });
 }
+
+#[test]
+#[cfg(feature = "zookeeper")]
+#[ignore = "needs scripts/with-stores"]
+fn a_child_is_told_that_it_cannot_reach_its_parents_zookeeper() {
+    alone(|| {
+        let store = Store::open(&std::env::var("FLAKEGEN_TEST_ZOOKEEPER").unwrap()).unwrap();
+        in_child(|| _ = assert_fails(store.namespaces(), ErrorKind::Store, &["forked child"]));
+    });
+}

@@ -12,14 +12,17 @@ mod twins;
 #[path = "../support/wall_clock.rs"]
 mod wall_clock;
 
-use std::io::{PipeReader, PipeWriter, Read, Write};
+use std::io::{Read, Write};
+use std::os::unix::net::UnixStream;
+use std::time::Duration;
 
 /// Lets one process wait until another has come to some point.
-struct Cue(PipeReader, PipeWriter);
+struct Cue(UnixStream, UnixStream);
 
 impl Cue {
     fn new() -> Self {
-        let (reader, writer) = std::io::pipe().unwrap();
+        let (reader, writer) = UnixStream::pair().unwrap();
+        reader.set_read_timeout(Some(Duration::from_secs(40))).unwrap();
         Self(reader, writer)
     }
 

@@ -78,8 +78,11 @@ pub fn in_child(work: impl FnOnce()) {
 pub fn alone(test: impl FnOnce()) {
     if let Some(name) = std::thread::current().name().filter(|_| std::env::var("ALONE").is_err()) {
         let mut again = std::process::Command::new(std::env::current_exe().unwrap());
-        let output =
-            again.args(["--exact", name, "--nocapture"]).env("ALONE", "1").output().unwrap();
+        let output = again
+            .args(["--exact", name, "--nocapture", "--include-ignored"])
+            .env("ALONE", "1")
+            .output()
+            .unwrap();
         let [stdout, stderr] =
             [&output.stdout, &output.stderr].map(|it| String::from_utf8_lossy(it));
         assert!(output.status.success() && stdout.contains("1 passed"), "{stdout}{stderr}");

@@ -2,6 +2,8 @@
 
 use std::net::SocketAddrV4;
 use std::ops::Range;
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use zookeeper_client::{
@@ -17,6 +19,7 @@ use crate::store::backend::{Backend, Expected, Server};
 use crate::store::connection::{Connection, Target};
 use crate::store::counter::{Advance, Counter, Key, SwapsCounters, advance_by_swap};
 use crate::store::record;
+use crate::sys::fork::Process;
 
 type ZkError = zookeeper_client::Error;
 /// Data and version.
@@ -67,6 +70,15 @@ struct ZooKeeper {
 
 impl ZooKeeper {
     fn connect(options: &Options, host: usize, timeout: Duration) -> Result<Self> {
+        // The driver has one I/O thread for the whole process, and never starts another.
+        static FIRST_USER: AtomicU64 = AtomicU64::new(u64::MAX);
+        let generation = Process::current().map(|_| Process::generation())?;
+        if FIRST_USER.fetch_min(generation, Relaxed) < generation {
+            return Err(Error::store_refused(
+                "a forked child cannot reach ZooKeeper once its parent has; keep the parent and its \
+                 generator running, open the store only after fork, or use another store",
+            ));
+        }
         // A thread of its own answers the server's heartbeats between requests.
         let mut runtime = tokio::runtime::Builder::new_multi_thread();
         let reactor = Reactor::new(runtime.worker_threads(1), timeout)?;
