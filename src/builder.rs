@@ -9,7 +9,7 @@ use crate::error::{Error, Reason, Result};
 use crate::generator::anchor::Anchor;
 use crate::generator::fixed::Fixed;
 use crate::generator::sharded::{self, ShardedGenerator};
-use crate::generator::source::Source;
+use crate::generator::source::WorkerSource;
 use crate::generator::ticker::Ticker;
 use crate::generator::word::Words;
 use crate::generator::{Generator, Shared};
@@ -191,13 +191,13 @@ impl GeneratorBuilder {
         let (source, words) = match workers {
             WorkerChoice::Fixed(run) => {
                 let (fixed, words) = Fixed::claim(&anchor, run, shard_count, is_private)?;
-                (Source::Fixed(fixed), words)
+                (WorkerSource::Fixed(fixed), words)
             }
             WorkerChoice::Leased(lease) => {
                 let words = Words::anonymous(layout, count, shard_count)?;
                 let served = Served { layout, clock, words: words.clone(), process };
                 let handle = lease.start(served, is_cancelled)?;
-                (Source::Leased(Box::new(AssertUnwindSafe(handle))), words)
+                (WorkerSource::Leased(Box::new(AssertUnwindSafe(handle))), words)
             }
         };
         let shared = Shared { words, source, max_wait, waits: 0.into() };

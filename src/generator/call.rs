@@ -51,7 +51,7 @@ impl Generator {
         Some(Id::from_bits(taken.start))
     }
 
-    /// The current tick without a look at the wall clock, or `None` if the anchor has run out.
+    /// The current tick without reading the wall clock, or `None` if the anchor has run out.
     #[inline(always)]
     pub(crate) fn base_by_anchor(&self) -> Option<u64> {
         let anchor = &**self.anchor;

@@ -26,7 +26,7 @@ use std::time::Duration;
 
 use anchor::Anchor;
 use crossbeam_utils::CachePadded;
-use source::Source;
+use source::WorkerSource;
 pub use status::Status;
 use wait::Filling;
 use word::{Word, Words};
@@ -72,7 +72,7 @@ pub struct Generator {
 /// What the clones and shards of one built generator have in common, off the fast path.
 pub(crate) struct Shared {
     pub words: Words,
-    pub source: Source,
+    pub source: WorkerSource,
     pub max_wait: Option<Duration>,
     /// Relaxed: a statistic.
     pub waits: AtomicU64,
@@ -172,8 +172,8 @@ impl Generator {
     pub fn close(&self) -> Result<()> {
         self.anchor.close();
         match &self.shared.source {
-            Source::Fixed(fixed) => fixed.release(self.anchor.process),
-            Source::Leased(lease) => lease.release(Duration::MAX)?,
+            WorkerSource::Fixed(fixed) => fixed.release(self.anchor.process),
+            WorkerSource::Leased(lease) => lease.release(Duration::MAX)?,
         }
         Ok(())
     }

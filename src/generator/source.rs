@@ -7,13 +7,13 @@ use crate::clock::Reading;
 use crate::error::Reason;
 use crate::lease::LeaseHandle;
 
-pub(crate) enum Source {
+pub(crate) enum WorkerSource {
     Fixed(Fixed),
     // A panic cannot leave the handle half changed: its locks guard plain reports.
     Leased(Box<AssertUnwindSafe<LeaseHandle>>),
 }
 
-impl Source {
+impl WorkerSource {
     /// For a forked child: takes the lease over if nobody is renewing it.
     #[cold]
     pub(super) fn watch(&self, now: Reading) {

@@ -5,13 +5,13 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use super::Generator;
-use super::source::Source;
+use super::source::WorkerSource;
 use crate::error::Error;
 use crate::lease::LeaseReport;
 
 /// The state of a generator at one moment. Taking it does no I/O and uses up no ID.
 ///
-/// Its counts only rise, so a blip between two looks leaves a trace.
+/// Its counts only rise, so a blip between two snapshots leaves a trace.
 #[derive(Clone, Debug, Default)]
 pub struct Status {
     is_ready: bool,
@@ -28,7 +28,8 @@ impl Status {
         let (anchor, shared) = (&ids.anchor, &*ids.shared);
         let now = anchor.clock.now();
         let is_usable = anchor.check(now).is_ok();
-        let lease = if let Source::Leased(lease) = &shared.source { Some(lease) } else { None };
+        let lease =
+            if let WorkerSource::Leased(lease) = &shared.source { Some(lease) } else { None };
         if is_usable && anchor.process.is_inherited() {
             // A child that gets no calls because it is not ready must still take the lease over.
             shared.source.watch(now);
@@ -37,7 +38,7 @@ impl Status {
         let remaining = anchor.layout.tick_start(ceiling).saturating_sub(now.millis());
         Self {
             is_ready: is_usable && !now.is_leap && remaining > 0,
-            is_private: matches!(&shared.source, Source::Fixed(fixed) if fixed.is_private),
+            is_private: matches!(&shared.source, WorkerSource::Fixed(fixed) if fixed.is_private),
             workers,
             lease_remaining: lease.map(|_| Duration::from_millis(remaining)),
             clock_lead: Duration::from_millis(anchor.clock.lead_millis(now)),

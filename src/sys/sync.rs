@@ -7,9 +7,9 @@ pub(crate) use std::{sync::atomic, thread};
 
 /// What one call does after it has lost a compare-and-swap.
 ///
-/// The lost swap has brought the cache line here, so a retry at once usually wins. But if the rival
+/// The lost swap has brought the cache line here, so a retry at once usually wins. But if the other thread
 /// runs flat out, both would pay for a transfer with each ID. The call then pauses for a few
-/// microseconds, in which the rival keeps the line. It does so only once, so that it is not starved.
+/// microseconds, in which the other keeps the line. It does so only once, so that it is not starved.
 #[derive(Default)]
 pub(crate) struct Race {
     has_paused: bool,

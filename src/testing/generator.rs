@@ -7,7 +7,7 @@ use crate::generator::anchor::Anchor;
 use crate::generator::fixed::Fixed;
 use crate::generator::grid::Grid;
 use crate::generator::permit::Permit;
-use crate::generator::source::Source;
+use crate::generator::source::WorkerSource;
 use crate::generator::wait::Filling;
 use crate::generator::word::Words;
 use crate::sys::fork::Process;
@@ -146,7 +146,7 @@ fn the_ticker_serves_a_generator_only_while_its_ticks_are_busy() {
         let anchor = Anchor::new(Layout::DEFAULT, clock, Some(ticker), process);
         let (fixed, words) = Fixed::claim(&anchor, 0..2, 1, true).unwrap();
         let shared =
-            Shared { words, source: Source::Fixed(fixed), max_wait: None, waits: 0.into() };
+            Shared { words, source: WorkerSource::Fixed(fixed), max_wait: None, waits: 0.into() };
         let ids = Generator::join(anchor, shared, true);
         let mut shard = ShardedGenerator::new(ids.clone(), 1).take_shard().unwrap();
         let mut draw = |count| {

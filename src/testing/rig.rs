@@ -13,7 +13,7 @@ use crate::error::Result;
 use crate::generator::Shared;
 use crate::generator::anchor::Anchor;
 use crate::generator::fixed::Fixed;
-use crate::generator::source::Source;
+use crate::generator::source::WorkerSource;
 use crate::generator::word::Words;
 use crate::lease::choice::Blocks;
 use crate::lease::namespace::Namespace;
@@ -33,7 +33,7 @@ pub(crate) fn generator_on(words: &Words, time: &ManualClock) -> Generator {
     let process = Process::current().unwrap();
     let clock = Clock::manual(time).start(process, true).unwrap();
     let anchor = Anchor::new(words.layout, clock, None, process);
-    let source = Source::Fixed(Fixed::alone());
+    let source = WorkerSource::Fixed(Fixed::alone());
     let shared = Shared { words: words.clone(), source, max_wait: None, waits: 0.into() };
     Generator::join(anchor, shared, false)
 }
