@@ -15,15 +15,15 @@ use crate::wall_clock;
 type Scenario = fn(&Probe) -> Outcome<String>;
 
 const SCENARIOS: [(&str, Scenario); 9] = [
-    ("clock back 2 s while running", Probe::step_back),
-    ("clock forward 8 h while running", Probe::step_forward),
+    ("clock back 2 s", Probe::step_back),
+    ("clock forward 8 h", Probe::step_forward),
     ("crash, restart with the clock set back", Probe::restart),
     ("two processes on one machine id", Probe::twins),
     ("`fork` after first use", Probe::inherit),
     ("built anew for each of 1,000 IDs", Probe::rebuild),
     ("machine id out of range", Probe::bad_machine),
     ("the year 2200", Probe::overflow),
-    ("one ID every 3 ms: values of `id % 16`", Probe::sparse),
+    ("values of `id % 16`, at one ID every 3 ms", Probe::sparse),
 ];
 
 pub fn report() {
@@ -120,8 +120,7 @@ impl Probe {
         wall_clock::set_offset(-2_000);
         let started = Instant::now();
         let after = issue(&next)?;
-        let pace =
-            if started.elapsed().as_millis() > 1_500 { "blocks for 2 s" } else { "keeps going" };
+        let pace = if started.elapsed().as_millis() > 1_500 { "blocks" } else { "keeps going" };
         Ok(verdict(&[before, after].concat(), pace))
     }
 
@@ -195,6 +194,6 @@ impl Probe {
             std::thread::sleep(Duration::from_millis(3));
             Ok(next()? % 16)
         };
-        Ok(format!("{} of 16", (0..300).map(slowly).collect::<Outcome<HashSet<_>>>()?.len()))
+        Ok((0..300).map(slowly).collect::<Outcome<HashSet<_>>>()?.len().to_string())
     }
 }
