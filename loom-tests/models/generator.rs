@@ -59,6 +59,20 @@ fn a_tick_change_during_a_race_repeats_nothing() {
     });
 }
 
+/// On worker 0, a tick's first ID is the tick's base itself.
+#[test]
+fn a_call_that_is_overtaken_by_the_next_tick_is_not_refused() {
+    check_within(2, || {
+        let (time, builder) = manual();
+        let ids = Arc::new(builder.worker(0).build().unwrap());
+        let (a, b) = both(taker(&ids, 1), || {
+            time.advance(TICK);
+            taker(&ids, 1)()
+        });
+        assert_eq!(merged(&[a, b]).len(), 2);
+    });
+}
+
 #[test]
 fn a_used_up_tick_never_spills_over() {
     check(|| {

@@ -188,7 +188,7 @@ impl Generator {
         let (anchor, layout) = (&**self.anchor, &self.anchor.layout);
         loop {
             // The word is ahead of the clock if that has stepped back, or another process's is ahead.
-            let reached = word.tick(layout);
+            let (seen, reached) = (word.last.load(Acquire), word.tick(layout));
             let now = anchor.renew(reached)?;
             if anchor.process.is_inherited() {
                 unlikely();
@@ -202,7 +202,9 @@ impl Generator {
             match taken {
                 Ok(taken) => return Ok(taken),
                 // Another thread has started a later tick since the clock was read.
-                Err(Refusal::UsedUp) if word.tick(layout) > tick => {}
+                Err(Refusal::UsedUp)
+                    if layout.tick_of(word.last.load(Relaxed)) > tick.max(layout.tick_of(seen)) => {
+                }
                 Err(refusal) => return Err(self.explain(refusal, now, tick).error()),
             }
         }

@@ -34,6 +34,8 @@ pub(super) struct Health {
     alive_until: AtomicU64,
     /// The Unix millisecond at which the lease was last known not to be coming, or 0.
     failed_at: AtomicU64,
+    /// The latest Unix millisecond that a renewer has read and believed.
+    believed: AtomicU64,
 }
 
 // SAFETY: it holds nothing but atomic integers.
@@ -103,6 +105,7 @@ impl Signals {
     /// Promises forked children the next sign of life `within` some time from `now`.
     pub(super) fn promise_life(&self, now: Reading, within: Duration) {
         self.health.alive_until.store(now.monotonic + within.as_micros() as u64, Relaxed);
+        self.health.believed.fetch_max(if now.is_leap { 0 } else { now.millis() }, Relaxed);
     }
 
     /// Lets a forked child take over at once.
@@ -180,8 +183,10 @@ impl LeaseHandle {
         let Served { layout, clock, words, .. } = &self.served;
         let (ceiling, ttl) =
             (layout.tick_start(words.permit().1), self.lease.ttl.as_millis() as u64);
-        if now.is_leap && now.millis() + ttl <= ceiling + CLOCK_TOLERANCE_MILLIS {
-            // The lease was renewed at about this time, so its renewer has confirmed the leap.
+        if now.is_leap
+            && now.millis() <= self.health.believed.load(Relaxed) + CLOCK_TOLERANCE_MILLIS
+        {
+            // A renewer has confirmed the leap.
             return clock.accept(now);
         }
         let is_overdue = now.is_leap || now.millis() + ttl / 2 >= ceiling;

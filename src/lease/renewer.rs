@@ -186,7 +186,7 @@ impl Renewer {
         match self.holder.block() {
             // A child may exit before it has a block, and must not keep the next one waiting.
             None if self.is_stand_in => self.signals.promise_life(now, TAKE_OVER),
-            _ => self.promise_life(2 * timeout),
+            _ => self.promise_life((2 * timeout).min(self.lease.store.patience())),
         }
         let next_ticks = now.millis() + 2 * self.served.layout.tick_millis();
         let outcome = match self.extend(store, false) {
@@ -324,13 +324,31 @@ impl Renewer {
         node.touch(&store, unix_millis).map(drop)
     }
 
-    /// Stops all calls under its permit, and frees the worker ids from just after the last ID.
+    /// Gives the worker ids up, or leaves them to expire.
     pub(crate) fn release(&mut self, store: &mut dyn Backend) -> Result<()> {
-        let Served { layout, clock, .. } = &self.served;
         // A child that took over before the store has the release would find the record still held.
         self.promise_life(Duration::ZERO);
-        let mut first_unused_tick = self.holder.permit.revoke();
         store.set_timeout(Duration::MAX);
+        let outcome = self.revoke_and_free(store);
+        self.signals.resign();
+        let (namespace, holder) = (&self.holder.namespace.name, &self.holder.name);
+        match &outcome {
+            // A start that failed had no lease to speak of.
+            _ if self.first_worker.is_none() => {}
+            Ok(()) => event!(INFO, "released the lease", namespace, holder),
+            Err(error) => event!(WARN, "left the lease to expire: {error}", namespace, holder),
+        }
+        outcome
+    }
+
+    /// Stops all calls under its permit, and frees the worker ids from just after the last ID.
+    fn revoke_and_free(&mut self, store: &mut dyn Backend) -> Result<()> {
+        let Served { layout, clock, .. } = &self.served;
+        if self.holder.block().is_some() {
+            // While the store is away, forked children can get no other permit, so they keep this one.
+            self.holder.namespace.header(store)?;
+        }
+        let mut first_unused_tick = self.holder.permit.revoke();
         let mut touched = Ok(());
         if matches!(self.lease.strategy, Strategy::Leaf(_)) && self.holder.block().is_some() {
             // Java Leaf must start after our last ID. That this time equals the record's ceiling
@@ -343,16 +361,7 @@ impl Renewer {
         let now = clock.now();
         let time = time_from(clock, now);
         let time = (!now.is_leap).then_some::<Time<'_>>(&time);
-        let outcome = self.holder.release(store, first_unused_tick, time).and(touched);
-        self.signals.resign();
-        let (namespace, holder) = (&self.holder.namespace.name, &self.holder.name);
-        match &outcome {
-            // A start that failed had no lease to speak of.
-            _ if self.first_worker.is_none() => {}
-            Ok(()) => event!(INFO, "released the lease", namespace, holder),
-            Err(error) => event!(WARN, "left the lease to expire: {error}", namespace, holder),
-        }
-        outcome
+        self.holder.release(store, first_unused_tick, time).and(touched)
     }
 
     /// With these events, an ID's worker id and time lead to the process that issued it.

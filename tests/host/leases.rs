@@ -235,7 +235,7 @@ fn a_child_stands_in_for_a_paused_parent_and_steps_back_when_that_resumes() {
 fn a_child_follows_a_leap_of_the_clock_that_its_parent_has_confirmed() {
     alone(|| {
         let (site, is_confirmed) = (Site::new(), Cue::new());
-        let ids = site.builder(0..64, LONG_TTL).build().unwrap();
+        let ids = site.builder(0..64, 10 * LONG_TTL).build().unwrap();
         let child = Child::fork(|| {
             is_confirmed.wait();
             wall_clock::set_offset(90_000);
@@ -257,5 +257,22 @@ fn a_child_is_told_that_it_cannot_reach_its_parents_zookeeper() {
     alone(|| {
         let store = Store::open(&std::env::var("FLAKEGEN_TEST_ZOOKEEPER").unwrap()).unwrap();
         in_child(|| _ = assert_fails(store.namespaces(), ErrorKind::Store, &["forked child"]));
+    });
+}
+
+#[test]
+fn a_parent_that_closes_while_the_store_is_down_leaves_its_children_the_lease() {
+    alone(|| {
+        let (site, is_closed) = (Site::new(), Cue::new());
+        let ids = site.builder(0..64, LONG_TTL).build().unwrap();
+        let child = Child::fork(|| {
+            is_closed.wait();
+            take(10, || ids.try_next_id())
+        });
+        let records = site.folder.path().join("orders.workers");
+        std::fs::remove_file(&records).and_then(|()| std::fs::create_dir(&records)).unwrap();
+        assert!(ids.close().is_err());
+        is_closed.give();
+        child.finish();
     });
 }
