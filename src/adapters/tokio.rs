@@ -5,8 +5,6 @@
 //! closing a generator, run on a thread of their own, which cleans up after a caller that has gone. Counters need no
 //! thread: the store's queue wakes their callers.
 
-use std::time::Duration;
-
 use tokio::sync::oneshot;
 
 use crate::error::{Error, ErrorKind, Result};
@@ -17,21 +15,17 @@ use crate::{
     Store,
 };
 
-/// Repeats `advance`, which says how long to wait, until it is done.
-async fn wait(mut advance: impl FnMut() -> Result<Option<Duration>>) -> Result<()> {
-    while let Some(time) = advance()? {
-        tokio::time::sleep(time).await;
-    }
-    Ok(())
-}
-
+/// Repeats `try_fill` until `ids` is full, and sleeps on tokio's timer in between.
 async fn fill(
     generator: &Generator,
     ids: &mut [Id],
     try_fill: impl FnMut(&mut [Id]) -> Result<usize>,
 ) -> Result<()> {
     let mut filling = Filling::new(generator, ids, try_fill);
-    wait(|| filling.advance()).await
+    while let Some(time) = filling.advance()? {
+        tokio::time::sleep(time).await;
+    }
+    Ok(())
 }
 
 /// `work` is told whether its caller has gone. Not `spawn_blocking`, which a runtime that shuts
@@ -131,7 +125,7 @@ impl crate::DatedSegments {
     ///
     /// As for `next_number`.
     pub async fn next_number_async(&self) -> Result<crate::DatedNumber> {
-        self.next_number_by(Wait::Async).await
+        Ok(self.next_numbers_async(1).await?[0])
     }
 
     /// The same for [`next_numbers`](Self::next_numbers).

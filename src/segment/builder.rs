@@ -1,7 +1,7 @@
 //! The settings of a counter.
 
 use std::panic::AssertUnwindSafe;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use super::Segments;
 use super::stride::Stride;
@@ -12,7 +12,6 @@ use crate::error::{Error, Quoted, Result};
 use crate::store::counter::Key;
 use crate::store::{self, Store};
 use crate::sys::per_process::PerProcess;
-use crate::sys::sync::lock;
 
 const DEFAULT_STEP: u64 = 1_000;
 const DEFAULT_MAX_STEP: u64 = 100_000_000;
@@ -202,7 +201,8 @@ impl SegmentsBuilder {
 
     pub(crate) async fn build_by(self, wait: Wait) -> Result<Segments> {
         let numbers = self.unopened()?;
-        numbers.open_at_build(wait).await.map(|()| numbers)
+        numbers.supply()?.open_at_build(wait).await?;
+        Ok(numbers)
     }
 
     /// A handle that opens its counter at first use.
@@ -217,20 +217,6 @@ impl SegmentsBuilder {
     /// The same settings, without those that are meant for the first opening alone.
     pub(super) fn for_reopening(&self) -> Self {
         self.clone().create(false).resume(false).fix_stride(false)
-    }
-}
-
-impl Segments {
-    pub(super) async fn open_at_build(&self, wait: Wait) -> Result<()> {
-        let (supply, started) = (self.supply()?, Instant::now());
-        supply.first_attempt(wait).await;
-        let failure = lock(&supply.state).failure.clone();
-        if let Some((error, _)) = failure.filter(|failure| supply.is_lasting(&failure.0))
-            && supply.plan.get().is_none()
-        {
-            return Err(error);
-        }
-        supply.open(wait, supply.builder.options.max_wait.saturating_sub(started.elapsed())).await
     }
 }
 

@@ -149,7 +149,8 @@ impl DatedSegmentsBuilder {
 
     pub(crate) async fn build_by(self, wait: Wait) -> Result<DatedSegments> {
         let numbers = self.unopened()?;
-        numbers.present()?.1.open_at_build(wait).await.map(|()| numbers)
+        let (_, present) = numbers.present()?;
+        present.supply()?.open_at_build(wait).await.map(|()| numbers)
     }
 
     pub(super) fn unopened(self) -> Result<DatedSegments> {
@@ -182,7 +183,7 @@ impl DatedSegments {
     ///
     /// As for [`Segments::next_id`].
     pub fn next_number(&self) -> Result<DatedNumber> {
-        block(self.next_number_by(Wait::Blocking))
+        Ok(self.next_numbers(1)?[0])
     }
 
     /// That many, all of one period, with one trip to the store.
@@ -197,10 +198,6 @@ impl DatedSegments {
     /// The status of the period that was drawn from last.
     pub fn status(&self) -> SegmentsStatus {
         self.latest().map_or_else(|| SegmentsStatus::of(None), |numbers| numbers.status())
-    }
-
-    pub(crate) async fn next_number_by(&self, wait: Wait) -> Result<DatedNumber> {
-        Ok(self.next_numbers_by(wait, 1).await?[0])
     }
 
     pub(crate) async fn next_numbers_by(

@@ -101,7 +101,7 @@ impl Source {
                 // So that newcomers stop too, and an operator can see it.
                 self.write_note(store, notes, &Note::Identity(&self.accepted.clone()))?;
             }
-            return Err(self.stopped(loss));
+            return Err(self.stopped_because(&format!("the store {loss}")));
         };
         if let Some(mut parent) = self.parent() {
             // Now, or the next period would seem to have begun before the loss. It may have no skip of its own.
@@ -213,10 +213,6 @@ impl Source {
             return Ok(0);
         }
         skipped.ok_or_else(|| self.stopped_because("it is missing, and the store has had a loss"))
-    }
-
-    fn stopped(&self, loss: Loss) -> Error {
-        self.stopped_because(&format!("the store {loss}"))
     }
 
     fn stopped_because(&self, cause: &str) -> Error {

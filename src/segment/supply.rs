@@ -1,6 +1,5 @@
 //! What the callers of one counter share, and the job that keeps them supplied: when a range is due, and how large.
 
-use std::cell::RefCell;
 use std::ops::Range;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
@@ -261,11 +260,11 @@ impl Job for Supply {
     }
 
     fn run(self: Arc<Self>, session: &mut Session) -> Finish {
-        let (task, source) = self.begin_attempt();
-        let (source, timeout) = (RefCell::new(source), self.builder.store.target().timeout);
-        let outcome = session.run(timeout, &|store| task.run(&mut source.borrow_mut(), store));
+        let (task, mut source) = self.begin_attempt();
+        let timeout = self.builder.store.target().timeout;
+        let outcome = session.run(timeout, |store| task.run(&mut source, store));
         let outcome = outcome.map(|delivery| (task, delivery)).map_err(|error| self.report(error));
-        Box::new(move || self.end_attempt(Some(source.into_inner()), outcome))
+        Box::new(move || self.end_attempt(Some(source), outcome))
     }
 
     fn fail(&self, error: Error) {

@@ -45,9 +45,17 @@ impl Supply {
         self.wait_until(wait, limit, need).await
     }
 
-    /// Waits for the end of the first attempt, which `build` makes however short its `max_wait` is.
-    pub(super) async fn first_attempt(&self, wait: Wait) {
+    /// As `open`, for `build`, which sees the first attempt to its end however short its `max_wait` is.
+    pub(super) async fn open_at_build(&self, wait: Wait) -> Result<()> {
+        let started = Instant::now();
         self.pause(wait, 0, Need::Buffer, 2 * self.builder.store.patience()).await;
+        let failure = lock(&self.state).failure.clone();
+        if let Some((error, _)) = failure.filter(|failure| self.is_lasting(&failure.0))
+            && self.plan.get().is_none()
+        {
+            return Err(error);
+        }
+        self.open(wait, self.builder.options.max_wait.saturating_sub(started.elapsed())).await
     }
 
     pub(super) async fn fill(&self, wait: Wait, mut rest: &mut [Id]) -> Result<()> {
@@ -133,7 +141,7 @@ impl Supply {
     }
 
     /// Whether waiting will not help. A store that has served this counter may refuse for a moment in a fail-over.
-    pub(super) fn is_lasting(&self, error: &Error) -> bool {
+    fn is_lasting(&self, error: &Error) -> bool {
         error.kind() != ErrorKind::Store || (self.plan.get().is_none() && !error.is_transient())
     }
 

@@ -9,6 +9,8 @@ use super::counter::{Advance, Counter, Key};
 use crate::error::{Error, Result};
 
 pub(crate) const DEFAULT_TIMEOUT: Duration = Duration::from_secs(3);
+/// How long one host may take to accept a connection before the next is tried beside it.
+pub(super) const HEAD_START: Duration = Duration::from_millis(200);
 /// How long a counter waits for a lock, and so how long a stuck one keeps its place in the queue.
 pub(crate) const COUNTER_LOCK_WAIT: Duration = Duration::from_millis(500);
 
@@ -114,5 +116,11 @@ impl Target {
             folder: None,
             connect: Box::new(move |host, timeout| Ok(Box::new(connect(host, timeout)?))),
         }
+    }
+
+    /// How long to wait for a request that has to connect first, where each of the two may take `timeout`. It
+    /// holds even if a backend misses its own deadline.
+    pub(super) fn patience(&self, timeout: Duration) -> Duration {
+        2 * timeout + HEAD_START * (self.hosts as u32 - 1)
     }
 }

@@ -6,14 +6,11 @@ use std::sync::atomic::{AtomicU64, AtomicUsize};
 use std::sync::{Arc, Mutex, mpsc};
 use std::time::{Duration, Instant};
 
-use super::connection::{Connection, Target};
+use super::connection::{Connection, HEAD_START, Target};
 use crate::error::{Error, Fault, Result};
 use crate::event::event;
 use crate::sys::backoff::Backoff;
 use crate::sys::sync::lock;
-
-/// How long one host may take before the next is tried beside it.
-const HEAD_START: Duration = Duration::from_millis(200);
 
 /// Makes the connections of one store, to whichever of its hosts answers. Relaxed: the atomics are hints.
 pub(super) struct Connector {
@@ -25,13 +22,6 @@ pub(super) struct Connector {
     breaks: AtomicU64,
     /// What the latest connection had to say of its server.
     pub warnings: Mutex<Vec<String>>,
-}
-
-impl Target {
-    /// The time to connect and run a request, even if a backend misses its own deadline.
-    pub(super) fn patience(&self, timeout: Duration) -> Duration {
-        2 * timeout + HEAD_START * (self.hosts as u32 - 1)
-    }
 }
 
 impl Connector {
@@ -118,17 +108,17 @@ impl Session {
     pub(crate) fn run<T>(
         &mut self,
         timeout: Duration,
-        request: &impl Fn(&mut dyn Connection) -> Result<T>,
+        mut request: impl FnMut(&mut dyn Connection) -> Result<T>,
     ) -> Result<T> {
         let breaks = self.connector.breaks.load(Relaxed);
         if std::mem::replace(&mut self.breaks, breaks) != breaks {
             self.connection.take_if(|connection| connection.is_ok());
         }
         let (was_open, started) = (matches!(self.connection, Some(Ok(_))), Instant::now());
-        let outcome = self.attempt(timeout, request);
+        let outcome = self.attempt(timeout, &mut request);
         // Servers and proxies close idle connections, which only the next request finds out.
         if was_open && self.connection.is_none() && started.elapsed() < timeout / 2 {
-            return self.attempt(timeout, request);
+            return self.attempt(timeout, &mut request);
         }
         outcome
     }
@@ -136,7 +126,7 @@ impl Session {
     fn attempt<T>(
         &mut self,
         timeout: Duration,
-        request: &impl Fn(&mut dyn Connection) -> Result<T>,
+        request: &mut impl FnMut(&mut dyn Connection) -> Result<T>,
     ) -> Result<T> {
         if self.backoff.left().is_zero() {
             self.connection.take_if(|connection| connection.is_err());

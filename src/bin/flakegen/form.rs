@@ -55,9 +55,6 @@ pub struct Form(flakegen::Form);
 impl KeyArgs {
     /// Refuses a key or a prefix that none of the forms uses, since the caller then expects other text.
     pub fn forms<const N: usize>(&self, names: [&str; N]) -> Result<[Form; N], Failure> {
-        let is_among = |name: &str, kinds: &[&str]| kinds.contains(&&*name.to_ascii_lowercase());
-        let has_prefix = |name: &str| is_among(name, &["typed", "public"]);
-        let has_key = |name: &str| is_among(name, &["public", "opaque", "code"]);
         let wrong = |why: &str| Failure::WrongCall(why.to_owned());
         if self.prefix.is_some() && !names.into_iter().any(has_prefix) {
             return Err(wrong("--prefix goes with the form typed or public"));
@@ -65,12 +62,7 @@ impl KeyArgs {
         if (self.key_file.is_some() || self.scope.is_some()) && !names.into_iter().any(has_key) {
             return Err(wrong("--key-file and --scope go with the form public, opaque or code"));
         }
-        let mut settings = Settings::from_env()?;
-        if let Some(path) = &self.key_file {
-            // The path is not shown, in case it is the key itself.
-            let unreadable = |error| wrong(&format!("cannot read the key file: {error}"));
-            settings = settings.set("key", &read_secret(path).map_err(unreadable)?)?;
-        }
+        let mut settings = with_key_file(Settings::from_env()?, self.key_file.as_deref())?;
         if let Some(scope) = &self.scope {
             settings = settings.set("scope", scope)?;
         }
@@ -82,7 +74,25 @@ impl KeyArgs {
     }
 }
 
-/// The start of a file, as any editor saves it.
+/// Whether the form called `name` has a prefix.
+pub fn has_prefix(name: &str) -> bool {
+    matches!(&*name.to_ascii_lowercase(), "typed" | "public")
+}
+
+/// Whether the form called `name` needs a key.
+fn has_key(name: &str) -> bool {
+    matches!(&*name.to_ascii_lowercase(), "public" | "opaque" | "code")
+}
+
+/// `settings` with the key that is in the file at `path`, if there is one.
+pub fn with_key_file(settings: Settings, path: Option<&Path>) -> Result<Settings, Failure> {
+    let Some(path) = path else { return Ok(settings) };
+    // The path is not shown, in case it is the key itself.
+    let unreadable = |error| Failure::WrongCall(format!("cannot read the key file: {error}"));
+    Ok(settings.set("key", &read_secret(path).map_err(unreadable)?)?)
+}
+
+/// The text of a file that holds a key or a token, in any encoding that an editor saves it in.
 pub fn read_secret(path: &Path) -> std::io::Result<String> {
     std::io::read_to_string(DecodeReaderBytes::new(File::open(path)?.take(MAX_SECRET_FILE)))
 }

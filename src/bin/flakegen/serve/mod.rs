@@ -20,7 +20,6 @@ use std::time::Duration;
 
 use clap::Args;
 use connections::Limits;
-use flakegen::Settings;
 use hyper_util::server::graceful::GracefulShutdown;
 use routes::{App, Sources};
 use signals::Stop;
@@ -29,7 +28,7 @@ use tracing::{info, warn};
 
 use crate::failure::{Failure, Outcome};
 use crate::flags;
-use crate::form::read_secret;
+use crate::form::{read_secret, with_key_file};
 use crate::human::pasted;
 use crate::source::{SourceArgs, parse_duration};
 
@@ -72,7 +71,7 @@ impl Serve {
         if self.max_idle < Duration::from_millis(100) {
             return Err(Failure::WrongCall("--max-idle is at least 100ms".to_owned()));
         }
-        let settings = self.settings()?;
+        let settings = with_key_file(self.source.settings().clone(), self.key_file.as_deref())?;
         let zone = crate::when::parse_zone(settings.text("tz").unwrap_or("UTC"));
         let app = Arc::new(App::new(settings, self.token()?, zone.map_err(Failure::WrongCall)?));
         // The library's events come this way too. A log that nobody reads must not stop the server.
@@ -133,8 +132,8 @@ impl Serve {
         let (source, shared) = (self.source.clone(), Arc::clone(app));
         let start = tokio::task::spawn_blocking(move || -> Result<_, Failure> {
             let (ids, store) = source.build()?;
-            let store = store.map(|store| (store.clone(), source.settings().counters(&store)));
-            Ok(shared.sources.get_or_init(|| Sources { ids, store }).ids.clone())
+            let counters = store.as_ref().map(|store| source.settings().counters(store));
+            Ok(shared.sources.get_or_init(|| Sources { ids, store, counters }).ids.clone())
         });
         let ids = start.await.map_err(|error| Failure::Failed(error.to_string()))??;
         info!("listening on http://{address}");
@@ -158,18 +157,7 @@ impl Serve {
         }
     }
 
-    fn settings(&self) -> Result<Settings, Failure> {
-        let settings = self.source.settings().clone();
-        // The path is not shown, in case it is the key itself.
-        match self.key_file.as_deref().map(read_secret) {
-            None => Ok(settings),
-            Some(Ok(key)) => Ok(settings.set("key", &key)?),
-            Some(Err(error)) => {
-                Err(Failure::WrongCall(format!("cannot read the key file: {error}")))
-            }
-        }
-    }
-
+    /// The token that requests must give. `None` if the server is open to all who can reach it.
     fn token(&self) -> Result<Option<String>, Failure> {
         let wrong = |why: String| Err(Failure::WrongCall(why));
         // The path is not shown, in case it is the token itself.

@@ -20,6 +20,7 @@ use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use super::answer::{Answer, JSON, Refusal, TEXT};
 use super::metrics::{self, Totals};
 use super::request::{MAX_COUNT, Query, Route};
+use crate::form::has_prefix;
 use crate::human::pasted;
 
 /// How many IDs the long answers may hold together, until their clients have read them.
@@ -46,7 +47,9 @@ pub struct App {
 /// Where the IDs and the numbers come from.
 pub struct Sources {
     pub ids: Generator,
-    pub store: Option<(Store, Counters)>,
+    /// `None` without `--store`, as is the next.
+    pub store: Option<Store>,
+    pub counters: Option<Counters>,
 }
 
 impl App {
@@ -158,7 +161,6 @@ impl App {
 
     async fn convert(&self, query: &Query<'_>) -> Result<Answer, Refusal> {
         let [from, to] = ["from", "to"].map(|side| query.get(side).unwrap_or("decimal".into()));
-        let has_prefix = |name: &str| ["typed", "public"].contains(&&*name.to_ascii_lowercase());
         let prefix = query.get("prefix");
         // The prefix goes to the side that has one. If neither has, `to` refuses it.
         let from_prefix = prefix.as_deref().filter(|_| has_prefix(&from));
@@ -193,7 +195,7 @@ impl App {
         let room = Some(self.take(&self.scrapes, 1).await?);
         // Other requests move to another thread meanwhile.
         let text = tokio::task::block_in_place(|| {
-            let counters = sources.store.as_ref().map_or(Vec::new(), |store| store.1.statuses());
+            let counters = sources.counters.as_ref().map_or(Vec::new(), Counters::statuses);
             metrics::text(&self.totals, &sources.ids.status(), sources.warnings().len(), &counters)
         });
         Ok(Answer { room, ..Answer::ok(metrics::CONTENT_TYPE, text) })
@@ -243,8 +245,8 @@ impl App {
 
     async fn counters(&self) -> Result<&Counters, Refusal> {
         let message = "this server has no counters, since it has no --store";
-        let store = self.started().await?.store.as_ref();
-        store.map(|store| &store.1).ok_or_else(|| Refusal(StatusCode::NOT_FOUND, message.into()))
+        let counters = self.started().await?.counters.as_ref();
+        counters.ok_or_else(|| Refusal(StatusCode::NOT_FOUND, message.into()))
     }
 
     /// The port is open before the worker id is leased, so a request may come a moment too early.
@@ -281,7 +283,7 @@ impl App {
 
 impl Sources {
     fn warnings(&self) -> Vec<String> {
-        self.store.as_ref().map_or(Vec::new(), |store| store.0.warnings())
+        self.store.as_ref().map_or(Vec::new(), Store::warnings)
     }
 }
 

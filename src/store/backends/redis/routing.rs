@@ -84,10 +84,9 @@ impl Options {
             return Err(Error::store("the server is a replica"));
         }
         let risk = match (facts.persists, facts.evicts) {
-            _ if self.allow_volatile => return Ok(Link { host: host.clone(), node, facts }),
-            (true, false) => return Ok(Link { host: host.clone(), node, facts }),
-            (false, _) => "does not persist (set appendonly yes)",
-            (true, true) => "evicts keys (set maxmemory-policy noeviction)",
+            (false, _) if !self.allow_volatile => "does not persist (set appendonly yes)",
+            (_, true) if !self.allow_volatile => "evicts keys (set maxmemory-policy noeviction)",
+            _ => return Ok(Link { host: host.clone(), node, facts }),
         };
         Err(Error::config(format!(
             "this Redis {risk}, so it could forget a write and repeat IDs; add ?allow_volatile=true \
