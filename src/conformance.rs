@@ -10,7 +10,8 @@ use crate::store::{Client, Lane};
 use crate::{Generator, Id, Lease, Segments, Store};
 
 const RACERS: usize = 6;
-const ROUND: Duration = Duration::from_millis(50);
+/// How long one request of `swaps_flat_out` keeps swapping.
+const BURST: Duration = Duration::from_millis(50);
 const ATOMIC: &str =
     "a slot's comparison and write are one step, so of swaps that race on it, exactly one is true";
 
@@ -55,7 +56,7 @@ fn text(text: &str) -> Option<Vec<u8>> {
     Some(text.into())
 }
 
-/// It comes first, since a stale read would pass for a breach of any other rule.
+/// Checks that reads are never stale. It runs first, since a stale read would pass for a breach of any other rule.
 fn fresh_reads(writer: &mut Client, reader: &mut Client, key: &str) -> Result<()> {
     for (old, new) in [(None, b"a"), (text("a"), b"b")] {
         let before = [reader.read(key, 0..1)?, writer.read(key, 0..1)?];
@@ -191,7 +192,7 @@ fn racing_swaps(stores: &[Store], key: &str) -> Result<()> {
 }
 
 /// Swaps that start together seldom meet in a short gap, so these run in a loop on the stores' own
-/// threads. Each counts a record up, or fills the slots one by one, and says which steps it won.
+/// threads. Each counts a record up, or fills the slots one by one, and says which swaps it won.
 fn swaps_flat_out(stores: &[Store], key: &str) -> Result<()> {
     fn count_up(store: &mut dyn Connection, key: &str, _: i64) -> Result<Option<i64>> {
         let old = store.read(key, -1..0)?.pop().map(|found| found.1);
@@ -204,7 +205,7 @@ fn swaps_flat_out(stores: &[Store], key: &str) -> Result<()> {
     fn fill(store: &mut dyn Connection, key: &str, slot: i64) -> Result<Option<i64>> {
         Ok(store.compare_and_swap(key, &[(slot, None)], b"a")?.then_some(slot))
     }
-    for (step, most) in
+    for (swap, most) in
         [(count_up as fn(&mut dyn Connection, &str, i64) -> _, 1 << 20), (fill, 2_000)]
     {
         let mut won = Vec::new();
@@ -212,10 +213,10 @@ fn swaps_flat_out(stores: &[Store], key: &str) -> Result<()> {
             let lists = race(stores, |store| {
                 let (key, started) = (key.to_owned(), Instant::now());
                 store.client(Lane::Waiting).call(move |store| {
-                    let steps = (round * most..(round + 1) * most)
-                        .take_while(|_| started.elapsed() < ROUND);
-                    steps
-                        .filter_map(|n| step(store, &key, n).transpose())
+                    let turns = (round * most..(round + 1) * most)
+                        .take_while(|_| started.elapsed() < BURST);
+                    turns
+                        .filter_map(|n| swap(store, &key, n).transpose())
                         .collect::<Result<Vec<_>>>()
                 })
             })?;

@@ -2,10 +2,10 @@
 
 use super::builder::{Options, parent_name};
 use super::notes::{Note, Notes};
-use super::source::{END, ROUNDS, Source};
+use super::source::{END, MAX_TRIES, Source};
 use crate::error::{Error, ErrorKind, Result};
 use crate::store::connection::Connection;
-use crate::store::counter::Counter;
+use crate::store::counter::StoredCounter;
 use crate::store::{Lane, Store};
 
 /// What a store holds for one counter, from [`Store::counters`].
@@ -15,9 +15,10 @@ pub struct CounterRecord {
     found: Result<Found>,
 }
 
+/// The state of a counter that could be read.
 #[derive(Clone, Copy, Debug)]
 struct Found {
-    counter: Counter,
+    counter: StoredCounter,
     skip: Option<u64>,
     is_stopped: bool,
 }
@@ -139,7 +140,7 @@ impl Store {
     /// [`ErrorKind::CounterEnded`] if it has ended in another way.
     pub fn retire_counter(&self, name: &str) -> Result<u64> {
         crate::store::check_name("counter", name)?;
-        for _ in 0..10 * ROUNDS {
+        for _ in 0..10 * MAX_TRIES {
             if let Some(next) = self.on_counter(name, Source::retire)? {
                 return Ok(next);
             }
@@ -149,6 +150,7 @@ impl Store {
             .error(ErrorKind::Store, "never stands still; stop the other programs that use it"))
     }
 
+    /// Runs `work` on the counter `name` as one request, with no options set.
     fn on_counter<T: Send + 'static>(
         &self,
         name: &str,
@@ -173,7 +175,7 @@ impl Source {
         Ok(Some(Found { counter, skip, is_stopped }))
     }
 
-    /// Returns whether the counter needed it.
+    /// Advances the counter by `skip` unless it is known to have lost nothing. Returns whether it did.
     fn resume(&mut self, store: &mut dyn Connection, skip: u64) -> Result<bool> {
         if self.inspect(store)?.0 >= END {
             return Ok(false);
@@ -200,7 +202,7 @@ impl Source {
     /// Notes where the counter stands, and then ends it if it is still there. So an ended counter always has the
     /// right note, whichever reply is lost. `None` if it has moved in between.
     fn retire(&mut self, store: &mut dyn Connection) -> Result<Option<u64>> {
-        // The notes come first, so that no rival's note is replaced by an older number.
+        // The notes are read first, so that another operator's note is never replaced by an older number.
         let mut notes = self.read_notes(store)?;
         let (next, _) = self.inspect(store)?;
         if next >= END {

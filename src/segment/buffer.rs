@@ -8,8 +8,10 @@ use crate::sys::sync::atomic::AtomicU64;
 use crate::sys::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use crate::sys::sync::{Race, unlikely};
 
-/// The positions in hand. `next` is the first that nobody has taken, the fast path may take those below `limit`, and
-/// `start..end` is the range loaded last.
+/// The positions in hand, which are the numbers themselves unless the counter has a [stride](super::stride).
+///
+/// `next` is the first that nobody has taken, the fast path may take those below `limit`, and `start..end` is the
+/// range loaded last.
 ///
 /// Numbers are taken only by a compare-and-swap that raises `next`, so none is taken twice and
 /// they rise. The rest makes sure that what is taken was granted, and that nothing granted is lost:
@@ -86,18 +88,20 @@ impl Buffer {
         limit >= latest.end
     }
 
-    /// For the store's queue alone, after `has_room`. The range must lie above all earlier ones.
+    /// Adds a range, which must lie above all earlier ones. Only the store's queue calls this, after `has_room`.
     pub(crate) fn offer(&self, range: Range<u64>) {
         self.start.store(range.start, Release);
         self.end.store(range.end, Release);
     }
 
+    /// How many positions are in hand.
     pub(crate) fn len(&self) -> u64 {
         let next = self.next.load(Relaxed);
         let (latest, limit) = self.bounds();
         limit.saturating_sub(next) + latest.end.saturating_sub(latest.start.max(limit).max(next))
     }
 
+    /// The range loaded last and `limit`, read in the order that the argument above needs.
     fn bounds(&self) -> (Range<u64>, u64) {
         let end = self.end.load(Acquire);
         (self.start.load(Acquire)..end, self.limit.load(Acquire))

@@ -29,7 +29,7 @@ pub struct SegmentsBuilder {
 /// What the user has set for one counter.
 #[derive(Clone, Debug, Default)]
 pub(super) struct Options {
-    /// A period's name is `PARENT@PERIOD`.
+    /// Which counter it is. A period's name is `PARENT@PERIOD`.
     pub key: Key,
     pub period: Option<PeriodOf>,
     pub create: bool,
@@ -40,6 +40,7 @@ pub(super) struct Options {
     pub prefetch: Option<bool>,
     pub stride: Option<Stride>,
     pub fixes_stride: bool,
+    /// The setting `skip_after_failover`.
     pub skip: Option<u64>,
     pub max_wait: Duration,
     pub clock: Option<ManualClock>,
@@ -95,9 +96,8 @@ impl SegmentsBuilder {
     /// Says that [`start`](Self::start) is above every number that is in use or in a running client's ranges, so that
     /// a counter which has stopped after a fail-over or a restore may go on from there.
     ///
-    /// A start below the counter's next number lets nothing
-    /// go on. This is for an operator's tool: in a service, it would let
-    /// numbers repeat at the next loss.
+    /// A start below the counter's next number lets nothing go on. This is for an operator's tool: in a service, it
+    /// would let numbers repeat at the next loss.
     pub fn resume(mut self, resume: bool) -> Self {
         self.options.resume = resume;
         self
@@ -225,6 +225,7 @@ impl Options {
         Self { key: Key { name: name.into(), foreign: None }, ..Self::default() }
     }
 
+    /// The options of the period called `period`, of this counter or, if this is a period, of its parent.
     pub(super) fn of_period(&self, period: &str, began_millis: Option<u64>) -> Self {
         let parent = self.period.as_ref().map_or(&self.key.name, |old| &old.parent).clone();
         let key = Key { name: format!("{parent}@{period}"), ..self.key.clone() };
@@ -248,6 +249,7 @@ impl Options {
         self.step.unwrap_or(default).min(self.max_step.unwrap_or(MAX_STEP))
     }
 
+    /// Fills in the defaults, some of which depend on what the store holds.
     pub(super) fn plan(&self, stride: Stride, stored_step: Option<u64>, skip: Option<u64>) -> Plan {
         let step = self.least_step(stored_step);
         let has_ranges = self.max_step.unwrap_or(step) > 1;
@@ -258,6 +260,7 @@ impl Options {
         Plan { stride, step, max_step: self.max_step.unwrap_or(most), prefetch }
     }
 
+    /// Refuses names and numbers that cannot be used, and settings that contradict each other.
     pub(super) fn check(&self) -> Result<()> {
         if let Some(PeriodOf { parent, .. }) = &self.period {
             store::check_name("counter", parent)?;

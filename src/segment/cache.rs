@@ -34,16 +34,17 @@ const MAX_OPEN: usize = 10_000;
 pub struct Counters {
     store: Store,
     configure: Arc<dyn Fn(SegmentsBuilder) -> SegmentsBuilder + Send + Sync>,
-    /// An error only if the system has refused the fork hook.
+    /// This is an error only if the system has refused the fork hook.
     entries: Result<PerProcess<Entries>>,
 }
 
-/// By the counter's name and, if it is dated, its period and zone.
+/// The counters that are open or opening, by name and, for a dated one, its period and zone.
 type Entries = Mutex<HashMap<(String, String), Arc<Entry>>>;
 
 struct Entry {
     handle: Handle,
-    /// Relaxed: it is read under the lock, or only to skip a wait that would end at once.
+    /// Whether the counter has opened once. Relaxed: it is read under the lock, or only to skip a wait that would
+    /// end at once.
     was_opened: AtomicBool,
 }
 
@@ -131,6 +132,7 @@ impl Counters {
         }
     }
 
+    /// Finds the entry for `key` or has `make` give one, and waits until its counter is open.
     async fn open(
         &self,
         wait: Wait,

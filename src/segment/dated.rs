@@ -95,6 +95,7 @@ impl fmt::Display for DatedNumber {
 #[derive(Clone)]
 pub struct DatedSegments(Arc<Dated>);
 
+/// What the clones of [`DatedSegments`] share.
 struct Dated {
     counter: SegmentsBuilder,
     period: Period,
@@ -239,6 +240,7 @@ impl Dated {
         Ok(latest.insert((digits, numbers)).clone())
     }
 
+    /// The present period as digits, and its first day.
     fn period_now(&self) -> (u32, Date) {
         let millis = self.counter.options.now_millis().try_into().ok();
         let now = millis.and_then(|millis| Timestamp::from_millisecond(millis).ok());

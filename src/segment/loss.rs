@@ -1,8 +1,12 @@
 //! What a counter does when its store may have lost writes.
 //!
-//! A counter's notes name the store on which it is whole. On any other, nobody knows how many numbers were given out,
-//! so the counter stops. It goes on once it has been advanced, by its skip or by an operator, and only then is the
-//! new store noted. So whoever finds the present store in the notes takes numbers above the gap.
+//! A counter is *whole* while it stands above every number that was given out, and its notes have the identity of the
+//! store on which that is known. On any other store, as after a fail-over or a restore, nobody knows how many numbers
+//! were given out, so the counter stops.
+//!
+//! It goes on once it has been advanced, by an operator or by its *skip*: the count that its user has said is more
+//! than can be lost. Only then is the new store noted. So whoever finds the present store in the notes takes numbers
+//! above the gap.
 
 use super::builder::parent_name;
 use super::notes::{Note, Notes, Resumed};
@@ -16,8 +20,11 @@ use crate::store::server::{Identity, Loss, Server};
 const CLOCK_MARGIN_MILLIS: u64 = 60_000;
 
 impl Source {
-    /// Fails if the counter has stopped. Returns false if numbers that were taken from it since `notes` were read may
-    /// repeat lost ones, though later ones will not.
+    /// Asks the store who it is, and compares that with `notes`. After a loss the counter skips ahead, or else this
+    /// fails since it has stopped.
+    ///
+    /// Returns false if numbers that were taken since `notes` were read may repeat lost ones. The caller must then
+    /// drop them, and can take others.
     pub(super) fn check_store(
         &mut self,
         store: &mut dyn Connection,
@@ -45,7 +52,8 @@ impl Source {
         self.accept(store, notes, &server).map(|()| is_whole)
     }
 
-    /// As [`check_store`](Self::check_store) for a parent, whose stop need not be its period's.
+    /// As [`check_store`](Self::check_store), but a stop is returned as a value. It is for a parent, whose periods
+    /// need not stop with it.
     pub(super) fn why_stopped(
         &mut self,
         store: &mut dyn Connection,
@@ -67,7 +75,7 @@ impl Source {
         if let Some(noted) = notes.identity()? {
             return Ok(server.loss_since(&noted));
         }
-        // The note may be among what was lost, or the counter may be from before format 1.3.
+        // The note may be among what was lost, or only clients of format 1.2 or lower have used the counter.
         let mut known = self.accepted.clone();
         if self.skip(store, notes)?.is_some() {
             known = known.or(&notes.identity_of_skipping_clients()?);
@@ -75,7 +83,7 @@ impl Source {
         Ok(server.loss_since(&known))
     }
 
-    /// Goes on by the counter's skip, or else fails.
+    /// After a loss, advances the counter by its skip and notes the new store. It fails if there is no skip.
     fn recover(
         &mut self,
         store: &mut dyn Connection,
@@ -131,7 +139,7 @@ impl Source {
         Ok(stored.max(self.options.skip))
     }
 
-    /// Clients that race here each skip, which only widens the gap.
+    /// Advances the counter by `count`. Clients that race here each do so, which only widens the gap.
     pub(super) fn skip_ahead(
         &mut self,
         store: &mut dyn Connection,
@@ -170,6 +178,7 @@ impl Source {
         Ok(())
     }
 
+    /// Notes that the counter goes on now, by `skip` or, for `None`, from a start that an operator gave.
     pub(super) fn note_resumption(
         &mut self,
         store: &mut dyn Connection,

@@ -1,7 +1,17 @@
 //! Dense integers with no clock: ranges of a store's counter, handed out locally.
 //!
-//! A caller takes numbers from the `Buffer` of its `Supply`. When that runs low, the supply is due in the store's
-//! queue, where its `Source` loads the next range.
+//! A *range* is the numbers that one trip to the store takes from a counter, and the *step* is how many those are.
+//! A *stride* is something else: the distance between the numbers that one store hands out, where several share a
+//! series. Numbers that are loaded and not yet used are *in hand*.
+//!
+//! One load of a range goes through these files in turn:
+//!
+//! 1. `buffer`: callers take the numbers in hand without a lock. The one that passes a tenth of the latest range
+//!    wakes the counter's job in the store's queue.
+//! 2. `supply`: that job says how urgent it is and chooses the step, and one of the store's threads runs it.
+//! 3. `source`: it reads the counter's `notes`, advances the counter, and has `loss` check that the store has lost
+//!    no writes.
+//! 4. `supply` offers the range to the buffer, and wakes any caller that ran out and sleeps in `wait`.
 
 mod admin;
 pub(crate) mod buffer;
@@ -117,7 +127,7 @@ impl Segments {
         SegmentsStatus::of(self.0.get().map(|supply| &**supply))
     }
 
-    /// An ordered handle has ranges of one, which always leave the fast path nothing.
+    /// The fast path: a number that is in hand, if there is one. An ordered handle never has any here.
     #[inline(always)]
     pub(crate) fn next_in_range(&self) -> Option<Id> {
         let supply = self.0.get()?;
@@ -125,6 +135,7 @@ impl Segments {
         supply.buffer.take_one().map(|position| stride.id(position))
     }
 
+    /// [`fill`](Self::fill) for both kinds of caller, blocking and async.
     pub(crate) async fn fill_by(&self, wait: Wait, ids: &mut [Id]) -> Result<()> {
         self.supply()?.fill(wait, ids).await
     }
@@ -145,6 +156,7 @@ impl Clone for Segments {
     }
 }
 
+/// The slow path of a call for one number: `fill` on a slice of one.
 #[cold]
 #[inline(never)]
 fn one<T>(fill: impl FnOnce(&mut [Id]) -> Result<T>) -> Result<Id> {

@@ -31,7 +31,8 @@ pub(super) enum Note<'a> {
     Retired(u64),
 }
 
-/// When a counter last went on after a loss. A period that the store lacks may have been lost with all its numbers.
+/// When a counter last went on after a loss. Its periods need this: one that the store lacks may have been lost
+/// with all its numbers, and must then start above them.
 #[derive(Clone, Copy)]
 pub(super) struct Resumed {
     pub unix_millis: u64,
@@ -45,7 +46,7 @@ impl Notes {
         Ok(Self { name: name.to_owned(), records: records.into_iter().collect() })
     }
 
-    /// False if someone else has changed that note since it was read.
+    /// Writes `note` by compare-and-swap. Returns false if someone else has changed it since it was read.
     pub(super) fn write(&mut self, store: &mut dyn Connection, note: &Note<'_>) -> Result<bool> {
         let (slot, new) = match *note {
             Note::Stride(Stride { size, offset }) => {

@@ -1,6 +1,6 @@
 //! One client's dealings with a counter in the store: opening it, and loading ranges from it.
 //!
-//! All of this runs on one of the store's threads. `loss.rs` has what follows a fail-over or a restore.
+//! All of this runs on one of the store's I/O threads. `loss.rs` has what follows a fail-over or a restore.
 
 use std::fmt::Display;
 use std::ops::{Range, RangeInclusive};
@@ -11,16 +11,18 @@ use super::notes::{Note, Notes};
 use super::stride::Stride;
 use crate::error::{Error, ErrorKind, Fault, Quoted, Result};
 use crate::store::connection::Connection;
-use crate::store::counter::{Advance, Counter};
+use crate::store::counter::{Advance, StoredCounter};
 use crate::store::server::Identity;
 
-/// The store's counter holds a signed 64-bit value, and has ended once it holds this.
+/// The value at which a counter has ended: the largest that the stores' signed 64 bits hold.
 pub(super) const END: u64 = i64::MAX as u64;
-/// How often a change to a counter is tried. A further round follows a lost race, a skip, or a range that did not fit.
-pub(super) const ROUNDS: usize = 20;
+/// How often a change to a counter is tried. A further try follows a lost race, a skip, or a range that did not
+/// fit.
+pub(super) const MAX_TRIES: usize = 20;
 /// How long a client leaves a counter alone when it sees that someone is retiring it.
 const RETIREMENT_PAUSE: Duration = Duration::from_millis(250);
 
+/// What one client knows of a counter in the store, and the requests that it makes for it.
 #[derive(Clone)]
 pub(super) struct Source {
     pub options: Options,
@@ -28,13 +30,15 @@ pub(super) struct Source {
     pub stride: Stride,
     /// No range may start below this: the end of the last one, or the user's start.
     pub floor: u64,
-    /// The store on which this client last found the counter whole.
+    /// The identity of the store on which this client last found that the counter had lost nothing.
     pub accepted: Identity,
-    /// The store may have lost numbers since then.
+    /// Whether the store may have lost numbers since then.
     pub is_stopped: bool,
+    /// How many times this client has found such a loss.
     pub server_changes: u64,
+    /// Whether the store hid which server it is when it was last asked.
     pub is_server_unknown: bool,
-    /// The store refuses this client the counter's notes, and it was given all that they would tell it.
+    /// Whether the store refuses this client the counter's notes. It then goes by its own stride and skip.
     lacks_notes: bool,
     /// The note of a retirement, as last seen.
     retired: Option<u64>,
@@ -71,7 +75,7 @@ impl Source {
         if self.options.resume {
             self.resume_at(store, &mut notes, start, next)?;
         } else if let (Some(error), None) = (parents_stop, notes.identity()?) {
-            // A period from before format 1.3 has no note of its own to go by.
+            // A period that was created in format 1.2 or lower has no identity noted, so it stops with its parent.
             return Err(error);
         }
         self.check_store(store, &mut notes)?;
@@ -110,7 +114,7 @@ impl Source {
         Ok((next, step, notes))
     }
 
-    /// The notes come first, so that no client finds the counter without them.
+    /// Creates the counter. Its notes are written first, so that no client finds the counter without them.
     pub(super) fn create(&mut self, store: &mut dyn Connection) -> Result<()> {
         let server = store.counter_server(&self.options.key)?;
         let lost = self.numbers_lost_with_period(store)?;
@@ -128,12 +132,12 @@ impl Source {
         }
         let next = self.options.start.unwrap_or(1).saturating_add(lost).min(END);
         let step = Some(self.options.least_step(None) as i64);
-        store.create_counter(&self.options.key, Counter { next: next.into(), step })
+        store.create_counter(&self.options.key, StoredCounter { next: next.into(), step })
     }
 
     /// The counter's next number and its step, if it is fit for use.
     pub(super) fn inspect(&self, store: &mut dyn Connection) -> Result<(u64, Option<u64>)> {
-        let Some(Counter { next, step }) = store.counter(&self.options.key)? else {
+        let Some(StoredCounter { next, step }) = store.counter(&self.options.key)? else {
             let problem = "does not exist; `flakegen segment create` makes one";
             return Err(self.error(ErrorKind::UnknownCounter, problem));
         };
@@ -152,7 +156,7 @@ impl Source {
     /// range came from a store that had lost nothing, or on which the loss had been skipped already.
     pub(super) fn load(&mut self, store: &mut dyn Connection, count: u64) -> Result<Range<u64>> {
         let mut amount = count.saturating_mul(self.stride.size).min(END);
-        for _ in 0..ROUNDS {
+        for _ in 0..MAX_TRIES {
             let mut notes = self.read_notes(store)?;
             self.check_stride(&notes)?;
             self.make_way_for_retirement(&notes)?;
@@ -191,7 +195,7 @@ impl Source {
 
     /// Makes sure that the counter is at `start` or above.
     pub(super) fn raise_to(&self, store: &mut dyn Connection, start: u64) -> Result<()> {
-        for _ in 0..ROUNDS {
+        for _ in 0..MAX_TRIES {
             let (next, _) = self.inspect(store)?;
             // Only from where it was seen, so that clients who do this together do not add up.
             if next >= start || self.advance(store, start - next, next..=next)?.is_some() {
@@ -212,6 +216,7 @@ impl Source {
         store.advance_counter(&self.options.key, Advance { amount: amount as i64, lowest, highest })
     }
 
+    /// The counter's next number, or an error if it has moved back below the floor.
     fn next_above_floor(&self, store: &mut dyn Connection) -> Result<u64> {
         let (next, floor) = (self.inspect(store)?.0, self.floor);
         if next >= floor {
@@ -225,6 +230,7 @@ impl Source {
         Err(self.error(ErrorKind::CounterMovedBack, problem))
     }
 
+    /// Fails if the store has another stride than the one in force.
     fn check_stride(&self, notes: &Notes) -> Result<()> {
         let Some(Stride { size, offset }) = notes.stride()?.filter(|&stored| stored != self.stride)
         else {
@@ -237,7 +243,8 @@ impl Source {
         Err(self.error(ErrorKind::InvalidConfig, problem))
     }
 
-    /// Retiring needs the counter to stand still between two requests, which a busy one would never do.
+    /// Pauses when a new note of retirement appears. Retiring needs the counter to stand still between two
+    /// requests, which a busy one would never do.
     fn make_way_for_retirement(&mut self, notes: &Notes) -> Result<()> {
         let retired = notes.retired()?;
         if std::mem::replace(&mut self.retired, retired) != retired {
@@ -251,7 +258,7 @@ impl Source {
         self.with_rights(store, |store| Notes::read(store, &name))
     }
 
-    /// A note that someone else has changed meanwhile is left as it is.
+    /// Writes a note, and returns whether it did: one that someone else has changed meanwhile is left as it is.
     pub(super) fn write_note(
         &mut self,
         store: &mut dyn Connection,
@@ -295,7 +302,7 @@ impl Source {
     }
 
     pub(super) fn contended(&self) -> Error {
-        let problem = format!("changed under each of {ROUNDS} attempts to advance it");
+        let problem = format!("changed under each of {MAX_TRIES} attempts to advance it");
         self.error(ErrorKind::Store, problem).with_fault(Fault::Busy)
     }
 

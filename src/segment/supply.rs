@@ -28,25 +28,26 @@ pub(super) struct Supply {
     pub buffer: Buffer,
     /// Set once the counter is open, before the buffer has its first range.
     pub plan: OnceLock<Plan>,
-    /// A caller has found the buffer empty. Relaxed: waking the ticket orders it.
+    /// Whether a caller has found the buffer empty. Relaxed: waking the ticket orders it.
     ran_dry: AtomicBool,
-    /// Never held during I/O.
+    /// The lock is never held during I/O.
     pub state: Mutex<State>,
     /// Notified at the end of each attempt.
     pub attempt_ended: Condvar,
+    /// Wakes this supply's job in the store's queue.
     pub ticket: Ticket,
     pub builder: SegmentsBuilder,
 }
 
-/// An *attempt* is one run of the job.
+/// What the job and the callers that wait for it share. An *attempt* is one run of the job.
 pub(super) struct State {
-    /// Each attempt works on a copy, so one that hangs holds nothing.
+    /// What this client knows of the counter. Each attempt works on a copy, so one that hangs holds nothing.
     pub source: Source,
     /// How many numbers the next load asks for.
     pub step: u64,
     /// When the last range was loaded, and how many numbers were in hand with it.
     last_load: Option<(Instant, u64)>,
-    /// An order is gone once its caller has it, has failed or was cancelled.
+    /// The orders that wait for their numbers. One is gone once its caller has them, has failed or was cancelled.
     pub orders: Vec<Weak<Order>>,
     /// The async callers that wait for the end of an attempt.
     pub wakers: Vec<Waker>,
@@ -54,13 +55,15 @@ pub(super) struct State {
     pub attempts_ended: u64,
     /// Why the latest attempt to end failed, and how many had begun by then.
     pub failure: Option<(Error, u64)>,
+    /// When the latest attempt ended.
     ended_at: Instant,
     backoff: Backoff,
     pub waits: u64,
     pub failed_loads: u64,
 }
 
-/// One call's request for numbers that are loaded after it began, and for it alone.
+/// One call's request for numbers that are loaded after it began, and for it alone. Only a handle that [is
+/// ordered](Plan::is_ordered) places orders, in place of using the buffer.
 pub(super) struct Order {
     pub count: u64,
     pub positions: OnceLock<Range<u64>>,
@@ -76,7 +79,8 @@ enum Task {
     Nothing,
 }
 
-/// What it brings back.
+/// What an attempt brings back: the plan if it opened the counter, and the range that it loaded, which may be
+/// empty.
 #[derive(Default)]
 struct Delivery {
     plan: Option<Plan>,
@@ -84,7 +88,7 @@ struct Delivery {
 }
 
 impl Supply {
-    /// Does no I/O: the counter is opened once somebody asks for it.
+    /// Joins the store's queue. This does no I/O: the counter is opened once somebody asks for it.
     pub(super) fn new(builder: SegmentsBuilder) -> Result<Arc<Self>> {
         let queue = Arc::clone(builder.store.queue()?);
         Ok(Arc::new_cyclic(|job: &Weak<Self>| Self {
@@ -111,13 +115,16 @@ impl Supply {
         }))
     }
 
-    /// Says that a caller has found no number. Returns whether that is news.
+    /// Records that a caller has found the buffer empty. Returns whether it is the first to do so.
     pub(super) fn note_dry(&self) -> bool {
         !self.ran_dry.swap(true, Relaxed)
     }
 
-    /// A flag that was raised just as a range came in is lowered here, so that the next one is news again. The
-    /// caller holds the lock of `state`, under which a waiter raises it, so no waiter's flag is lost.
+    /// Whether a caller has found the buffer empty, and it still is.
+    ///
+    /// A flag that was raised just as a range came in is lowered here, so that the next caller to raise it wakes
+    /// the job. The lock of `state` must be held. A waiter raises the flag under that lock, so its flag is never
+    /// lost.
     fn is_dry(&self) -> bool {
         if self.buffer.len() > 0 {
             self.ran_dry.store(false, Relaxed);
@@ -130,6 +137,7 @@ impl Supply {
         (prefetch || self.is_dry()) && self.buffer.has_room()
     }
 
+    /// Chooses an attempt's task, and gives it a copy of the source to work on.
     fn begin_attempt(&self) -> (Task, Source) {
         let state = &mut *lock(&self.state);
         state.attempts_begun += 1;
@@ -151,6 +159,7 @@ impl Supply {
         (task, state.source.clone())
     }
 
+    /// Hands a range to the orders that it was loaded for, or else to the buffer.
     fn deliver(&self, state: &mut State, task: Task, Delivery { plan, mut positions }: Delivery) {
         if let Some(plan) = plan {
             state.step = self.plan.get_or_init(|| plan).step;
@@ -170,6 +179,7 @@ impl Supply {
         }
     }
 
+    /// Records an attempt's outcome, and wakes the callers that wait. `source` is `None` if the attempt timed out.
     fn end_attempt(&self, source: Option<Source>, outcome: Result<(Task, Delivery)>) {
         let mut state = lock(&self.state);
         // This attempt answers those who asked meanwhile. Whoever still lacks a number asks again.
@@ -195,8 +205,8 @@ impl Supply {
         wakers.into_iter().for_each(Waker::wake);
     }
 
-    /// Names the store in an error of its own, and logs a failure that is new. Whoever opens a counter is told by
-    /// the call itself.
+    /// Puts the kind of store in front of a store's error, and logs a failure that is new. A failure to open is not
+    /// logged, since the call that opens returns it.
     fn report(&self, mut error: Error) -> Error {
         if error.kind() == ErrorKind::Store {
             error = self.builder.store.named(error);
@@ -254,7 +264,7 @@ impl Job for Supply {
         }
     }
 
-    /// An attempt makes several requests.
+    /// Twice that of a single request, since an attempt makes several.
     fn time_limit(&self) -> Duration {
         2 * self.builder.store.patience()
     }

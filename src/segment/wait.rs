@@ -58,6 +58,7 @@ impl Supply {
         self.open(wait, self.builder.options.max_wait.saturating_sub(started.elapsed())).await
     }
 
+    /// Fills `rest` from the buffer or, on an ordered handle, by an order. It waits for the store up to `max_wait`.
     pub(super) async fn fill(&self, wait: Wait, mut rest: &mut [Id]) -> Result<()> {
         let mut order: Option<Arc<Order>> = None;
         let take_ready = || {
@@ -140,7 +141,8 @@ impl Supply {
         }
     }
 
-    /// Whether waiting will not help. A store that has served this counter may refuse for a moment in a fail-over.
+    /// Whether waiting will not help. Once the counter is open, even a refusal by the store is waited out, since a
+    /// fail-over can cause one for a moment.
     fn is_lasting(&self, error: &Error) -> bool {
         error.kind() != ErrorKind::Store || (self.plan.get().is_none() && !error.is_transient())
     }

@@ -1,4 +1,4 @@
-//! What a store has to do. The protocols are written once, above this.
+//! What a store has to do for records. Leases are written once, on this trait, for every store.
 
 use std::ops::Range;
 use std::time::Duration;
@@ -30,7 +30,7 @@ pub trait Backend {
     /// Writes `new` to each slot of `expected` that holds the record given with it, or for `None`
     /// that is empty. Returns true if that was all of them, and only once the writes are durable.
     ///
-    /// Each slot's comparison and write must be one atomic step. The slots, up to 1,024, need not
+    /// Each slot's comparison and write must be atomic together. The slots, up to 1,024, need not
     /// change together: after false, any of those that matched may have been written.
     ///
     /// # Errors
@@ -61,9 +61,8 @@ pub trait Backend {
     }
 
     /// The server that takes the writes to `key` just now, if a fail-over can lose some. When it
-    /// changes, leases wait out what may have been lost, and counters stop.
-    /// Ask the server each time, since a proxy can
-    /// change it under an open connection, and give [`Server::unknown`] if it will not say.
+    /// changes, leases wait out what may have been lost, and counters stop. Ask the server each time, since a
+    /// proxy can change it under an open connection, and give [`Server::unknown`] if it will not say.
     ///
     /// # Errors
     ///

@@ -14,8 +14,9 @@ use super::queue::{Finish, Job, Lane};
 use super::session::Session;
 use crate::error::{Error, Result};
 
-/// A wait is cut into slices, and one that takes this much longer shows that the process was frozen.
+/// A caller waits in slices of this length, so that it can tell a slow store from a frozen process.
 const SLICE: Duration = Duration::from_millis(250);
+/// A slice that takes this much longer shows that the process was frozen, as by SIGSTOP or a paused VM.
 const FREEZE: Duration = Duration::from_millis(500);
 
 /// A store as a [`Backend`] for any thread, whose requests go through one lane.
@@ -30,9 +31,10 @@ struct Call<T, F> {
     request: Arc<F>,
     lane: Lane,
     timeout: Duration,
+    /// How long the queue lets it run: `timeout` for the request itself, and the time to connect.
     time_limit: Duration,
-    /// Relaxed: it publishes nothing. A request that starts just as its caller gives up is like any other whose
-    /// answer is lost.
+    /// Whether the queue has run or failed it. Relaxed: it publishes nothing. A request that starts just as its
+    /// caller gives up is like any other whose answer is lost.
     has_started: AtomicBool,
     reply: SyncSender<Result<T>>,
 }
@@ -44,7 +46,8 @@ impl Store {
 }
 
 impl Client {
-    /// `request` must be safe to repeat: after a broken connection it is tried once more.
+    /// Runs `request` on one of the store's threads, and waits for its outcome. It must be safe to repeat, since it
+    /// is tried once more after a broken connection.
     pub(crate) fn call<T: Send + 'static>(
         &self,
         request: impl Fn(&mut dyn Connection) -> Result<T> + Send + Sync + 'static,
@@ -139,7 +142,7 @@ impl Backend for Client {
         self.call(move |connection| connection.server(&key))
     }
 
-    /// The store's own applies if it is shorter.
+    /// The store's own timeout applies if that is shorter.
     fn set_timeout(&mut self, timeout: Duration) {
         self.timeout = timeout.min(self.store.target().timeout);
     }

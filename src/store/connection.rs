@@ -5,9 +5,10 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use super::backend::{Backend, Server};
-use super::counter::{Advance, Counter, Key};
+use super::counter::{Advance, Key, StoredCounter};
 use crate::error::{Error, Result};
 
+/// How long a request may take, unless the URL says otherwise.
 pub(crate) const DEFAULT_TIMEOUT: Duration = Duration::from_secs(3);
 /// How long one host may take to accept a connection before the next is tried beside it.
 pub(super) const HEAD_START: Duration = Duration::from_millis(200);
@@ -25,15 +26,16 @@ pub(crate) trait Connection: Backend + Send {
 
     fn counter_names(&mut self) -> Result<Vec<String>>;
 
-    fn counter(&mut self, key: &Key) -> Result<Option<Counter>>;
+    /// The counter as it stands, or `None` if it does not exist.
+    fn counter(&mut self, key: &Key) -> Result<Option<StoredCounter>>;
 
-    /// Does nothing if the counter exists.
-    fn create_counter(&mut self, key: &Key, new: Counter) -> Result<()>;
+    /// Creates the counter, and does nothing if it exists.
+    fn create_counter(&mut self, key: &Key, new: StoredCounter) -> Result<()>;
 
-    /// Takes numbers and returns the first. `None`, with nothing changed, if the counter is missing
-    /// or not where it should be, or its step is below 1.
+    /// Takes numbers and returns the first. `None`, with nothing changed, if the counter is missing,
+    /// is outside the bounds in `by`, or has a step below 1.
     ///
-    /// A server that can add in one step does so, since a swap would lose each race against a program that does.
+    /// A server that can add atomically does so, since a swap would lose each race against a program that does.
     /// The other stores use [`advance_by_swap`](super::counter::advance_by_swap).
     fn advance_counter(&mut self, key: &Key, by: Advance) -> Result<Option<u64>>;
 
@@ -53,6 +55,7 @@ pub(crate) trait Connection: Backend + Send {
         Err(Error::config("Baidu's WORKER_NODE table needs a mysql:// or postgres:// store"))
     }
 
+    /// Whether ZooKeeper has the folder in which Meituan's Leaf keeps the worker nodes of this service.
     fn has_leaf_service(&mut self, _service: &str) -> Result<bool> {
         Err(Error::config(NO_LEAF_TREE))
     }
@@ -64,9 +67,10 @@ pub(crate) trait Connection: Backend + Send {
     }
 }
 
-/// Which server of a cluster, and how far into its keys.
+/// Where a listing goes on: which server of a cluster, and how far into its keys.
 pub(crate) type Cursor = (usize, u64);
 
+/// Calls `part` with each cursor that it returns, and joins the keys.
 pub(crate) fn list_in_parts(
     mut part: impl FnMut(Cursor) -> Result<(Vec<String>, Option<Cursor>)>,
 ) -> Result<Vec<String>> {
@@ -85,19 +89,21 @@ type Connect = dyn Fn(usize, Duration) -> Result<Box<dyn Connection>> + Send + S
 
 /// What a store's URL leads to: how to connect, and what kind of store it is.
 pub(crate) struct Target {
+    /// The kind of store, for messages.
     pub name: &'static str,
-    /// For connecting to one host, and for each request.
+    /// How long connecting to one host may take, and so may each request.
     pub timeout: Duration,
     /// For how long `open` keeps trying.
     pub connect_wait: Duration,
     /// How many hosts the URL names.
     pub hosts: usize,
+    /// Whether it is `memory:`, which no other process can see.
     pub is_in_memory: bool,
     /// Whether a counter can be another program's key, as on Redis.
     pub has_foreign_counters: bool,
     /// Where a file store is, or would be made.
     pub folder: Option<PathBuf>,
-    /// Takes the index of a host, and a timeout.
+    /// Opens a connection to the host with this index, within a timeout.
     pub connect: Box<Connect>,
 }
 

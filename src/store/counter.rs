@@ -7,17 +7,18 @@ use crate::error::Result;
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Key {
     pub name: String,
-    /// On Redis, another program's counter, to use instead of ours.
+    /// For a *foreign* counter, the Redis key that another program counts on, to use instead of ours.
     pub foreign: Option<String>,
 }
 
 /// What the store holds for a counter. It is signed and wide, so that
 /// whatever another program left in the store can be reported.
 #[derive(Clone, Copy, Debug)]
-pub(crate) struct Counter {
+pub(crate) struct StoredCounter {
     /// The first number that nobody has been given.
     pub next: i128,
-    /// `None` where the store has none, as for a foreign counter.
+    /// How many numbers a client loads at least, unless it is told otherwise. `None` where the store keeps no step,
+    /// as for a foreign counter.
     pub step: Option<i64>,
 }
 
@@ -35,27 +36,30 @@ pub(super) trait SwapsCounters {
     /// What shows whether a counter has changed since it was read.
     type Version;
 
-    fn read_counter(&mut self, name: &str) -> Result<Option<(Counter, Self::Version)>>;
+    fn read_counter(&mut self, name: &str) -> Result<Option<(StoredCounter, Self::Version)>>;
 
     /// Writes `new` if the counter is still at `old`, and returns whether it was.
-    fn swap_counter(&mut self, name: &str, old: Self::Version, new: Counter) -> Result<bool>;
+    fn swap_counter(&mut self, name: &str, old: Self::Version, new: StoredCounter) -> Result<bool>;
 }
 
-/// Each race that is lost is one that another client won, so this many are reached only in a huge crowd.
+/// How many swaps an advance tries. Each that is lost is one that another client won, so only a huge crowd reaches
+/// this.
 const MAX_RACES: usize = 200;
 
-/// `Connection::advance_counter` for such a store.
+/// `Connection::advance_counter` for a store that cannot add: reads the counter, and swaps in the sum.
 pub(super) fn advance_by_swap(
     store: &mut impl SwapsCounters,
     name: &str,
     by: Advance,
 ) -> Result<Option<u64>> {
     for _ in 0..MAX_RACES {
-        let Some((Counter { next, step }, version)) = store.read_counter(name)? else { break };
+        let Some((StoredCounter { next, step }, version)) = store.read_counter(name)? else {
+            break;
+        };
         if !(by.lowest.into()..=by.highest.into()).contains(&next) {
             break;
         }
-        let advanced = Counter { next: next + i128::from(by.amount), step };
+        let advanced = StoredCounter { next: next + i128::from(by.amount), step };
         if store.swap_counter(name, version, advanced)? {
             return Ok(Some(next as u64));
         }
@@ -63,7 +67,7 @@ pub(super) fn advance_by_swap(
     Ok(None)
 }
 
-impl Counter {
+impl StoredCounter {
     pub(super) fn encode(self) -> Vec<u8> {
         record::seal(&[("next", &self.next), ("step", &self.step.unwrap_or(1))])
     }

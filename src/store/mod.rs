@@ -1,7 +1,18 @@
 //! Where leases and counters are kept.
 //!
-//! All I/O is a job in the store's `Queue`. One of the store's threads takes the job, and its `Session` runs it on a
-//! `Connection` to one of the `backends`.
+//! A store holds *records*, which are lines of text in numbered *slots* under a name, and *counters*, which are
+//! numbers that only rise. `record` has the form of a record and the meaning of each slot.
+//!
+//! One request, such as the write that renews a lease, goes through these files in turn:
+//!
+//! 1. `client` makes it a job, and blocks its caller until there is an answer.
+//! 2. `queue` hands the job to one of the store's I/O threads, and fails it if it takes too long.
+//! 3. `session` connects if that thread has no connection, and tries once more if the one it had is broken.
+//! 4. A module of `backends` speaks to the server. It implements `backend::Backend` for records, and
+//!    `connection::Connection` for counters.
+//!
+//! A counter skips the first of these, since its `Supply` is a job itself. `server` tells whether a store may have
+//! lost writes.
 
 pub(crate) mod backend;
 mod backends;
@@ -45,6 +56,7 @@ const MAX_NAME: usize = 128;
 #[derive(Clone)]
 pub struct Store(Arc<AssertUnwindSafe<Inner>>);
 
+/// What a store's clones share. A forked child makes a queue of its own.
 struct Inner {
     target: Arc<Target>,
     queue: PerProcess<Queue>,
@@ -120,6 +132,7 @@ impl Store {
         Ok(Self(Arc::new(AssertUnwindSafe(Inner { target, queue }))))
     }
 
+    /// Makes the store, and waits until it has a connection.
     fn connect(target: Target) -> Result<Self> {
         let (wait, store) = (target.connect_wait, Self::new(target)?);
         crate::sys::backoff::retry(wait, || store.client(Lane::Waiting).call(|_| Ok(())))?;
@@ -153,12 +166,12 @@ impl Store {
         queue.start().map(|()| queue)
     }
 
-    /// The time to connect and run one request.
+    /// How long to wait for one request with the store's own timeout, with the time to connect.
     pub(crate) fn patience(&self) -> Duration {
         self.target().patience(self.target().timeout)
     }
 
-    /// The same error, led by the kind of store.
+    /// `error` with the kind of store in front, as in `redis store: ...`.
     pub(crate) fn named(&self, error: Error) -> Error {
         error.within(format_args!("{} store", self.target().name))
     }

@@ -5,13 +5,16 @@ use std::time::Duration;
 
 use super::backend::{Backend, Expected, Server};
 use super::connection::Connection;
-use super::counter::{Advance, Counter, Key, SwapsCounters, advance_by_swap};
+use super::counter::{Advance, Key, StoredCounter, SwapsCounters, advance_by_swap};
 use crate::error::Result;
 
+/// The prefix of the keys that hold a namespace's records, or a counter's notes.
 const WORKERS: &str = "workers/";
-/// A counter is the record in slot 0.
+/// The prefix of the keys that hold a counter, as the record in slot 0.
 const COUNTERS: &str = "counters/";
 
+/// Makes a [`Connection`] of any [`Backend`], by keeping each counter as a record. A prefix on each key keeps
+/// namespaces and counters apart.
 pub(super) struct Plain<B>(pub B);
 
 impl<B: Backend> Plain<B> {
@@ -24,13 +27,13 @@ impl<B: Backend> Plain<B> {
 impl<B: Backend> SwapsCounters for Plain<B> {
     type Version = Vec<u8>;
 
-    fn read_counter(&mut self, name: &str) -> Result<Option<(Counter, Vec<u8>)>> {
+    fn read_counter(&mut self, name: &str) -> Result<Option<(StoredCounter, Vec<u8>)>> {
         let key = format!("{COUNTERS}{name}");
         let Some((_, record)) = self.0.read(&key, 0..1)?.pop() else { return Ok(None) };
-        Ok(Some((Counter::decode(&record).map_err(|error| error.within(key))?, record)))
+        Ok(Some((StoredCounter::decode(&record).map_err(|error| error.within(key))?, record)))
     }
 
-    fn swap_counter(&mut self, name: &str, old: Vec<u8>, new: Counter) -> Result<bool> {
+    fn swap_counter(&mut self, name: &str, old: Vec<u8>, new: StoredCounter) -> Result<bool> {
         self.0.compare_and_swap(&format!("{COUNTERS}{name}"), &[(0, Some(old))], &new.encode())
     }
 }
@@ -70,11 +73,11 @@ impl<B: Backend + Send> Connection for Plain<B> {
         self.names(COUNTERS)
     }
 
-    fn counter(&mut self, Key { name, .. }: &Key) -> Result<Option<Counter>> {
+    fn counter(&mut self, Key { name, .. }: &Key) -> Result<Option<StoredCounter>> {
         Ok(self.read_counter(name)?.map(|found| found.0))
     }
 
-    fn create_counter(&mut self, Key { name, .. }: &Key, new: Counter) -> Result<()> {
+    fn create_counter(&mut self, Key { name, .. }: &Key, new: StoredCounter) -> Result<()> {
         self.0.compare_and_swap(&format!("{COUNTERS}{name}"), &[(0, None)], &new.encode()).map(drop)
     }
 

@@ -2,7 +2,8 @@
 //!
 //! A *job* is a single request, or all that one counter needs of the store. The dispatcher thread hands each job
 //! that is due to an I/O thread, which has one connection. No job runs twice at once. Each waits in a *lane*, which
-//! has places of its own, so a renewal never waits behind a counter, nor a healthy counter behind a failing one.
+//! may run a number of jobs at once, its *places*. So a renewal never waits behind a counter, nor a healthy counter
+//! behind a failing one.
 
 use std::collections::{BTreeSet, HashMap};
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
@@ -35,7 +36,7 @@ pub(crate) enum Lane {
     Prefetch,
     /// A counter whose last job failed, and that a caller waits for.
     Retry,
-    /// The same with no caller, to find out whether the fault has passed.
+    /// A counter whose last job failed, and that nobody waits for. Its job finds out whether the fault has passed.
     Recheck,
 }
 
@@ -71,19 +72,22 @@ pub(crate) trait Job: Send + Sync {
     /// How long a run may take before it is given up.
     fn time_limit(&self) -> Duration;
 
-    /// Does the I/O, and returns the step that makes the outcome known.
+    /// Does the I/O, on an I/O thread.
     fn run(self: Arc<Self>, session: &mut Session) -> Finish;
 
-    /// Takes the place of that step if the run has timed out, or no thread could be started.
+    /// Reports that the run has timed out, or that no thread could be started. Its [`Finish`] is then never called.
     fn fail(&self, error: Error);
 }
 
+/// Makes the outcome of a job's run known. The dispatcher calls it, so that a run ends either here or in
+/// [`Job::fail`], and never in both.
 pub(crate) type Finish = Box<dyn FnOnce() + Send>;
 
 /// A store's queue in one process. Its threads start with the first job, and end when it is dropped.
 pub(crate) struct Queue {
     shared: Arc<Shared>,
     next_id: AtomicU64,
+    /// The dispatcher's thread, and the channel that brings it the ids of the jobs that were woken.
     dispatcher: OnceLock<(thread::Thread, SyncSender<u64>)>,
 }
 
@@ -93,7 +97,9 @@ pub(crate) struct Queue {
 /// causes sees the flag and all that came before it.
 struct Shared {
     connector: Arc<Connector>,
+    /// Every job that has a ticket, by its id.
     jobs: Mutex<HashMap<u64, Weak<dyn Job>>>,
+    /// Whether the channel was full when a job was woken.
     has_missed_wake_ups: AtomicBool,
     is_closed: AtomicBool,
 }
@@ -115,6 +121,7 @@ impl Queue {
         &self.shared.connector
     }
 
+    /// Starts the dispatcher, unless it runs already.
     pub(super) fn start(&self) -> Result<()> {
         let _one_starter = lock(&self.shared.jobs);
         if self.dispatcher.get().is_none() {
@@ -126,7 +133,7 @@ impl Queue {
         Ok(())
     }
 
-    /// The job is first asked whether it is due when its ticket wakes it.
+    /// Adds a job. It is first asked whether it is due when its ticket wakes it.
     pub(crate) fn add(self: &Arc<Self>, job: Weak<dyn Job>) -> Ticket {
         let id = self.next_id.fetch_add(1, Relaxed);
         lock(&self.shared.jobs).insert(id, job);
@@ -142,8 +149,8 @@ impl Drop for Queue {
 }
 
 impl Ticket {
-    /// Has the job asked whether it is due. This takes no lock and allocates nothing, since the channel has a fixed
-    /// size and the dispatcher never blocks on it.
+    /// Makes the dispatcher ask the job whether it is due. This takes no lock and allocates nothing, since the
+    /// channel has a fixed size and the dispatcher never blocks on it.
     pub(crate) fn wake(&self) {
         let Some((thread, wake_ups)) = self.queue.dispatcher.get() else { return };
         if wake_ups.try_send(self.id).is_err() {
@@ -169,13 +176,14 @@ struct Dispatcher {
     threads: Vec<IoThread>,
 }
 
-/// The thread ends when this is dropped.
+/// The dispatcher's handle on one I/O thread, which ends when this is dropped.
 struct IoThread {
     jobs: Sender<Arc<dyn Job>>,
     outcomes: Receiver<Finish>,
     state: Activity,
 }
 
+/// What an I/O thread is doing.
 #[derive(Clone, Copy)]
 enum Activity {
     Idle {
@@ -197,6 +205,7 @@ impl Dispatcher {
         Self { shared, lanes: Default::default(), waiting: HashMap::new(), threads: Vec::new() }
     }
 
+    /// The dispatcher's life. Each round ends the runs that are over, starts those that are due, and then sleeps.
     fn serve(mut self, wake_ups: &Receiver<u64>) {
         while !self.shared.is_closed.load(Acquire) {
             let mut woken: Vec<_> = wake_ups.try_iter().take(WAKE_UPS).collect();
@@ -284,6 +293,7 @@ impl Dispatcher {
         self.lanes[wanted as usize].first().copied().filter(|_| has_room)
     }
 
+    /// Starts the jobs of `lane` that are due, for as long as it has places.
     fn start_runs(&mut self, lane: Lane) {
         while let Some((_, id)) = self.next_in(lane).filter(|next| next.0 <= Instant::now()) {
             self.lanes[lane as usize].pop_first();
@@ -303,7 +313,7 @@ impl Dispatcher {
         }
     }
 
-    /// The first that is idle, so that a quiet store uses one connection, or else a new one.
+    /// The first thread that is idle, so that a quiet store uses one connection, or else a new one.
     fn idle_thread(&mut self) -> Result<&mut IoThread> {
         if let Some(index) = self.threads.iter().position(|thread| thread.idle_since().is_some()) {
             return Ok(&mut self.threads[index]);

@@ -24,21 +24,21 @@ pub(crate) const COUNTER_HISTORY_SLOT: i64 = -5;
 pub(crate) const STRIDE_SLOT: i64 = -6;
 /// Where it was retired.
 pub(crate) const RETIRED_SLOT: i64 = -7;
-/// The identity of the store on which it is known to be whole.
+/// The identity of the store on which it is known to have lost no numbers.
 pub(crate) const COUNTER_IDENTITY_SLOT: i64 = -10;
 /// How far it advances by itself after a loss.
 pub(crate) const SKIP_SLOT: i64 = -11;
 /// When it last went on after a loss, and how far it has skipped.
 pub(crate) const RESUMED_SLOT: i64 = -12;
 
-/// No value may hold a space.
+/// Makes a record of `fields`, between the format and the checksum. No value may hold a space.
 pub(crate) fn seal(fields: &[(&str, &dyn std::fmt::Display)]) -> Vec<u8> {
     let body: String = fields.iter().map(|(key, value)| format!(" {key}={value}")).collect();
     let text = format!("flakegen={FORMAT}{body}");
     format!("{text} check={}", checksum(&text)).into_bytes()
 }
 
-/// The values of a record that has exactly `keys`, in that order.
+/// Reverses [`seal`]: checks a record that must have exactly `keys`, in that order, and returns their values.
 pub(crate) fn open<'a, const N: usize>(record: &'a [u8], keys: [&str; N]) -> Result<[&'a str; N]> {
     check_format(record)?;
     let values = || {
@@ -53,7 +53,7 @@ pub(crate) fn open<'a, const N: usize>(record: &'a [u8], keys: [&str; N]) -> Res
     values().ok_or_else(damaged)
 }
 
-/// Fails if this has a newer format. It looks at the first field only, since the rest may differ.
+/// Fails if `record` has a newer format. It reads the first field only, since the rest may differ.
 pub(crate) fn check_format(record: &[u8]) -> Result<()> {
     let first =
         record.split(u8::is_ascii_whitespace).next().and_then(|field| str::from_utf8(field).ok());
@@ -68,6 +68,7 @@ pub(crate) fn check_format(record: &[u8]) -> Result<()> {
     }
 }
 
+/// Reads a field's value as a number.
 pub(crate) fn number<T: std::str::FromStr>(value: &str) -> Result<T> {
     value.parse().map_err(|_| damaged())
 }

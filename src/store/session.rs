@@ -30,7 +30,7 @@ impl Connector {
         Arc::new(Self { target, preferred, breaks, warnings })
     }
 
-    /// Has every session replace its connection. Returns how many breaks there have been.
+    /// Counts a broken connection, which makes every session replace its own. Returns how many there have been.
     pub(super) fn count_break(&self) -> u64 {
         self.breaks.fetch_add(1, Relaxed) + 1
     }
@@ -49,7 +49,8 @@ impl Connector {
         Ok(connection)
     }
 
-    /// Each host has a thread and a deadline of its own, so one that hangs costs only its head start.
+    /// Connects to the first host that answers. Each has a thread and a deadline of its own, so one that hangs
+    /// costs only its head start.
     fn connect_to_any(self: &Arc<Self>, timeout: Duration) -> Result<Box<dyn Connection>> {
         let (count, first) = (self.target.hosts, self.preferred.load(Relaxed));
         let mut untried = (first..count).chain(0..first);
@@ -91,7 +92,8 @@ pub(crate) struct Session {
     connection: Option<Result<Box<dyn Connection>>>,
     /// How many breaks there had been when the connection was last known to be current.
     breaks: u64,
-    /// Callers have backoffs of their own, but there may be thousands of them.
+    /// The pause between failed attempts to connect. Callers have backoffs too, but there may be thousands of
+    /// callers.
     backoff: Backoff,
 }
 
@@ -105,6 +107,7 @@ impl Session {
         }
     }
 
+    /// Runs `request`, and once more on a new connection if the old one soon proves to be broken.
     pub(crate) fn run<T>(
         &mut self,
         timeout: Duration,
@@ -123,6 +126,7 @@ impl Session {
         outcome
     }
 
+    /// Runs `request` once, after connecting if need be. It drops a connection that has failed.
     fn attempt<T>(
         &mut self,
         timeout: Duration,
@@ -159,7 +163,7 @@ impl Session {
     }
 }
 
-/// A user's backend may panic, and the thread has to outlive that.
+/// Turns a panic into an error, since a user's backend may panic and the thread has to outlive that.
 fn without_panic<T>(work: impl FnOnce() -> Result<T>) -> Result<T> {
     let panicked = |_| Err(Error::store_refused("the backend panicked"));
     catch_unwind(AssertUnwindSafe(work)).unwrap_or_else(panicked)

@@ -9,7 +9,7 @@ use csv::{ByteRecord, WriterBuilder};
 use crate::failure::{Failure, Outcome};
 use crate::flags::{self, Given};
 use crate::form::FormatArgs;
-use crate::table::{self, Header, Single, Table};
+use crate::table::{self, Header, SingleColumn, Table};
 use crate::when::{Zone, system_time};
 use crate::{output, source};
 
@@ -46,7 +46,7 @@ impl Backfill {
         let mut rows = input.header.as_ref().map(Rows::start).transpose()?;
         let (mut out, mut text) = (output::out(), Vec::new());
         let outcome = input.for_each(
-            Single { is_name: &names_times, refuses_gaps: true },
+            SingleColumn { is_name: &names_times, refuses_gaps: true },
             |text| self.zone.read(text),
             &mut out,
             |line, row, time, out| {

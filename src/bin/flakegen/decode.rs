@@ -43,6 +43,7 @@ pub struct Decode {
     ids: IdArgs,
 }
 
+/// One thing that was read.
 enum Item {
     Snowflake(Id),
     /// A UUID, a ULID or a TypeID, and its time in Unix milliseconds.
@@ -177,12 +178,16 @@ fn uuid_millis(uuid: &Uuid) -> Result<u64, String> {
     }
 }
 
+/// Prints items as a table or as JSON, and remembers what the warnings need.
 struct Printer<'a> {
     options: &'a Decode,
-    /// Set once the header is printed.
+    /// The width of the first column, once the header is printed.
     id_width: Option<usize>,
+    /// Whether any ID had a time well after the layout's epoch.
     has_real_time: bool,
+    /// Whether a time in the future has had its warning.
     has_warned: bool,
+    /// The first ID whose time is too close to the epoch to be real.
     small: Option<Id>,
 }
 
@@ -212,7 +217,7 @@ impl Printer<'_> {
             writeln!(out)?;
         }
         if let Item::Snowflake(id) = item {
-            self.judge(*id, millis, out)?;
+            self.check_time(*id, millis, out)?;
         }
         Ok(())
     }
@@ -228,8 +233,9 @@ impl Printer<'_> {
         Ok(*self.id_width.insert(width))
     }
 
-    /// An ID does not say which layout made it, but an unlikely time suggests another.
-    fn judge(&mut self, id: Id, millis: u64, out: &mut Out) -> io::Result<()> {
+    /// Warns of a time in the future, and notes one near the epoch. An ID does not say which layout made it, but an
+    /// unlikely time suggests another.
+    fn check_time(&mut self, id: Id, millis: u64, out: &mut Out) -> io::Result<()> {
         if is_early(&self.options.layout.layout, id) {
             self.small.get_or_insert(id);
             return Ok(());

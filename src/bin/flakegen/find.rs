@@ -5,12 +5,13 @@ use flakegen::{Format, Id};
 /// A longer run of word characters is passed over whole.
 const MAX_WORD: usize = 512;
 
+/// Splits a stream of text into words, and picks the IDs out of each.
 #[derive(Default)]
 pub struct Finder {
     word: Vec<u8>,
     /// The byte before the word.
     lead: u8,
-    /// How many were passed over for their `.0`.
+    /// How many numbers were passed over since they end in `.0`, as those that a spreadsheet has rounded do.
     pub rounded: u64,
 }
 

@@ -50,6 +50,7 @@ impl FormatArgs {
     }
 }
 
+/// A text form of the library's, with what only the command needs: lines, `--pad` and advice.
 pub struct Form(flakegen::Form);
 
 impl KeyArgs {

@@ -7,7 +7,7 @@ use clap::Args;
 
 use crate::failure::{Failure, Outcome, complain};
 use crate::output::{self, Out};
-use crate::table::{self, Single, Table};
+use crate::table::{self, SingleColumn, Table};
 
 #[derive(Args)]
 pub struct IdArgs {
@@ -50,7 +50,7 @@ impl IdArgs {
                 names_ids(text) && (read(text).is_err() || (self.pad && is_cased_as_a_name(text)))
             };
             Table::open(self.column.as_deref())?.for_each(
-                Single { is_name, refuses_gaps: false },
+                SingleColumn { is_name, refuses_gaps: false },
                 &read,
                 &mut out,
                 |line, _, item, out| take("line", line, item, out),

@@ -28,12 +28,14 @@ pub fn unreadable(error: impl std::fmt::Display) -> Failure {
     Failure::Failed(format!("cannot read the input: {error}"))
 }
 
+/// Standard input as rows of cells.
 pub struct Table {
     reader: csv::Reader<Lines>,
     /// `None` if each line is one value.
     pub header: Option<Header>,
 }
 
+/// The row of a table that names its columns.
 pub struct Header {
     pub separator: u8,
     pub cells: ByteRecord,
@@ -44,7 +46,7 @@ pub struct Header {
 }
 
 /// How to read input that is a single column.
-pub struct Single<'a> {
+pub struct SingleColumn<'a> {
     /// Whether a line is the column's name. All above that is a title.
     pub is_name: &'a dyn Fn(&str) -> bool,
     /// Whether an empty line among the values is a bad one.
@@ -72,7 +74,7 @@ impl Table {
     /// Gives `take` each row that is not empty: its line, its cells, and what `read` makes of its value.
     pub fn for_each<T>(
         &mut self,
-        single: Single<'_>,
+        single: SingleColumn<'_>,
         read: impl Fn(&str) -> Result<T, String>,
         out: &mut Out,
         mut take: impl FnMut(u64, &ByteRecord, Result<T, String>, &mut Out) -> Outcome,

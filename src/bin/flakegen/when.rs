@@ -80,7 +80,7 @@ impl Zone {
         self.tz.clone().unwrap_or(TimeZone::UTC)
     }
 
-    /// Of a time that is shown.
+    /// How many characters a time takes when it is shown.
     pub fn width(&self) -> usize {
         if self.tz.is_some() { 29 } else { 24 }
     }

@@ -11,7 +11,7 @@ use super::paths;
 use crate::error::{Error, Fault, Quoted, Result};
 use crate::store::backend::{Backend, Expected, Server};
 use crate::store::connection::{COUNTER_LOCK_WAIT, Connection, DEFAULT_TIMEOUT, Target};
-use crate::store::counter::{Advance, Counter, Key, SwapsCounters, advance_by_swap};
+use crate::store::counter::{Advance, Key, StoredCounter, SwapsCounters, advance_by_swap};
 use crate::store::record;
 use crate::sys::backoff::Backoff;
 use crate::sys::unshared::UnsharedFile;
@@ -134,14 +134,14 @@ impl Connection for Folder {
         self.names(COUNTER)
     }
 
-    fn counter(&mut self, Key { name, .. }: &Key) -> Result<Option<Counter>> {
-        load(&self.path(name, COUNTER)?, Counter::decode)
+    fn counter(&mut self, Key { name, .. }: &Key) -> Result<Option<StoredCounter>> {
+        load(&self.path(name, COUNTER)?, StoredCounter::decode)
     }
 
-    fn create_counter(&mut self, Key { name, .. }: &Key, new: Counter) -> Result<()> {
+    fn create_counter(&mut self, Key { name, .. }: &Key, new: StoredCounter) -> Result<()> {
         let path = self.path(name, COUNTER)?;
         self.update(&path, COUNTER_LOCK_WAIT, || {
-            Ok(load(&path, Counter::decode)?.is_none().then(|| new.encode()))
+            Ok(load(&path, StoredCounter::decode)?.is_none().then(|| new.encode()))
         })
         .map(drop)
     }
@@ -155,22 +155,22 @@ impl SwapsCounters for Folder {
     /// The next number, which only rises.
     type Version = i128;
 
-    fn read_counter(&mut self, name: &str) -> Result<Option<(Counter, i128)>> {
-        let counter = load(&self.path(name, COUNTER)?, Counter::decode)?;
+    fn read_counter(&mut self, name: &str) -> Result<Option<(StoredCounter, i128)>> {
+        let counter = load(&self.path(name, COUNTER)?, StoredCounter::decode)?;
         Ok(counter.map(|counter| (counter, counter.next)))
     }
 
-    fn swap_counter(&mut self, name: &str, old: i128, new: Counter) -> Result<bool> {
+    fn swap_counter(&mut self, name: &str, old: i128, new: StoredCounter) -> Result<bool> {
         let path = self.path(name, COUNTER)?;
         self.update(&path, COUNTER_LOCK_WAIT, || {
-            let found = load(&path, Counter::decode)?;
+            let found = load(&path, StoredCounter::decode)?;
             Ok(found.is_some_and(|found| found.next == old).then(|| new.encode()))
         })
     }
 }
 
-/// Each write replaces the file at `path`, but its lock file stays. A copy or a restore makes that
-/// anew, with another inode or time of birth. `None` before the first write.
+/// The identity of the file at `path`, or `None` before its first write. Each write replaces that file, but its
+/// lock file stays. A copy or a restore makes the lock file anew, with another inode or time of birth.
 fn identify(path: &Path) -> Result<Option<Server>> {
     let path = path.with_added_extension("lock");
     let lock = match fs::metadata(&path) {
@@ -210,7 +210,7 @@ fn encode_slots(slots: &Slots) -> Vec<u8> {
     contents
 }
 
-/// Every writer waits for this, so it finds the line ends with `BufRead`'s fast search.
+/// Reverses `encode_slots`. Every writer waits for this, so it finds the line ends with `BufRead`'s fast search.
 fn decode_slots(contents: &[u8]) -> Result<Slots> {
     let mut lines = BufRead::split(contents.trim_ascii_end(), b'\n').map_while(io::Result::ok);
     let first = lines.next().unwrap_or_default();
@@ -228,8 +228,8 @@ fn checksum(slots: &Slots) -> String {
     record::checksum(&slots.0.keys().map(i64::to_string).collect::<Vec<_>>().join(","))
 }
 
-/// Polls, since a blocking lock could not time out on a holder that is paused. A crowd has to poll slowly, or it
-/// would take the CPU from the holder. The lock lasts until the file is dropped.
+/// Locks the file at `path`, until the result is dropped. It polls, since a blocking lock could not time out on a
+/// holder that is paused. A crowd has to poll slowly, or it would take the CPU from the holder.
 fn take_lock(path: &Path, wait: Duration) -> Result<UnsharedFile> {
     // Windows cannot lock a file that is open only for appending.
     let open = || File::options().write(true).create(true).truncate(false).open(path);
@@ -259,7 +259,8 @@ fn failed_at(path: &Path) -> impl Fn(io::Error) -> Error {
     move |error| Error::store_refused(error).within(path.display())
 }
 
-/// A device's name stays one with any extension, and a colon would name a stream of another file.
+/// Whether Windows refuses `name` for a file. A device's name stays one with any extension, and a colon would name
+/// a stream of another file.
 fn is_reserved_on_windows(name: &str) -> bool {
     let stem = name.split('.').next().unwrap_or(name).trim_end().to_ascii_uppercase();
     let port = stem.strip_prefix("COM").or(stem.strip_prefix("LPT"));

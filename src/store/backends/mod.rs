@@ -1,4 +1,20 @@
 //! One module for each kind of store, and what the network stores share.
+//!
+//! A module's `target` reads the URL and says how to connect, and `store/url.rs` picks the module by the scheme. A
+//! new store needs only `Backend`, wrapped in `Plain`, as `etcd` shows. It implements `Connection` itself if its
+//! counters must lie where another program expects them, as those in SQL and Redis do.
+//!
+//! Leases and counters know nothing of any one store, so a store's quirks stay in its module:
+//!
+//! | quirk | where it goes |
+//! | --- | --- |
+//! | an option of the URL, a login, TLS | `target`, with `network::address` and `network::tls` |
+//! | whether an error passes by itself | `explain`, which gives the error its `Fault` |
+//! | how a fail-over or a restore shows | `Backend::server` and `Connection::counter_server` |
+//! | a setting of the server that can lose writes | `Backend::warnings` |
+//! | how a counter is kept and advanced | `Connection::counter` and `Connection::advance_counter` |
+//!
+//! `conformance.rs` checks the result.
 
 #[cfg(feature = "etcd")]
 pub(super) mod etcd;

@@ -6,7 +6,7 @@ use std::path::Path;
 
 use crate::error::{Error, Quoted, Result};
 
-/// For stores that make a name one segment of a path.
+/// Checks that `name` can be one segment of a path, for the stores that make it one.
 pub(super) fn segment(name: &str) -> Result<&str> {
     if name.starts_with('.') || name.contains(['/', '\\']) {
         let message =

@@ -4,11 +4,13 @@ use std::cell::RefCell;
 
 use crate::error::{Error, ErrorKind, Result};
 
+/// A table that flakegen uses, and creates if it is missing.
 pub(super) struct Table {
     pub name: &'static str,
     /// What follows the name in `CREATE TABLE`.
     pub definition: &'static str,
-    /// In alphabetical order. Without this key, two rows could stand for one worker id or counter.
+    /// The columns of its primary key, in alphabetical order. Without that key, two rows could stand for one worker
+    /// id or counter.
     pub key: Option<&'static str>,
 }
 
@@ -17,7 +19,7 @@ pub(super) struct Table {
 pub(super) struct CheckedTables(RefCell<Vec<&'static str>>);
 
 impl CheckedTables {
-    /// `has_key` asks the server, and gives `None` if the table is not there yet.
+    /// Fails if the table lacks its key. `has_key` asks the server, and gives `None` if the table is not there yet.
     pub(super) fn check(
         &self,
         &Table { name, key, .. }: &Table,

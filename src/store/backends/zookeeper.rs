@@ -17,13 +17,13 @@ use super::paths;
 use crate::error::{Error, ErrorKind, Result};
 use crate::store::backend::{Backend, Expected, Server};
 use crate::store::connection::{Connection, Target};
-use crate::store::counter::{Advance, Counter, Key, SwapsCounters, advance_by_swap};
+use crate::store::counter::{Advance, Key, StoredCounter, SwapsCounters, advance_by_swap};
 use crate::store::record;
 use crate::sys::fork::Process;
 
 type ZkError = zookeeper_client::Error;
-/// Data and version.
-type Node = (Vec<u8>, i32);
+/// A node's data and version.
+type Znode = (Vec<u8>, i32);
 
 const OPEN: CreateOptions<'static> = CreateMode::Persistent.with_acls(Acls::anyone_all());
 /// As a version, this matches any.
@@ -64,7 +64,7 @@ struct ZooKeeper {
     client: Client,
     reactor: Reactor,
     root: String,
-    /// With a login, only that login may touch our nodes.
+    /// How our nodes are created. With a login, only that login may touch them.
     own: CreateOptions<'static>,
 }
 
@@ -114,7 +114,8 @@ impl ZooKeeper {
         Ok(format!("{}/snowflake/{}/forever", self.root, paths::segment(service)?))
     }
 
-    /// `None` if the node is missing, exists already or has changed, whichever was not expected.
+    /// Waits for `request`. `None` if the node is missing, exists already or has changed, whichever was not
+    /// expected.
     fn run<T>(
         &self,
         request: impl Future<Output = std::result::Result<T, ZkError>>,
@@ -129,14 +130,15 @@ impl ZooKeeper {
         Ok(path.is_empty() || self.run(self.client.check_stat(path))?.flatten().is_some())
     }
 
-    /// An election loses nothing, but a copy of the tree makes the node `folder` anew.
+    /// The identity of the store: when the node `folder` was made. An election keeps that, and a copy of the tree
+    /// does not.
     fn identify(&self, folder: &str) -> Result<Option<Server>> {
         let path = format!("{}/flakegen/{folder}", self.root);
         let stat = self.run(self.client.check_stat(&path))?.flatten();
         Ok(stat.map(|stat| Server::new(&format!("{}/{}", stat.czxid, stat.ctime))))
     }
 
-    /// Creates only what is missing: a parent may be read-only.
+    /// Creates the nodes of `path` that are missing, and only those, since a parent may be read-only.
     fn make_path(&self, path: &str, options: &CreateOptions<'_>) -> Result<()> {
         if self.exists(path)? {
             return Ok(());
@@ -193,7 +195,7 @@ impl ZooKeeper {
     }
 
     /// Each slot's node, if it exists.
-    fn nodes(&self, folder: &str, slots: &[i64]) -> Result<Vec<Option<Node>>> {
+    fn nodes(&self, folder: &str, slots: &[i64]) -> Result<Vec<Option<Znode>>> {
         let mut replies = Vec::new();
         for chunk in slots.chunks(READS_PER_REQUEST) {
             let mut reader = self.client.new_multi_reader();
@@ -220,6 +222,7 @@ impl ZooKeeper {
     }
 }
 
+/// How a node's data is replaced. Its version is a 32-bit count that wraps, and -1 would match any.
 #[derive(Debug, PartialEq, Eq)]
 enum Replacement {
     Set,
@@ -376,11 +379,11 @@ impl Connection for ZooKeeper {
         self.children(&format!("{}/flakegen/counters", self.root))
     }
 
-    fn counter(&mut self, Key { name, .. }: &Key) -> Result<Option<Counter>> {
+    fn counter(&mut self, Key { name, .. }: &Key) -> Result<Option<StoredCounter>> {
         Ok(self.read_counter(name)?.map(|node| node.0))
     }
 
-    fn create_counter(&mut self, Key { name, .. }: &Key, new: Counter) -> Result<()> {
+    fn create_counter(&mut self, Key { name, .. }: &Key, new: StoredCounter) -> Result<()> {
         let path = self.path("counters", name)?;
         self.make_path(&format!("{}/flakegen/counters", self.root), &self.own)?;
         self.run(self.client.create(&path, &new.encode(), &self.own)).map(drop)
@@ -394,15 +397,15 @@ impl Connection for ZooKeeper {
 impl SwapsCounters for ZooKeeper {
     type Version = i32;
 
-    fn read_counter(&mut self, name: &str) -> Result<Option<(Counter, i32)>> {
+    fn read_counter(&mut self, name: &str) -> Result<Option<(StoredCounter, i32)>> {
         let path = &self.path("counters", name)?;
         let decode = |(data, stat): (Vec<u8>, Stat)| {
-            Ok((Counter::decode(&data).map_err(|error| error.within(path))?, stat.version))
+            Ok((StoredCounter::decode(&data).map_err(|error| error.within(path))?, stat.version))
         };
         self.fresh(|| self.client.get_data(path))?.map(decode).transpose()
     }
 
-    fn swap_counter(&mut self, name: &str, version: i32, new: Counter) -> Result<bool> {
+    fn swap_counter(&mut self, name: &str, version: i32, new: StoredCounter) -> Result<bool> {
         let mut writer = self.client.new_multi_writer();
         self.add_replace(&mut writer, &self.path("counters", name)?, &new.encode(), version)?;
         self.commit(writer)

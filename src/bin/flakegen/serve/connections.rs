@@ -39,7 +39,7 @@ pub fn listen(address: SocketAddr) -> io::Result<TcpListener> {
 /// How many of the `wanted` connections leave the store enough file descriptors to renew the lease.
 /// Raises the process's limit first, as far as that is needed and allowed.
 #[cfg(unix)]
-pub fn affordable(wanted: usize) -> usize {
+pub fn fit_file_limit(wanted: usize) -> usize {
     /// Enough for each thread of the store to have a connection and a runtime.
     const KEPT: usize = 192;
     let mut limit = libc::rlimit { rlim_cur: libc::RLIM_INFINITY, rlim_max: libc::RLIM_INFINITY };
@@ -55,7 +55,7 @@ pub fn affordable(wanted: usize) -> usize {
 }
 
 #[cfg(not(unix))]
-pub fn affordable(wanted: usize) -> usize {
+pub fn fit_file_limit(wanted: usize) -> usize {
     wanted
 }
 
@@ -90,11 +90,12 @@ pub async fn accept(
         if open <= limits.max_connections / 2 && std::mem::take(&mut was_full) {
             tracing::info!("no longer short of connections");
         }
-        tokio::spawn(converse(socket, Arc::clone(app), connections.watcher(), limits.max_idle));
+        tokio::spawn(serve_client(socket, Arc::clone(app), connections.watcher(), limits.max_idle));
     }
 }
 
-async fn converse(socket: TcpStream, app: Arc<App>, watcher: Watcher, max_idle: Duration) {
+/// Answers the requests of one connection, until it closes or has been idle for too long.
+async fn serve_client(socket: TcpStream, app: Arc<App>, watcher: Watcher, max_idle: Duration) {
     socket.set_nodelay(true).ok();
     // Relaxed: only this task uses them.
     let (has_begun, is_answering) = (AtomicBool::new(false), AtomicBool::new(false));

@@ -31,12 +31,12 @@ impl Totals {
 
 /// The lines of an answer. The samples of one metric must be added one after the other.
 #[derive(Default)]
-struct Lines {
+struct Exposition {
     text: String,
     last_name: String,
 }
 
-impl Lines {
+impl Exposition {
     fn add(&mut self, name: &str, labels: &str, value: f64) {
         if name != self.last_name {
             let kind = if name.ends_with("_total") { "counter" } else { "gauge" };
@@ -53,7 +53,7 @@ pub fn text(
     store_warnings: usize,
     counters: &[(String, SegmentsStatus)],
 ) -> String {
-    let mut lines = Lines::default();
+    let mut lines = Exposition::default();
     for (name, value) in status.fields().into_iter().filter_map(sample) {
         lines.add(&name, "", value);
     }

@@ -97,7 +97,7 @@ impl Serve {
         let listener =
             connections::listen(self.listen).map_err(|error| self.cannot_serve(error))?;
         let address = listener.local_addr().map_err(|error| self.cannot_serve(error))?;
-        let max_connections = connections::affordable(self.max_connections as usize);
+        let max_connections = connections::fit_file_limit(self.max_connections as usize);
         if max_connections < self.max_connections as usize {
             warn!("the limit on open files leaves room for only {max_connections} connections");
         }

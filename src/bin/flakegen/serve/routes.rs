@@ -40,7 +40,9 @@ pub struct App {
     settings: Settings,
     token: Option<String>,
     zone: TimeZone,
+    /// One permit for each ID that a long answer holds, which bounds the memory of answers that are not read yet.
     room: Arc<Semaphore>,
+    /// One permit for each answer with metrics.
     scrapes: Arc<Semaphore>,
 }
 
@@ -108,6 +110,7 @@ impl App {
         }
     }
 
+    /// Whether the request has the token, if one is needed.
     fn admits(&self, head: &Parts) -> bool {
         let Some(token) = &self.token else { return true };
         let given = head.headers.get(header::AUTHORIZATION).and_then(|text| text.to_str().ok());
@@ -249,7 +252,7 @@ impl App {
         counters.ok_or_else(|| Refusal(StatusCode::NOT_FOUND, message.into()))
     }
 
-    /// The port is open before the worker id is leased, so a request may come a moment too early.
+    /// Waits for the worker id, up to `max_wait`. The port opens first, so a request may come a moment too early.
     async fn started(&self) -> Result<&Sources, Refusal> {
         let mut asked = None;
         loop {

@@ -22,7 +22,7 @@ use super::sql::{CheckedTables, Table, new_tag};
 use crate::error::{Error, Fault, Result};
 use crate::store::backend::{Backend, Expected, Server};
 use crate::store::connection::{Connection, Target};
-use crate::store::counter::{Advance, Counter, Key};
+use crate::store::counter::{Advance, Key, StoredCounter};
 use crate::sys::per_process::with_lock;
 
 const DUPLICATE_KEY: u16 = 1062;
@@ -87,7 +87,8 @@ impl MySql {
         }
     }
 
-    /// How many rows changed, which is none after a lost race. `None` if the table does not exist.
+    /// Runs a write, and returns how many rows changed, which is none after a lost race. `None` if the table does
+    /// not exist.
     fn write(&mut self, table: &Table, sql: &str, params: &[Value]) -> Result<Option<u64>> {
         self.check_key(table)?;
         self.end_abandoned_writes()?;
@@ -107,7 +108,8 @@ impl MySql {
         Err(error)
     }
 
-    /// Creates the table only if it proves to be missing, so a user may lack the right to.
+    /// As `write`, but creates the table if it proves to be missing. A user whose table exists needs no right to do
+    /// so.
     fn insert(&mut self, table: &Table, sql: &str, params: &[Value]) -> Result<u64> {
         if let Some(changed) = self.write(table, sql, params)? {
             return Ok(changed);
@@ -166,7 +168,7 @@ fn read_row<T: FromRow>(row: mysql_async::Row) -> Result<T> {
     T::from_row_opt(row).map_err(Error::store_refused)
 }
 
-/// For a statement with no parameters. No rows if this kind of server does not show such things.
+/// Runs a statement that asks about the server, and has no parameters. It gives no rows if the server refuses it.
 fn show<T: FromRow>(connection: &mut Client, sql: &str) -> Result<Vec<T>> {
     Ok(if_allowed(connection.query(sql))?.into_iter().flat_map(read_row).collect())
 }
@@ -254,14 +256,14 @@ impl Connection for MySql {
         self.query("SELECT biz_tag FROM leaf_alloc", Vec::new())
     }
 
-    fn counter(&mut self, Key { name, .. }: &Key) -> Result<Option<Counter>> {
+    fn counter(&mut self, Key { name, .. }: &Key) -> Result<Option<StoredCounter>> {
         self.check_key(&tables::COUNTERS)?;
         let sql = "SELECT max_id, step FROM leaf_alloc WHERE biz_tag = ?";
         let row = self.query::<(i64, i64)>(sql, vec![name.into()])?.pop();
-        Ok(row.map(|(next, step)| Counter { next: next.into(), step: Some(step) }))
+        Ok(row.map(|(next, step)| StoredCounter { next: next.into(), step: Some(step) }))
     }
 
-    fn create_counter(&mut self, Key { name, .. }: &Key, new: Counter) -> Result<()> {
+    fn create_counter(&mut self, Key { name, .. }: &Key, new: StoredCounter) -> Result<()> {
         let sql = "INSERT INTO leaf_alloc (biz_tag, max_id, step) VALUES (?, ?, ?)";
         let params = [name.into(), (new.next as i64).into(), new.step.into()];
         self.insert(&tables::COUNTERS, sql, &params).map(drop)

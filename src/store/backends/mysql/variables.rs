@@ -93,7 +93,8 @@ impl Variables {
         }
     }
 
-    /// A cluster's members agree on each write, and a client may meet any of them.
+    /// The name of its Galera cluster or replication group. The members agree on each write, and a client may meet
+    /// any of them.
     fn cluster(&self) -> Option<&str> {
         match self.is_galera() {
             true => Some(self.get("wsrep_cluster_state_uuid")),
@@ -109,7 +110,7 @@ impl Variables {
         }
     }
 
-    /// A server that is primary again has followed another in between, which leaves a trace.
+    /// The trace of the servers that this one has been a replica of. It differs after a fail-over and back.
     fn followed(&self) -> String {
         if let Some(position) = self.0.get("gtid_slave_pos") {
             // While it still follows one, the position moves with no fail-over.

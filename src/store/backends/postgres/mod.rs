@@ -24,7 +24,7 @@ use super::sql::{CheckedTables, Table, new_tag};
 use crate::error::{Error, Fault, Quoted, Result};
 use crate::store::backend::{Backend, Expected, Server};
 use crate::store::connection::{COUNTER_LOCK_WAIT, Connection, Target};
-use crate::store::counter::{Advance, Counter, Key};
+use crate::store::counter::{Advance, Key, StoredCounter};
 
 /// The start of each write, which must name `settings` in its condition. `$1` is the time to wait
 /// for a lock. Both last until the statement has committed, and no longer.
@@ -45,7 +45,8 @@ const LOSSY_SETTINGS: &str = "SELECT
 
 const IS_WRITABLE: &str = "SELECT current_setting('transaction_read_only') = 'off'";
 
-/// A promotion starts a new timeline, which leads the name of each WAL file. A standby gives NULL.
+/// The cluster's identifier and its timeline, which leads the name of each WAL file. A promotion starts a new
+/// timeline. A standby gives NULL.
 const SERVER: &str =
     "(SELECT system_identifier || '/' || left(pg_walfile_name(pg_current_wal_lsn()), 8)
     FROM pg_control_system() WHERE NOT pg_is_in_recovery())";
@@ -135,7 +136,7 @@ impl Postgres {
         self.reactor.run(request).inspect_err(|_| self.abandoned.add(&self.tag))
     }
 
-    /// `None` if the table does not exist.
+    /// Runs a statement, and again if it lost a race. `None` if its table does not exist.
     fn try_query(&self, sql: &str, params: &Params<'_>) -> Result<Option<Vec<Row>>> {
         let (started, sql) = (Instant::now(), self.tagged(sql));
         loop {
@@ -176,7 +177,8 @@ impl Postgres {
         self.try_query(&format!("{WITH_SETTINGS} {sql}"), &params)
     }
 
-    /// Creates the table only if it proves to be missing, so a role may lack the right to.
+    /// As `write`, but creates the table if it proves to be missing. A role whose table exists needs no right to do
+    /// so.
     fn insert(&mut self, table: &Table, sql: &str, params: &Params<'_>) -> Result<Vec<Row>> {
         if let Some(rows) = self.write(table, Duration::MAX, sql, params)? {
             return Ok(rows);
@@ -208,7 +210,8 @@ impl Postgres {
         })
     }
 
-    /// Asked each time, since a pooler can change the server under an open connection.
+    /// The identity of the server and of `table`. It is asked for each time, since a pooler can change the server
+    /// under an open connection.
     fn server_of(&self, table: &Table) -> Result<Server> {
         let params: &Params<'_> = &[(&self.name(table), Type::TEXT)];
         let started = || first::<String>(&if_allowed(self.query(STARTED, &[]))?);
@@ -331,16 +334,17 @@ impl Connection for Postgres {
         self.query(&sql, &[])?.iter().map(|row| get(row, 0)).collect()
     }
 
-    fn counter(&mut self, Key { name, .. }: &Key) -> Result<Option<Counter>> {
+    fn counter(&mut self, Key { name, .. }: &Key) -> Result<Option<StoredCounter>> {
         self.check_key(&tables::COUNTERS)?;
         let table = self.name(&tables::COUNTERS);
         let sql = format!("SELECT max_id::bigint, step::bigint FROM {table} WHERE biz_tag = $1");
-        let counter =
-            |row: &Row| Ok(Counter { next: get::<i64>(row, 0)?.into(), step: Some(get(row, 1)?) });
+        let counter = |row: &Row| {
+            Ok(StoredCounter { next: get::<i64>(row, 0)?.into(), step: Some(get(row, 1)?) })
+        };
         self.query(&sql, &[(&name, Type::TEXT)])?.first().map(counter).transpose()
     }
 
-    fn create_counter(&mut self, Key { name, .. }: &Key, new: Counter) -> Result<()> {
+    fn create_counter(&mut self, Key { name, .. }: &Key, new: StoredCounter) -> Result<()> {
         let sql = format!(
             "INSERT INTO {} (biz_tag, max_id, step) SELECT $2, $3, $4 WHERE {SETTINGS_APPLY}
              ON CONFLICT DO NOTHING",

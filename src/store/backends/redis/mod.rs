@@ -16,7 +16,7 @@ use super::network::if_allowed;
 use crate::error::{Error, ErrorKind, Quoted, Result};
 use crate::store::backend::{Backend, Expected, Server};
 use crate::store::connection::{Connection, Cursor, Target, list_in_parts};
-use crate::store::counter::{Advance, Counter, Key};
+use crate::store::counter::{Advance, Key, StoredCounter};
 
 const WORKERS: &str = "flakegen:workers:";
 const COUNTER: &str = "flakegen:counter:";
@@ -164,8 +164,8 @@ impl Backend for Redis {
     }
 }
 
-/// By Redis's convention, a counter is a plain key that holds the last number given out. Ours are
-/// under a prefix, with their steps beside them.
+/// The Redis key of a counter. By Redis's convention, it holds the last number given out. Ours are under a prefix,
+/// with their steps beside them.
 fn place(Key { name, foreign }: &Key) -> String {
     foreign.clone().unwrap_or_else(|| format!("{COUNTER}{name}"))
 }
@@ -180,7 +180,7 @@ impl Connection for Redis {
         self.0.read(STEPS, cmd("HKEYS").arg(STEPS))
     }
 
-    fn counter(&mut self, key: &Key) -> Result<Option<Counter>> {
+    fn counter(&mut self, key: &Key) -> Result<Option<StoredCounter>> {
         let place = place(key);
         let last: Option<Vec<u8>> = self.0.read(&place, cmd("GET").arg(&place))?;
         let Some(last) = last else { return Ok(None) };
@@ -189,10 +189,10 @@ impl Connection for Redis {
             Some(_) => None,
         };
         let step = step.map(|step| integer(STEPS, &step)).transpose()?;
-        Ok(Some(Counter { next: i128::from(integer(&place, &last)?) + 1, step }))
+        Ok(Some(StoredCounter { next: i128::from(integer(&place, &last)?) + 1, step }))
     }
 
-    fn create_counter(&mut self, key: &Key, new: Counter) -> Result<()> {
+    fn create_counter(&mut self, key: &Key, new: StoredCounter) -> Result<()> {
         if key.foreign.is_none() {
             self.0.write::<()>(STEPS, cmd("HSETNX").arg(STEPS).arg(&key.name).arg(new.step))?;
         }
@@ -215,7 +215,7 @@ impl Connection for Redis {
     }
 }
 
-/// Only what `INCR` takes for an integer.
+/// Reads `value` as strictly as `INCR` does. `key` is for the message.
 fn integer(key: &str, value: &[u8]) -> Result<i64> {
     let text = String::from_utf8_lossy(value);
     text.parse().ok().filter(|number: &i64| number.to_string() == text).ok_or_else(|| {

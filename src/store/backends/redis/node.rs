@@ -19,7 +19,7 @@ use crate::store::record;
 use crate::store::server::Server;
 
 /// The user, which may be empty, and the password.
-pub(super) type Login = (String, Option<String>);
+pub(super) type Credentials = (String, Option<String>);
 
 trait Stream: Read + Write + Send {}
 impl<T: Read + Write + Send> Stream for T {}
@@ -57,7 +57,7 @@ impl Node {
         Ok(node)
     }
 
-    pub(super) fn log_in(&mut self, (user, password): &Login) -> Result<()> {
+    pub(super) fn log_in(&mut self, (user, password): &Credentials) -> Result<()> {
         let Some(password) = password.as_ref().filter(|password| !password.is_empty()) else {
             // A user with `nopass` takes any password. Any other name leaves the default user.
             let is_named = !user.is_empty() && user != "default";

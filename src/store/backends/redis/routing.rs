@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 
 use redis::{Cmd, FromRedisValue, cmd};
 
-use super::node::{self, Facts, Login, Node};
+use super::node::{self, Credentials, Facts, Node};
 use crate::error::{Error, Fault, Quoted, Result};
 use crate::store::backends::network::UNKNOWN_SERVER;
 use crate::store::backends::network::address::{Address, Host, decode, malformed};
@@ -24,14 +24,14 @@ const MAX_REDIRECTS: usize = 5;
 /// What the URL says.
 pub(super) struct Options {
     hosts: Vec<Host>,
-    login: Login,
+    login: Credentials,
     database: u64,
     tls: Option<Tls>,
     allow_volatile: bool,
     /// How many replicas must acknowledge each write.
     wait_replicas: u64,
     /// The primary's name, and the Sentinels' own login.
-    sentinel: Option<(String, Login)>,
+    sentinel: Option<(String, Credentials)>,
     /// A cluster's members as last seen, for when the URL's own are gone.
     members: Mutex<Vec<Host>>,
 }
@@ -69,6 +69,7 @@ impl Options {
         })
     }
 
+    /// Connects to `host` and logs in. It refuses a server that could forget a write, unless the URL allows that.
     fn open(&self, host: &Host, timeout: Duration) -> Result<Link> {
         let mut node = Node::connect(host, PORT, self.tls.as_ref(), timeout)?;
         node.log_in(&self.login)?;
@@ -94,6 +95,7 @@ impl Options {
         )))
     }
 
+    /// As `open`, but turns to the cluster's other members if `host` fails.
     fn open_any_member(&self, host: &Host, timeout: Duration) -> Result<Link> {
         let open = |host: &Host| self.open(host, timeout);
         open(host).or_else(|error| {
@@ -289,6 +291,7 @@ impl Router {
         Ok(lines.lines().filter_map(member).collect())
     }
 
+    /// The index in `links` of the connection to `host`, which is opened if there is none.
     fn index_of(&mut self, host: &Host) -> Result<usize> {
         // A node that does not know its own address leaves it out.
         let name = if host.name.is_empty() { &self.links[0].host.name } else { &host.name };
@@ -302,6 +305,7 @@ impl Router {
     }
 }
 
+/// Asks a Sentinel where the primary called `name` is.
 fn primary(sentinel: &mut Node, name: &str) -> Result<Host> {
     let found = sentinel
         .run::<Option<(String, u16)>>(cmd("SENTINEL").arg("get-master-addr-by-name").arg(name));
