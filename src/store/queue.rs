@@ -329,6 +329,8 @@ impl Dispatcher {
                 dispatcher.unpark();
             }
         })?;
+        // `spawn` waits by parking, and so may have used up an `unpark` that was meant for the next round.
+        std::thread::current().unpark();
         let index = self.threads.len();
         self.threads.push(IoThread {
             jobs,
