@@ -146,7 +146,10 @@ impl Draw {
 fn resume(store: &Store, name: Option<&str>, skip: u64) -> Outcome {
     let resumed = store.resume_counters(name, skip)?;
     if resumed.is_empty() {
-        warn("no counter had stopped, so none was advanced; `segment create NAME --start N` raises any counter".to_owned());
+        warn(
+            "no counter in the store needed advancing, but any missing period that was waiting for a skip now \
+             goes on; `segment create NAME --start N` raises any counter",
+        );
     }
     Ok(resumed.iter().try_for_each(|name| writeln!(io::stdout(), "{name}"))?)
 }

@@ -145,11 +145,13 @@ impl Variables {
         let Some(stem) = semi_sync else {
             warn(
                 self.is_not("Slaves_connected", "0") && self.server().identity.id.is_some(),
-                "the server has replicas and semi-synchronous replication is off, so a fail-over can lose writes",
+                "the server has replicas and semi-synchronous replication is off, so a fail-over can lose \
+                 writes; new leases then wait, and counters stop until they are resumed",
             );
             return warnings;
         };
-        let then = "the server then goes on without its replicas, and a fail-over can lose writes";
+        let then = "the server then goes on without its replicas, and a fail-over can lose writes; \
+                    new leases then wait, and counters stop until they are resumed";
         let timeout = self.get(&format!("{stem}_timeout"));
         warn(
             timeout.parse().is_ok_and(|millis: u64| millis < SEMI_SYNC_MILLIS),

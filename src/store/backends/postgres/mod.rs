@@ -39,7 +39,7 @@ const LOSSY_SETTINGS: &str = "SELECT
     CASE WHEN current_setting('full_page_writes', true) = 'off'
         THEN 'full_page_writes is off, so a power cut can damage records on most file systems' END,
     CASE WHEN current_setting('synchronous_standby_names', true) = '' AND EXISTS (SELECT FROM pg_stat_replication)
-        THEN 'synchronous_standby_names is empty, so a fail-over can lose writes' END,
+        THEN 'synchronous_standby_names is empty, so a fail-over can lose writes; new leases then wait, and counters stop until they are resumed' END,
     (SELECT min(relname::text) || ' is unlogged, so a crash empties it' FROM pg_class
         WHERE relname IN ('flakegen_workers', 'leaf_alloc') AND relpersistence = 'u')";
 
@@ -196,6 +196,14 @@ impl Postgres {
                      schema with ?schema=NAME",
                         Quoted(error.message()),
                         table.name
+                    ))
+                }
+                Some(refusal) if *refusal.code() == SqlState::INSUFFICIENT_PRIVILEGE => {
+                    Error::store_refused(format!(
+                        "the table {} is missing, and this role cannot create it: {}. Run this once as \
+                         the database's owner, or create the table as docs/stores.md shows",
+                        table.name,
+                        refusal.message()
                     ))
                 }
                 _ => explain(error),

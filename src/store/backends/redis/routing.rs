@@ -269,7 +269,8 @@ impl Router {
             ),
             (
                 facts.has_replicas && self.options.wait_replicas == 0,
-                "the server has replicas and the URL no wait_replicas, so a fail-over can lose writes",
+                "the server has replicas and the URL no wait_replicas, so a fail-over can lose writes; \
+                 new leases then wait, and counters stop until they are resumed",
             ),
         ];
         risks.into_iter().filter(|risk| risk.0).map(|risk| risk.1.to_owned()).collect()
