@@ -96,7 +96,7 @@ impl SegmentsBuilder {
     /// Says that [`start`](Self::start) is above every number that is in use or in a running client's ranges, so that
     /// a counter which has stopped after a fail-over or a restore may go on from there.
     ///
-    /// A start below the counter's next number lets nothing go on. This is for an operator's tool: in a service, it
+    /// The start must also be above the counter's next number. This is for an operator's tool: in a service, it
     /// would let numbers repeat at the next loss.
     pub fn resume(mut self, resume: bool) -> Self {
         self.options.resume = resume;
@@ -232,10 +232,10 @@ impl Options {
         Self { key, period: Some(PeriodOf { parent, began_millis }), ..self.clone() }
     }
 
-    /// For a period, the options by which its parent is found or created.
-    pub(super) fn of_parent(&self) -> Option<Self> {
-        let key = Key { name: self.period.as_ref()?.parent.clone(), foreign: None };
-        Some(Self { key, period: None, start: None, resume: false, ..self.clone() })
+    /// For a period, the options by which its parent, called `name`, is found or created.
+    pub(super) fn for_parent(&self, name: &str) -> Self {
+        let key = Key { name: name.to_owned(), foreign: None };
+        Self { key, period: None, start: None, resume: false, ..self.clone() }
     }
 
     pub(super) fn now_millis(&self) -> u64 {

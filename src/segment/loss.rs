@@ -30,7 +30,11 @@ impl Source {
         store: &mut dyn Connection,
         notes: &mut Notes,
     ) -> Result<bool> {
-        let Some(server) = store.counter_server(&self.options.key)? else { return Ok(true) };
+        let Some(server) = store.counter_server(&self.options.key)? else {
+            // The file that gave the counter its identity is gone, as after a restore from before it was made.
+            let is_gone = self.accepted != Identity::default();
+            return Ok(!(is_gone && self.recreate_lost_period(store, notes)?));
+        };
         self.is_server_unknown = server.is_unknown();
         if self.is_server_unknown && self.skip(store, notes)?.is_none() {
             return Err(self.unknown_server());
@@ -91,16 +95,10 @@ impl Source {
         server: &Server,
         loss: Loss,
     ) -> Result<()> {
-        let next = match self.inspect(store) {
-            Err(error)
-                if error.kind() == ErrorKind::UnknownCounter && self.options.period.is_some() =>
-            {
-                self.create(store)?;
-                *notes = self.read_notes(store)?;
-                return Ok(());
-            }
-            found => found?.0,
-        };
+        if self.recreate_lost_period(store, notes)? {
+            return Ok(());
+        }
+        let (next, _) = self.inspect(store)?;
         if next >= END {
             return Err(self.ended());
         }
@@ -122,6 +120,20 @@ impl Source {
         let counter = &self.options.key.name;
         event!(WARN, "the store {loss}, so the counter skips ahead", counter, skip);
         self.accept(store, notes, server)
+    }
+
+    /// Creates this counter again if it is a period that the store lacks. Returns whether it did.
+    fn recreate_lost_period(
+        &mut self,
+        store: &mut dyn Connection,
+        notes: &mut Notes,
+    ) -> Result<bool> {
+        if self.options.period.is_none() || store.counter(&self.options.key)?.is_some() {
+            return Ok(false);
+        }
+        self.create(store)?;
+        *notes = self.read_notes(store)?;
+        Ok(true)
     }
 
     /// How far the counter advances by itself after a loss: the larger of this client's own skip and the stored one,
@@ -159,7 +171,7 @@ impl Source {
     /// Lets a counter that has stopped at `next` go on from `start`.
     ///
     /// A set-up script that is run again gives the start that the counter once had, and must not pass for an
-    /// operator. So a start below `next` counts for nothing, and one that equals it does not replace a skip.
+    /// operator. So only a start above `next` counts: a backup may be from before the first number was drawn.
     pub(super) fn resume_at(
         &mut self,
         store: &mut dyn Connection,
@@ -169,8 +181,7 @@ impl Source {
     ) -> Result<()> {
         let Some(server) = store.counter_server(&self.options.key)? else { return Ok(()) };
         let skip = self.skip(store, notes)?;
-        let is_meant = start > next || (start == next && skip.is_none());
-        if is_meant && self.loss(store, notes, &server)?.is_some() {
+        if start > next && self.loss(store, notes, &server)?.is_some() {
             self.note_resumption(store, notes, skip)?;
             self.raise_to(store, start)?;
             self.accept(store, notes, &server)?;
@@ -206,22 +217,48 @@ impl Source {
         Ok(())
     }
 
-    /// For a period that the store lacks: how many numbers it may have given out before it was lost whole.
-    pub(super) fn numbers_lost_with_period(&self, store: &mut dyn Connection) -> Result<u64> {
-        let (Some(mut parent), Some(period), false) =
-            (self.parent(), &self.options.period, self.options.resume)
-        else {
-            return Ok(0);
+    /// Lets a period that has no identity noted, as in format 1.2 and lower, share in its parent's losses.
+    pub(super) fn follow_parent(
+        &mut self,
+        store: &mut dyn Connection,
+        notes: &mut Notes,
+    ) -> Result<()> {
+        let server = store.counter_server(&self.options.key)?;
+        // Without an identity to note, it would skip each time that it is opened.
+        let Some(server) = server.filter(|server| server.identity != Identity::default()) else {
+            return Ok(());
         };
+        let lost = self.numbers_lost_by_period(store, "it has no note of its server")?;
+        if lost > 0 {
+            self.skip_ahead(store, notes, lost)?;
+            self.accept(store, notes, &server)?;
+        }
+        Ok(())
+    }
+
+    /// How many numbers a period may have lost, going by its parent's notes. It is 0 for any other counter.
+    /// `why` says for a message why the period cannot tell that itself.
+    pub(super) fn numbers_lost_by_period(
+        &self,
+        store: &mut dyn Connection,
+        why: &str,
+    ) -> Result<u64> {
+        let Some(name) = parent_name(&self.options.key.name) else { return Ok(0) };
+        let mut parent = Self::new(self.options.for_parent(name));
+        // A period can be opened by its full name too, but a name with an @ need not be a period's.
+        if self.options.period.is_none() && store.counter(&parent.options.key)?.is_none() {
+            return Ok(0);
+        }
         parent.inspect(store)?;
         let mut notes = parent.read_notes(store)?;
         parent.check_store(store, &mut notes)?;
         let Some(Resumed { unix_millis, skipped }) = notes.resumed()? else { return Ok(0) };
         let latest = unix_millis.saturating_add(CLOCK_MARGIN_MILLIS);
-        if period.began_millis.is_some_and(|began| began > latest) {
+        let began_millis = self.options.period.as_ref().and_then(|period| period.began_millis);
+        if began_millis.is_some_and(|began| began > latest) {
             return Ok(0);
         }
-        skipped.ok_or_else(|| self.stopped_because("it is missing, and the store has had a loss"))
+        skipped.ok_or_else(|| self.stopped_because(&format!("{why}, and the store has had a loss")))
     }
 
     fn stopped_because(&self, cause: &str) -> Error {
@@ -229,7 +266,7 @@ impl Source {
         let name = self.options.period.as_ref().and(parent_name(name)).unwrap_or(name);
         let command = self.start_command();
         let mut cure = format!(
-            "{command} with N above every number that is in use or in a running client's ranges, and not below \
+            "{command} with N above every number that is in use or in a running client's ranges, and above \
              the counter's next"
         );
         if self.options.key.foreign.is_none() {

@@ -6,7 +6,7 @@ use std::fmt::Display;
 use std::ops::{Range, RangeInclusive};
 use std::time::Duration;
 
-use super::builder::Options;
+use super::builder::{Options, parent_name};
 use super::notes::{Note, Notes};
 use super::stride::Stride;
 use crate::error::{Error, ErrorKind, Fault, Quoted, Result};
@@ -74,9 +74,15 @@ impl Source {
         let start = self.options.start.unwrap_or(0);
         if self.options.resume {
             self.resume_at(store, &mut notes, start, next)?;
-        } else if let (Some(error), None) = (parents_stop, notes.identity()?) {
+        }
+        let is_resumed = self.options.resume && start > next;
+        if !is_resumed
+            && parent_name(&self.options.key.name).is_some()
+            && notes.identity()?.is_none()
+        {
             // A period that was created in format 1.2 or lower has no identity noted, so it stops with its parent.
-            return Err(error);
+            parents_stop.map_or(Ok(()), Err)?;
+            self.follow_parent(store, &mut notes)?;
         }
         self.check_store(store, &mut notes)?;
         if next < start {
@@ -88,7 +94,7 @@ impl Source {
 
     /// For a period, the counter that it is a period of.
     pub(super) fn parent(&self) -> Option<Self> {
-        self.options.of_parent().map(Self::new)
+        Some(Self::new(self.options.for_parent(&self.options.period.as_ref()?.parent)))
     }
 
     /// Returns the counter's next number, its step and its notes, and settles the stride.
@@ -117,7 +123,10 @@ impl Source {
     /// Creates the counter. Its notes are written first, so that no client finds the counter without them.
     pub(super) fn create(&mut self, store: &mut dyn Connection) -> Result<()> {
         let server = store.counter_server(&self.options.key)?;
-        let lost = self.numbers_lost_with_period(store)?;
+        let lost = match self.options.resume {
+            true => 0,
+            false => self.numbers_lost_by_period(store, "it is missing")?,
+        };
         let mut notes = self.read_notes(store)?;
         if self.stride != Stride::EVERY_NUMBER && notes.stride()?.is_none() {
             self.write_note(store, &mut notes, &Note::Stride(self.stride))?;
@@ -125,14 +134,21 @@ impl Source {
         if let Some(skip) = self.options.skip.filter(|_| self.options.period.is_none()) {
             self.write_note(store, &mut notes, &Note::Skip(skip))?;
         }
-        if let Some(server) = server
-            && (lost > 0 || notes.identity()?.is_none())
-        {
-            self.accept(store, &mut notes, &server)?;
+        let is_whole = lost > 0 || notes.identity()?.is_none();
+        if let Some(server) = server.as_ref().filter(|_| is_whole) {
+            self.accept(store, &mut notes, server)?;
         }
         let next = self.options.start.unwrap_or(1).saturating_add(lost).min(END);
         let step = Some(self.options.least_step(None) as i64);
-        store.create_counter(&self.options.key, StoredCounter { next: next.into(), step })
+        store.create_counter(&self.options.key, StoredCounter { next: next.into(), step })?;
+        // In a folder, a counter has an identity only once it exists.
+        if is_whole
+            && server.is_none()
+            && let Some(server) = store.counter_server(&self.options.key)?
+        {
+            self.accept(store, &mut notes, &server)?;
+        }
+        Ok(())
     }
 
     /// The counter's next number and its step, if it is fit for use.

@@ -1,7 +1,9 @@
 //! Counters on a store that hangs, fails or fails over.
 
+use std::fs;
+
 use flakegen::ErrorKind::{CounterMovedBack, CounterStopped, UnknownCounter};
-use flakegen::{Segments, SegmentsBuilder};
+use flakegen::{Segments, SegmentsBuilder, Store};
 
 use crate::own::Own;
 use crate::support::{assert_distinct, assert_fails, eventually, take};
@@ -74,6 +76,15 @@ fn a_set_up_script_that_runs_again_does_not_let_a_counter_go_on() {
 }
 
 #[test]
+fn a_set_up_script_does_not_resume_a_backup_from_before_the_first_number() {
+    let own = used();
+    let set_up = || one_by_one(&own).start(500).resume(true);
+    set_up().build().unwrap();
+    lose(&own, "b", || first(one_by_one(&own)));
+    assert_fails(set_up().build(), CounterStopped, &[]);
+}
+
+#[test]
 fn resuming_twice_skips_once() {
     let own = used();
     lose(&own, "b", || ());
@@ -139,7 +150,7 @@ fn a_start_for_the_parent_says_nothing_about_its_periods() {
     let period = |name| one_by_one(&own).period(name);
     first(period("kept"));
     lose(&own, "b", || [period("kept"), period("lost")].map(first));
-    one_by_one(&own).start(1).resume(true).build().unwrap();
+    one_by_one(&own).start(2).resume(true).build().unwrap();
     for name in ["kept", "lost"] {
         assert_fails(
             period(name).build(),
@@ -149,6 +160,82 @@ fn a_start_for_the_parent_says_nothing_about_its_periods() {
     }
     own.open().resume_counters(Some("invoice"), 100).unwrap();
     assert_eq!([period("kept"), period("lost")].map(first), [102, 101]);
+}
+
+#[test]
+fn a_lost_period_that_is_created_by_its_full_name_goes_by_its_parent() {
+    let own = used();
+    let by_full_name = || Segments::builder(&own.open(), "invoice@2026").create(true);
+    lose(&own, "b", || first(one_by_one(&own).period("2026")));
+    assert_fails(by_full_name().build(), CounterStopped, &["resume invoice"]);
+    own.open().resume_counters(None, 100).unwrap();
+    assert_eq!(first(by_full_name()), 101);
+}
+
+/// A store that has lost the number 2 of the period 2026, which has no notes, as in format 1.2.
+fn with_loss_in_a_period_without_notes() -> Own {
+    let own = used();
+    first(one_by_one(&own).period("2026"));
+    own.state().records.retain(|place, _| place.0 != "workers/invoice@2026");
+    lose(&own, "b", || first(one_by_one(&own).period("2026")));
+    own
+}
+
+#[test]
+fn a_period_without_notes_skips_once_with_its_parent() {
+    let own = with_loss_in_a_period_without_notes();
+    own.open().set_skip_after_failover("invoice", 100).unwrap();
+    assert_eq!([(); 2].map(|()| first(one_by_one(&own).period("2026"))), [102, 103]);
+}
+
+#[test]
+fn a_period_without_notes_stops_if_its_parent_was_given_a_start() {
+    let own = with_loss_in_a_period_without_notes();
+    one_by_one(&own).start(50).resume(true).build().unwrap();
+    let period = || one_by_one(&own).period("2026");
+    assert_fails(period().build(), CounterStopped, &["create invoice@2026 --start"]);
+    assert_eq!(first(period().start(10).resume(true)), 10);
+}
+
+/// A `file:` store with the counter "invoice". After `work`, it is put back to the files from before, but for those
+/// whose names end in `left_out`.
+fn restore_folder<T>(
+    left_out: Option<&str>,
+    work: impl FnOnce(SegmentsBuilder) -> T,
+) -> (tempfile::TempDir, Store, T) {
+    let parent = tempfile::tempdir().unwrap();
+    let [ids, backup, old] = ["ids", "backup", "old"].map(|name| parent.path().join(name));
+    let store = Store::open(&format!("file:{}", ids.display())).unwrap();
+    let invoices = Segments::builder(&store, "invoice").step(1);
+    invoices.clone().create(true).build().unwrap();
+    fs::create_dir(&backup).unwrap();
+    for name in fs::read_dir(&ids).unwrap().map(|file| file.unwrap().file_name()) {
+        if left_out.is_none_or(|end| !name.to_str().unwrap().ends_with(end)) {
+            fs::copy(ids.join(&name), backup.join(&name)).unwrap();
+        }
+    }
+    let outcome = work(invoices);
+    fs::rename(&ids, old).and_then(|()| fs::rename(backup, &ids)).unwrap();
+    (parent, store, outcome)
+}
+
+#[test]
+fn a_running_client_goes_on_with_a_period_that_a_restored_folder_lacks() {
+    let (_folder, store, running) = restore_folder(None, |invoices| {
+        invoices.period("2026").build().inspect(|numbers| _ = numbers.next_id()).unwrap()
+    });
+    assert_fails(running.next_id(), CounterStopped, &["resume invoice"]);
+    store.resume_counters(None, 100).unwrap();
+    assert_eq!(running.next_id().unwrap().get(), 101);
+    assert_eq!(first(Segments::builder(&store, "invoice").period("2026")), 102);
+}
+
+#[test]
+fn a_folder_that_is_restored_without_its_lock_files_stops_until_it_is_resumed() {
+    let (_folder, store, _) = restore_folder(Some(".lock"), first);
+    assert!(store.counters().unwrap()[0].is_stopped());
+    store.resume_counters(None, 100).unwrap();
+    assert_eq!(first(Segments::builder(&store, "invoice")), 101);
 }
 
 #[test]

@@ -127,7 +127,13 @@ impl Backend for Folder {
 
 impl Connection for Folder {
     fn counter_server(&mut self, Key { name, .. }: &Key) -> Result<Option<Server>> {
-        identify(&self.path(name, COUNTER)?)
+        let path = self.path(name, COUNTER)?;
+        let lock = path.with_added_extension("lock");
+        // A backup may have left the lock file out. A new one shows that as the restore that it is.
+        if !lock.exists() && path.exists() {
+            take_lock(&lock, COUNTER_LOCK_WAIT)?;
+        }
+        identify(&path)
     }
 
     fn counter_names(&mut self) -> Result<Vec<String>> {
