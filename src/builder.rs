@@ -105,8 +105,7 @@ impl GeneratorBuilder {
     /// The longest that one `next_id` or `fill` may wait in all. A call that would wait longer
     /// fails at once.
     ///
-    /// By default a call waits for as many ticks as it needs, and up to a second for a renewal, or five
-    /// in a forked child.
+    /// By default a call waits for as many ticks as it needs, and up to 5 s for a renewal.
     pub fn max_wait(mut self, limit: Duration) -> Self {
         self.max_wait = Some(limit);
         self

@@ -8,10 +8,9 @@ use crate::error::{Error, Reason, Result};
 use crate::event::WaitNotice;
 use crate::id::Id;
 
-/// The wait for an overdue renewal, unless `max_wait` is set.
-const RENEWAL_WAIT: Duration = Duration::from_secs(1);
-/// The same in a forked child, which may first have to connect to the store and lease for itself.
-const TAKE_OVER_WAIT: Duration = Duration::from_secs(5);
+/// The wait for an overdue renewal, unless `max_wait` is set. A forked child may have to connect to the
+/// store in that time. Once a renewal is known to fail, calls do not wait at all.
+const RENEWAL_WAIT: Duration = Duration::from_secs(5);
 /// A sleep overshoots by about this much (Linux's timer slack alone is 50 µs).
 const SLEEP_OVERSHOOT: Duration = Duration::from_micros(100);
 /// Below this, yielding takes longer than the wait.
@@ -67,11 +66,9 @@ impl<'a, F: FnMut(&mut [Id]) -> Result<usize>> Filling<'a, F> {
     /// The real time to wait after `error`, or `None` if a manual clock was advanced instead.
     pub(crate) fn time_to_wait(&mut self, error: Error) -> Result<Option<Duration>> {
         let (Shared { max_wait, waits, .. }, anchor) = (&*self.ids.shared, &self.ids.anchor);
-        let renewal_wait =
-            if anchor.process.is_inherited() { TAKE_OVER_WAIT } else { RENEWAL_WAIT };
         let (default_limit, manual) = match error.reason() {
             Reason::TickUsedUp { .. } => (Duration::MAX, anchor.clock.manual()),
-            Reason::LeaseExpired { renewal_is_near: true } => (renewal_wait, None),
+            Reason::LeaseExpired { renewal_is_near: true } => (RENEWAL_WAIT, None),
             _ => return Err(error),
         };
         if std::mem::replace(&mut self.default_limit, default_limit) != default_limit

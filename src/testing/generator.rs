@@ -108,8 +108,8 @@ fn wait_for_renewal(builder: GeneratorBuilder) -> Duration {
 }
 
 #[test]
-fn a_renewal_has_a_second_of_its_own_unless_max_wait_covers_the_whole_call() {
-    assert_eq!(wait_for_renewal(Generator::builder()), Duration::from_secs(1));
+fn a_renewal_has_five_seconds_of_its_own_unless_max_wait_covers_the_whole_call() {
+    assert_eq!(wait_for_renewal(Generator::builder()), Duration::from_secs(5));
     let bounded = Generator::builder().max_wait(Duration::from_secs(5));
     assert_eq!(wait_for_renewal(bounded), Duration::from_secs(3));
 }

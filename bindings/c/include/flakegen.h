@@ -264,7 +264,7 @@ flakegen_code flakegen_open_store(const char *url,
                                   struct flakegen_ids **out);
 
 /*
- Gives the next ID. It waits out a used-up millisecond, and up to a second for an overdue renewal.
+ Gives the next ID. It waits out a used-up millisecond, and up to 5 s for an overdue renewal.
  */
 flakegen_code flakegen_next(const struct flakegen_ids *ids, int64_t *out);
 

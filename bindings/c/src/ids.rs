@@ -103,7 +103,7 @@ pub unsafe extern "C" fn flakegen_open_store(
     unsafe { open(out, make) }
 }
 
-/// Gives the next ID. It waits out a used-up millisecond, and up to a second for an overdue renewal.
+/// Gives the next ID. It waits out a used-up millisecond, and up to 5 s for an overdue renewal.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn flakegen_next(ids: Option<&Ids>, out: *mut i64) -> Code {
     // SAFETY: the caller's pointer is null or valid.
