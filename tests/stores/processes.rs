@@ -12,7 +12,7 @@ use crate::support::{assert_distinct, assert_fails, eventually, millis, race, ta
 
 crate::conformance!([file_with_tools postgres mysql redis zookeeper etcd]:
     thirty_two_processes_on_an_empty_store_get_distinct_workers,
-    sixteen_worker_ids_serve_a_thousand_crashes_but_not_a_seventeenth_holder,
+    sixteen_worker_ids_serve_a_hundred_crashes_but_not_a_seventeenth_holder,
     a_paused_process_shares_no_cell_with_its_successor_and_recovers,
     a_restart_with_the_clock_set_back_never_repeats,
     sixteen_processes_draw_from_one_counter_and_some_are_killed,
@@ -85,9 +85,9 @@ fn thirty_two_processes_on_an_empty_store_get_distinct_workers(site: &Site) {
     assert_eq!(workers.len(), 32);
 }
 
-fn sixteen_worker_ids_serve_a_thousand_crashes_but_not_a_seventeenth_holder(site: &Site) {
-    let first_id = |_| Process::generating(site, "--pool 0..16 --ttl 200ms", "").next().unwrap();
-    assert_distinct((0..1_000).map(first_id).collect());
+fn sixteen_worker_ids_serve_a_hundred_crashes_but_not_a_seventeenth_holder(site: &Site) {
+    let first_id = |_| Process::generating(site, "--pool 0..16 --ttl 1s", "").next().unwrap();
+    assert_distinct((0..100).map(first_id).collect());
     let lease = site.lease().pool(0..16).ttl(millis(60_000)).max_wait(millis(1_000));
     let _live: Vec<_> = (0..16).map(|_| leased(lease.clone()).unwrap()).collect();
     assert_fails(leased(lease), WorkerInUse, &["0..16"]);

@@ -2,6 +2,10 @@
 
 // Shared as source, since it does not belong in that API.
 #[path = "../../human/mod.rs"]
+#[cfg_attr(
+    not(feature = "serve"),
+    expect(dead_code, reason = "only the server reads lengths of time")
+)]
 mod human;
 
 mod backfill;

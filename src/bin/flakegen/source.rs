@@ -1,7 +1,6 @@
 //! The options that say where worker ids come from, and the generator that they give.
 
 use std::ops::Range;
-use std::time::Duration;
 
 use clap::Args;
 use flakegen::{Generator, Settings, Store, Topic};
@@ -42,9 +41,4 @@ pub fn parse_run(text: &str) -> Result<Range<u64>, &'static str> {
         .split_once("..")
         .and_then(|(a, b)| Some(a.trim().parse().ok()?..b.trim().parse().ok()?));
     run.ok_or("expected A..B with B exclusive, as in 0..256")
-}
-
-pub fn parse_duration(text: &str) -> Result<Duration, &'static str> {
-    crate::human::date::parse_duration(text)
-        .ok_or("expected a length with its unit, as in 500ms or 10s")
 }

@@ -30,7 +30,7 @@ use crate::failure::{Failure, Outcome};
 use crate::flags;
 use crate::form::{read_secret, with_key_file};
 use crate::human::pasted;
-use crate::source::{SourceArgs, parse_duration};
+use crate::source::SourceArgs;
 
 /// How long the requests in hand get once the port is closed. With the default linger, the whole stop
 /// fits in the ten seconds that Docker allows.
@@ -195,4 +195,9 @@ fn an_address_that_other_hosts_can_reach_needs_a_token() {
     };
     let calls = ["0.0.0.0:80", "[::]:80", "0.0.0.0:80 --without-token", "127.0.0.1:80", "[::1]:80"];
     assert_eq!(calls.map(is_allowed), [false, false, true, true, true]);
+}
+
+fn parse_duration(text: &str) -> Result<Duration, &'static str> {
+    crate::human::date::parse_duration(text)
+        .ok_or("expected a length with its unit, as in 500ms or 10s")
 }
