@@ -66,22 +66,18 @@ impl Backend for Records {
         expected: &[(i64, Option<Vec<u8>>)],
         new: &[u8],
     ) -> Result<bool, Error> {
-        for (slot, old) in expected {
-            let query = match old {
-                None => {
-                    sqlx::query("INSERT INTO id_records VALUES ($1, $2, $3) ON CONFLICT DO NOTHING")
-                }
-                Some(_) => sqlx::query(
-                    "UPDATE id_records SET record = $3 WHERE key = $1 AND slot = $2 AND record = $4",
-                ),
-            };
-            let query =
-                old.iter().fold(query.bind(key).bind(slot).bind(new), |query, old| query.bind(old));
-            if self.run(query.execute(&self.pool))?.rows_affected() == 0 {
-                return Ok(false);
-            }
-        }
-        Ok(true)
+        // One statement, since a commit for each of 1,024 slots can outlast the timeout.
+        let sql = "WITH expected AS (SELECT * FROM unnest($2, $3) AS e (slot, record)),
+            updated AS (
+                UPDATE id_records AS r SET record = $4 FROM expected AS e
+                WHERE r.key = $1 AND r.slot = e.slot AND r.record = e.record RETURNING 1),
+            inserted AS (
+                INSERT INTO id_records SELECT $1, slot, $4 FROM expected WHERE record IS NULL
+                ON CONFLICT DO NOTHING RETURNING 1)
+            SELECT * FROM updated UNION ALL SELECT * FROM inserted";
+        let (slots, olds): (Vec<i64>, Vec<Option<Vec<u8>>>) = expected.iter().cloned().unzip();
+        let query = sqlx::query(sql).bind(key).bind(slots).bind(olds).bind(new);
+        Ok(self.run(query.fetch_all(&self.pool))?.len() == expected.len())
     }
 
     fn list(&mut self) -> Result<Vec<String>, Error> {
