@@ -12,7 +12,7 @@ const MAX_PART: usize = 256;
 /// Stands in a record for a part that is not known.
 pub(crate) const UNKNOWN: &str = "-";
 
-/// Which server a store lives on, from [`Backend::server`].
+/// Which server a store lives on, from [`Backend::server`](crate::backend::Backend::server).
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Server {
     pub(crate) identity: Identity,

@@ -9,6 +9,15 @@ use std::io;
 /// the lock would last as long as the child.
 pub(crate) struct UnsharedFile(pub File);
 
+impl Drop for UnsharedFile {
+    fn drop(&mut self) {
+        // Closing is not enough: a child that is forked just before that has a copy.
+        self.0.unlock().ok();
+        #[cfg(unix)]
+        unix::forget(&self.0);
+    }
+}
+
 #[cfg(not(unix))]
 impl UnsharedFile {
     pub(crate) fn open(open: impl FnOnce() -> io::Result<File>) -> io::Result<Self> {
@@ -38,6 +47,10 @@ mod unix {
         }
     }
 
+    pub(super) fn forget(file: &File) {
+        with_lock(&OPEN, |all| all.retain(|&descriptor| descriptor != file.as_raw_fd()));
+    }
+
     impl UnsharedFile {
         /// The calling thread must not fork while it has the file.
         pub(crate) fn open(open: impl FnOnce() -> io::Result<File>) -> io::Result<Self> {
@@ -50,14 +63,6 @@ mod unix {
                 }
             }
             with_lock(&OPEN, |all| open().inspect(|file| all.push(file.as_raw_fd())).map(Self))
-        }
-    }
-
-    impl Drop for UnsharedFile {
-        fn drop(&mut self) {
-            // Closing is not enough: a child that is forked just before that has a copy.
-            self.0.unlock().ok();
-            with_lock(&OPEN, |all| all.retain(|&descriptor| descriptor != self.0.as_raw_fd()));
         }
     }
 }
