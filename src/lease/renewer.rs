@@ -279,14 +279,14 @@ impl Renewer {
     }
 
     /// The time, once any leap of the wall clock has ended or is confirmed: by the store's clock, or
-    /// without a word from that, by lasting. Until then no ID is issued, so a glitch leaves no trace.
+    /// if the store has none, by lasting. Until then no ID is issued, so a glitch leaves no trace.
     fn confirmed_now(&self, store: &mut dyn Backend) -> Result<Reading> {
         let clock = &self.served.clock;
         let mut first = clock.now();
         if !first.is_leap {
             return Ok(first);
         }
-        let store_millis = store.clock_millis().ok().flatten();
+        let store_millis = store.clock_millis()?;
         loop {
             let now = clock.now();
             if !now.is_leap {
