@@ -199,7 +199,12 @@ impl Renewer {
             Ok(None) => Ok(()),
         };
 
-        let now = self.served.clock.now();
+        let (began_millis, now) = (now.millis(), self.served.clock.now());
+        // A step that outlasted the lease may have been frozen with the process, and then says nothing
+        // about the store. Calls keep waiting for the next one.
+        if outcome.is_err() && (began_millis..now.millis()).contains(&ceiling) {
+            return Some(Duration::ZERO);
+        }
         self.backoff.record(&outcome);
         self.signals.record_renewal(outcome.clone().err(), now.millis());
         if let Err(error) = outcome {
