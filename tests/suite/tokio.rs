@@ -51,7 +51,8 @@ fn shards_wait_on_a_manual_clock_by_advancing_it() {
 #[test]
 fn waiting_for_a_range_yields_and_can_be_cancelled() {
     for step in [1, 3] {
-        let store = Store::open("memory:").unwrap();
+        let own = crate::own::Own::default();
+        let store = own.open();
         let numbers = Segments::builder(&store, "invoice")
             .create(true)
             .step(step)
@@ -61,7 +62,10 @@ fn waiting_for_a_range_yields_and_can_be_cancelled() {
         block_on(async {
             let mut issued = [Id::MIN; 12];
             numbers.fill_async(&mut issued[..10]).await.unwrap();
+            // A store that answers at once could fill the slice within the first poll.
+            own.stick_on(Some("invoice"));
             assert!(cancelled_while_waiting(numbers.fill_async(&mut [Id::MIN; 50])));
+            own.stick_on(None);
             for id in &mut issued[10..] {
                 *id = numbers.next_id_async().await.unwrap();
             }
