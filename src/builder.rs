@@ -1,7 +1,7 @@
 //! Joins a layout, a clock and a source of worker ids into a generator.
 
 use std::ops::Range;
-use std::panic::AssertUnwindSafe;
+
 use std::time::Duration;
 
 use crate::clock::Clock;
@@ -15,8 +15,7 @@ use crate::generator::word::Words;
 use crate::generator::{Generator, Shared};
 use crate::human::date::Date;
 use crate::layout::Layout;
-use crate::lease::{Lease, Served};
-use crate::sys::fork::Process;
+use crate::lease::Lease;
 
 /// Builds a [`Generator`] or a [`ShardedGenerator`]. Only the worker ids have no default.
 ///
@@ -167,8 +166,8 @@ impl GeneratorBuilder {
         is_cancelled: Option<&dyn Fn() -> bool>,
     ) -> Result<ShardedGenerator> {
         let Self { layout, clock, workers, max_wait, quiet_start, is_private } = self;
-        let (process, is_coarse) = (Process::current()?, clock.is_coarse());
-        let clock = clock.start(process, matches!(workers, Some(WorkerChoice::Leased(_))))?;
+        let is_coarse = clock.is_coarse();
+        let clock = clock.start(matches!(workers, Some(WorkerChoice::Leased(_))))?;
         check_dates(&layout, clock.now().millis())?;
 
         let workers = workers
@@ -184,8 +183,8 @@ impl GeneratorBuilder {
         if let WorkerChoice::Leased(lease) = &workers {
             lease.check(&layout, count, &clock)?;
         }
-        let ticker = is_coarse.then(|| Ticker::running(process)).transpose()?;
-        let anchor = Anchor::new(layout, clock.clone(), ticker, process);
+        let ticker = is_coarse.then(Ticker::running).transpose()?;
+        let anchor = Anchor::new(layout, clock.clone(), ticker);
 
         let (source, words) = match workers {
             WorkerChoice::Fixed(run) => {
@@ -194,9 +193,8 @@ impl GeneratorBuilder {
             }
             WorkerChoice::Leased(lease) => {
                 let words = Words::anonymous(layout, count, shard_count)?;
-                let served = Served { layout, clock, words: words.clone(), process };
-                let handle = lease.start(served, is_cancelled)?;
-                (WorkerSource::Leased(Box::new(AssertUnwindSafe(handle))), words)
+                let handle = lease.start(clock, words.clone(), is_cancelled)?;
+                (WorkerSource::Leased(Box::new(handle)), words)
             }
         };
         let shared = Shared { words, source, max_wait, waits: 0.into() };

@@ -6,7 +6,7 @@ use std::time::{Duration, Instant, UNIX_EPOCH};
 use crate::error::{Error, ErrorKind, Result};
 use crate::store::backend::Backend;
 use crate::store::connection::Connection;
-use crate::store::{Client, Lane};
+use crate::store::{Lane, QueuedStore};
 use crate::{Generator, Id, Lease, Segments, Store};
 
 const RACERS: usize = 6;
@@ -34,7 +34,7 @@ const ATOMIC: &str =
 pub fn check(open: impl Fn() -> Result<Store>) -> Result<()> {
     let stores = (0..RACERS).map(|_| open()).collect::<Result<Vec<_>>>()?;
     let name = |part: &str| format!("check_{:016x}_{part}", crate::sys::backoff::random());
-    let [mut writer, mut reader] = [0, 1].map(|index| stores[index].client(Lane::Waiting));
+    let [mut writer, mut reader] = [0, 1].map(|index| stores[index].in_lane(Lane::Waiting));
     fresh_reads(&mut writer, &mut reader, &name("fresh"))?;
     records(&mut writer, &mut reader, &name("records"))?;
     keys(&mut writer, &name("keys"))?;
@@ -57,7 +57,7 @@ fn text(text: &str) -> Option<Vec<u8>> {
 }
 
 /// Checks that reads are never stale. It runs first, since a stale read would pass for a breach of any other rule.
-fn fresh_reads(writer: &mut Client, reader: &mut Client, key: &str) -> Result<()> {
+fn fresh_reads(writer: &mut QueuedStore, reader: &mut QueuedStore, key: &str) -> Result<()> {
     for (old, new) in [(None, b"a"), (text("a"), b"b")] {
         let before = [reader.read(key, 0..1)?, writer.read(key, 0..1)?];
         if writer.compare_and_swap(key, &[(0, old)], new)? {
@@ -70,7 +70,7 @@ fn fresh_reads(writer: &mut Client, reader: &mut Client, key: &str) -> Result<()
     Ok(())
 }
 
-fn records(writer: &mut Client, reader: &mut Client, key: &str) -> Result<()> {
+fn records(writer: &mut QueuedStore, reader: &mut QueuedStore, key: &str) -> Result<()> {
     require(reader.read(key, -9..9)?.is_empty(), "an unknown key has no records")?;
     require(
         !writer.compare_and_swap(key, &[(0, text("a"))], b"b")?,
@@ -123,7 +123,7 @@ fn records(writer: &mut Client, reader: &mut Client, key: &str) -> Result<()> {
     )
 }
 
-fn keys(store: &mut Client, stem: &str) -> Result<()> {
+fn keys(store: &mut QueuedStore, stem: &str) -> Result<()> {
     let longest = "n".repeat(128 - stem.len());
     let keys = ["", "a", "A", "a'b", "%", "_", "订单", &longest].map(|end| format!("{stem}{end}"));
     for key in &keys {
@@ -141,7 +141,7 @@ fn keys(store: &mut Client, stem: &str) -> Result<()> {
     require(keys.iter().all(|key| listed.contains(key)), "list gives every key")
 }
 
-fn largest_swap(store: &mut Client, key: &str) -> Result<()> {
+fn largest_swap(store: &mut QueuedStore, key: &str) -> Result<()> {
     for (old, new) in [(None, b"a"), (text("a"), b"b")] {
         let expected: Vec<_> = (0..1024).map(|slot| (slot, old.clone())).collect();
         require(store.compare_and_swap(key, &expected, new)?, "a swap takes 1,024 slots")?;
@@ -154,7 +154,7 @@ fn largest_swap(store: &mut Client, key: &str) -> Result<()> {
     Ok(())
 }
 
-fn clock_and_server(one: &mut Client, other: &mut Client, key: &str) -> Result<()> {
+fn clock_and_server(one: &mut QueuedStore, other: &mut QueuedStore, key: &str) -> Result<()> {
     let now = UNIX_EPOCH.elapsed().unwrap_or_default().as_millis() as u64;
     let is_near = one.clock_millis()?.is_none_or(|clock| clock.abs_diff(now) < 60_000);
     require(is_near, "clock_millis is in Unix milliseconds, and within a minute of this host")?;
@@ -183,7 +183,7 @@ fn racing_swaps(stores: &[Store], key: &str) -> Result<()> {
     for slot in 0..20 {
         for (old, new) in [(None, b"a"), (text("a"), b"b")] {
             let won = race(stores, |store| {
-                store.client(Lane::Waiting).compare_and_swap(key, &[(slot, old.clone())], new)
+                store.in_lane(Lane::Waiting).compare_and_swap(key, &[(slot, old.clone())], new)
             })?;
             require(won.iter().filter(|&&won| won).count() == 1, ATOMIC)?;
         }
@@ -212,7 +212,7 @@ fn swaps_flat_out(stores: &[Store], key: &str) -> Result<()> {
         for round in 0..10 {
             let lists = race(stores, |store| {
                 let (key, started) = (key.to_owned(), Instant::now());
-                store.client(Lane::Waiting).call(move |store| {
+                store.in_lane(Lane::Waiting).call(move |store| {
                     let turns = (round * most..(round + 1) * most)
                         .take_while(|_| started.elapsed() < BURST);
                     turns

@@ -52,7 +52,7 @@ pub enum ErrorKind {
     CounterMovedBack,
     /// The store may have lost numbers of the counter, which goes on once it has been resumed.
     CounterStopped,
-    /// The operating system refused a thread, memory, a fork hook or random bytes.
+    /// The operating system refused a thread, memory or random bytes.
     System,
 }
 

@@ -118,7 +118,7 @@ impl WaitNotice {
         let end = Instant::now() + left;
         if end > self.announced.unwrap_or(self.started) + Self::QUIET {
             self.announced = Some(end);
-            let until = Date(crate::clock::wall_micros() / 1000 + left.as_millis() as u64);
+            let until = Date(crate::clock::now_millis() + left.as_millis() as u64);
             event!(WARN, "waiting until {until} at most: {cause}");
         }
     }

@@ -80,10 +80,10 @@ pub use builder::GeneratorBuilder;
 pub use clock::{Clock, ManualClock};
 pub use error::{Error, ErrorKind};
 pub use event::{Event, Level, on_event};
+pub use generator::Generator;
 pub use generator::backfill::Backfill;
 pub use generator::sharded::{Shard, ShardedGenerator};
 pub use generator::worker::{worker_from_env, worker_from_pod_name};
-pub use generator::{Generator, Status};
 pub use id::Id;
 pub use id::text::{Format, IdText};
 pub use id::typed::TypedId;
@@ -93,9 +93,9 @@ pub use layout::{Layout, LayoutBuilder, Parts};
 pub use lease::{Lease, WorkerRecord};
 #[cfg(feature = "dated")]
 pub use segment::dated::{DatedNumber, DatedSegments, DatedSegmentsBuilder, Period};
-pub use segment::{CounterRecord, Counters, Segments, SegmentsBuilder, SegmentsStatus};
+pub use segment::{CounterRecord, Counters, Segments, SegmentsBuilder};
 pub use settings::{Form, Setting, Settings, Topic};
-pub use status::StatusValue;
+pub use status::{SegmentsStatus, Status, StatusValue};
 pub use store::Store;
 pub use sys::threads::{on_thread_start, spawn_thread};
 #[cfg(feature = "ulid")]

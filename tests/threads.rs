@@ -1,8 +1,6 @@
-//! What the background threads and the calling thread ask of the system. One test, as the hook and
-//! the threads are the process's.
+//! What the background threads and the calling thread ask of the system. Each test has a process to itself.
 #![cfg(target_os = "linux")]
 
-#[cfg(target_arch = "x86_64")]
 #[path = "support/child.rs"]
 #[expect(dead_code, reason = "shared with the fork tests")]
 mod child;
@@ -19,28 +17,23 @@ use support::{assert_fails, eventually, millis};
 static STARTED: Mutex<Vec<String>> = Mutex::new(Vec::new());
 
 #[test]
-fn threads_can_be_placed_and_a_call_leaves_them_alone() {
-    each_thread_runs_the_hook();
-    an_overdue_renewal_is_not_woken_by_each_call();
-    #[cfg(target_arch = "x86_64")]
-    try_next_id_makes_no_system_call();
-}
-
 fn each_thread_runs_the_hook() {
-    let hook = |name: &str| {
-        assert_eq!(std::thread::current().name(), Some(name));
-        STARTED.lock().unwrap().push(name.to_owned());
-    };
-    flakegen::on_thread_start(hook).unwrap();
-    assert_fails(flakegen::on_thread_start(hook), ErrorKind::InvalidConfig, &["once"]);
+    child::alone(|| {
+        let hook = |name: &str| {
+            assert_eq!(std::thread::current().name(), Some(name));
+            STARTED.lock().unwrap().push(name.to_owned());
+        };
+        flakegen::on_thread_start(hook).unwrap();
+        assert_fails(flakegen::on_thread_start(hook), ErrorKind::InvalidConfig, &["once"]);
 
-    let store = Store::open("memory:").unwrap();
-    let builder = Generator::builder()
-        .clock(Clock::coarse())
-        .lease(Lease::new(&store, "orders").create(true));
-    let _both = (builder.build(), Segments::builder(&store, "invoice").create(true).build());
-    let started = STARTED.lock().unwrap();
-    assert!(!started.is_empty() && started.iter().all(|name| name.starts_with("flakegen-")));
+        let store = Store::open("memory:").unwrap();
+        let builder = Generator::builder()
+            .clock(Clock::coarse())
+            .lease(Lease::new(&store, "orders").create(true));
+        let _both = (builder.build(), Segments::builder(&store, "invoice").create(true).build());
+        let started = STARTED.lock().unwrap();
+        assert!(!started.is_empty() && started.iter().all(|name| name.starts_with("flakegen-")));
+    });
 }
 
 /// How often the other threads of the process have gone to sleep.
@@ -55,24 +48,31 @@ fn background_sleeps() -> u64 {
     tasks.filter(|task| task.path() != own).filter_map(sleeps).sum()
 }
 
+#[test]
 fn an_overdue_renewal_is_not_woken_by_each_call() {
-    let folder = tempfile::tempdir().unwrap();
-    let store = Store::open(&format!("file:{}", folder.path().display())).unwrap();
-    let lease = Lease::new(&store, "orders").create(true).ttl(millis(400));
-    let ids = Generator::builder().lease(lease).build().unwrap();
-    let lock = std::fs::File::open(folder.path().join("orders.workers.lock")).unwrap();
-    lock.lock().unwrap();
-    eventually(|| ids.try_next_id().err());
+    child::alone(|| {
+        let folder = tempfile::tempdir().unwrap();
+        let store = Store::open(&format!("file:{}", folder.path().display())).unwrap();
+        let lease = Lease::new(&store, "orders").create(true).ttl(millis(400));
+        let ids = Generator::builder().lease(lease).build().unwrap();
+        let lock = std::fs::File::open(folder.path().join("orders.workers.lock")).unwrap();
+        lock.lock().unwrap();
+        eventually(|| ids.try_next_id().err());
 
-    let (before, started) = (background_sleeps(), Instant::now());
-    while started.elapsed() < millis(200) {
-        assert_fails(ids.try_next_id(), ErrorKind::LeaseExpired, &[]);
-    }
-    assert!(background_sleeps().saturating_sub(before) < 500, "only their own retries wake them");
-    lock.unlock().unwrap();
+        let (before, started) = (background_sleeps(), Instant::now());
+        while started.elapsed() < millis(200) {
+            assert_fails(ids.try_next_id(), ErrorKind::LeaseExpired, &[]);
+        }
+        assert!(
+            background_sleeps().saturating_sub(before) < 500,
+            "only their own retries wake them"
+        );
+        lock.unlock().unwrap();
+    });
 }
 
 /// A child generates across several anchors, under a filter that kills it at any system call.
+#[test]
 #[cfg(target_arch = "x86_64")]
 fn try_next_id_makes_no_system_call() {
     use libc::{BPF_ABS, BPF_JEQ, BPF_JMP, BPF_K, BPF_LD, BPF_RET, BPF_W, sock_filter};
@@ -86,7 +86,7 @@ fn try_next_id_makes_no_system_call() {
         step(BPF_RET | BPF_K, 0, libc::SECCOMP_RET_ALLOW),
     ];
     let program = libc::sock_fprog { len: filter.len() as u16, filter: filter.as_mut_ptr() };
-    child::in_child(|| {
+    let generate = || {
         let (ids, started) = (Generator::new(1).unwrap(), Instant::now());
         // SAFETY: plain system calls with valid arguments.
         let refused = unsafe {
@@ -100,5 +100,6 @@ fn try_next_id_makes_no_system_call() {
         assert!(refused == 0 && issued > 0);
         // Freeing memory may take a system call.
         std::mem::forget(ids);
-    });
+    };
+    child::alone(|| child::in_child(generate));
 }

@@ -6,7 +6,6 @@ use loom::sync::atomic::Ordering::Relaxed;
 use super::{LAYOUT, START, TICK, both, check, manual};
 use crate::generator::anchor::Anchor;
 use crate::generator::ticker::Ticker;
-use crate::sys::fork::Process;
 use crate::{Clock, ErrorKind, ManualClock};
 
 #[test]
@@ -23,7 +22,7 @@ fn a_clock_change_is_never_hidden_by_a_racing_anchor() {
 fn id_time_never_goes_back_across_a_step() {
     check(|| {
         let time = ManualClock::at_millis(START);
-        let clock = Clock::manual(&time).start(Process::current().unwrap(), false).unwrap();
+        let clock = Clock::manual(&time).start(false).unwrap();
         let other = clock.clone();
         let (a, b) = both(
             move || other.now().millis(),
@@ -56,9 +55,9 @@ fn a_half_written_anchor_names_no_tick_outside_a_window() {
 
 /// A coarse clock's anchor on manual time, whose ticker the model runs by hand.
 fn coarse() -> (&'static Ticker, Arc<CachePadded<Anchor>>) {
-    let (ticker, process) = (&*Box::leak(Box::new(Ticker::default())), Process::current().unwrap());
-    let clock = Clock::manual(&ManualClock::at_millis(START)).start(process, false).unwrap();
-    let anchor = Anchor::new(LAYOUT, clock, Some(ticker), process);
+    let ticker = &*Box::leak(Box::new(Ticker::default()));
+    let clock = Clock::manual(&ManualClock::at_millis(START)).start(false).unwrap();
+    let anchor = Anchor::new(LAYOUT, clock, Some(ticker));
     let anchor = Arc::new(CachePadded::new(anchor));
     ticker.serve(&anchor);
     (ticker, anchor)

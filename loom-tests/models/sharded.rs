@@ -44,7 +44,7 @@ fn a_returned_shard_continues_above_its_last_id() {
 
 /// The twin's first ID is taken alone, the second starts a run, and the third comes from that run.
 #[test]
-fn twins_that_take_runs_from_one_shard_never_share_an_id() {
+fn twins_that_take_batches_from_one_shard_never_share_an_id() {
     check(|| {
         let roomy = Layout::builder().sequence_bits(5).build().unwrap();
         let ids =

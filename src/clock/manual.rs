@@ -25,12 +25,12 @@ use crate::sys::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 /// # Ok::<(), flakegen::Error>(())
 /// ```
 #[derive(Clone)]
-pub struct ManualClock(pub(crate) Arc<State>);
+pub struct ManualClock(pub(crate) Arc<ManualTime>);
 
 // A change is made first and `count` released second, and an anchor acquires `count` before it
 // reads the time. So it sees the change, or has a count that is about to pass.
 // Model: `a_clock_change_is_never_hidden_by_a_racing_anchor`.
-pub(crate) struct State {
+pub(crate) struct ManualTime {
     elapsed_micros: AtomicU64,
     /// The wall clock less `elapsed_micros`, wrapping.
     wall_offset: AtomicU64,
@@ -50,7 +50,7 @@ impl ManualClock {
     }
 
     pub(crate) fn new(unix_millis: u64, counts_changes: bool) -> Self {
-        Self(Arc::new(State {
+        Self(Arc::new(ManualTime {
             elapsed_micros: AtomicU64::new(0),
             wall_offset: AtomicU64::new(unix_millis.saturating_mul(1000).min(MAX_MICROS)),
             id_time: IdTime::new(true),

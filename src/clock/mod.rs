@@ -14,7 +14,16 @@ pub use manual::ManualClock;
 pub(crate) use system::wall_micros;
 
 use crate::error::Result;
-use crate::sys::fork::Process;
+use crate::sys::fork::hold_off_forks;
+
+/// The wall clock in Unix milliseconds.
+pub(crate) fn now_millis() -> u64 {
+    wall_micros() / 1000
+}
+
+/// How far a host's clock may be off before it counts as wrong. A larger step forward is a *leap*, a host that is
+/// further ahead of the store is refused a lease, and a word that is further ahead of the clock is not followed.
+pub(crate) const CLOCK_TOLERANCE_MILLIS: u64 = 60_000;
 
 /// How a generator tells the time.
 ///
@@ -83,7 +92,7 @@ impl Clock {
     }
 
     /// Pays for calibration now, so that no generating call has to.
-    pub(crate) fn start(&self, process: Process, is_leased: bool) -> Result<RunningClock> {
+    pub(crate) fn start(&self, is_leased: bool) -> Result<RunningClock> {
         // Leases have an ID time apart, which no generator without a ceiling can carry into a leap.
         static ID_TIMES: OnceLock<[IdTime; 2]> = OnceLock::new();
         let system = || {
@@ -95,7 +104,7 @@ impl Clock {
         if !matches!(self.kind, Kind::Manual(_)) {
             crate::sys::require_os()?;
         }
-        let _no_fork = process.hold_off_forks();
+        let _no_fork = hold_off_forks();
         let (source, (timer, counts_per_milli)) = match &self.kind {
             Kind::Precise | Kind::Coarse => {
                 let (is_cpu, per_milli) = tsc::calibrated();

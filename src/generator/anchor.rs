@@ -6,7 +6,7 @@
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
 use super::ticker::Ticker;
-use crate::clock::{Reading, RunningClock, Timer};
+use crate::clock::{CLOCK_TOLERANCE_MILLIS, Reading, RunningClock, Timer};
 use crate::error::{Reason, Result};
 use crate::layout::Layout;
 use crate::sys::fork::Process;
@@ -24,8 +24,6 @@ const WINDOW_MICROS: u64 = 90_000;
 const SLACK_MICROS: u64 = 200;
 /// For how long the wall clock is read each millisecond once the counter has disagreed with it.
 const DISTRUST_MICROS: u64 = 60_000_000;
-/// A word that is further ahead than this was stamped by a wrong clock, and is not followed.
-const MAX_LEAD_MILLIS: u64 = 60_000;
 
 /// Turns counts into ticks. A *position* is ID time, in counts since the tick of `origin` began.
 ///
@@ -51,6 +49,7 @@ pub(crate) struct Anchor {
     origin: u64,
     /// From one tick's base to the next.
     tick_size: u64,
+    /// The process that built it.
     pub process: Process,
 
     pub clock: RunningClock,
@@ -70,7 +69,6 @@ impl Anchor {
         layout: Layout,
         clock: RunningClock,
         ticker: Option<&'static Ticker>,
-        process: Process,
     ) -> Self {
         let (built, count) = (clock.now(), clock.count());
         let anchor = Self {
@@ -81,7 +79,7 @@ impl Anchor {
             rate: u64::MAX / layout.tick_millis().saturating_mul(clock.counts_per_milli),
             origin: layout.tick_at(built.millis()) << layout.time_shift(),
             tick_size: 1 << layout.time_shift(),
-            process,
+            process: Process::current(),
             clock,
             layout,
             built,
@@ -150,7 +148,7 @@ impl Anchor {
     pub(super) fn check_lead(&self, now: Reading, reached: u64) -> Result<()> {
         let unstepped = self.built.micros + now.monotonic.saturating_sub(self.built.monotonic);
         let word_millis = self.layout.tick_start(reached);
-        if word_millis > now.micros.max(unstepped) / 1000 + MAX_LEAD_MILLIS {
+        if word_millis > now.micros.max(unstepped) / 1000 + CLOCK_TOLERANCE_MILLIS {
             return Err(Reason::WordAhead { word_millis }.error());
         }
         Ok(())

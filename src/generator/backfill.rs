@@ -101,7 +101,7 @@ impl Backfill {
 
     fn check(&mut self, millis: u64) -> Result<()> {
         if millis > self.now_millis {
-            self.now_millis = crate::clock::wall_micros() / 1000;
+            self.now_millis = crate::clock::now_millis();
         }
         let problem = if millis < self.layout.epoch_millis() {
             format!("before the epoch, {}", Date(self.layout.epoch_millis()))

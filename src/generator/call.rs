@@ -138,7 +138,7 @@ impl Generator {
         loop {
             let first = base + (word.permit.load(Relaxed) & self.below_time);
             let is_crowded = found.saturating_sub(first) >= word.grid.crowded;
-            race.lost(found.saturating_sub(wanted), word.grid.step, is_crowded);
+            race.lost(found.saturating_sub(wanted), word.grid.spacing, is_crowded);
             (wanted, found) = match self.try_swap(word, found, base, end) {
                 Err(Refusal::Lost { wanted, found }) => (wanted, found),
                 outcome => return outcome,
@@ -192,7 +192,7 @@ impl Generator {
             let now = anchor.renew(reached)?;
             if anchor.process.is_inherited() {
                 unlikely();
-                self.shared.source.watch(now);
+                self.shared.source.take_over_if_overdue(now);
             }
             let tick = layout.tick_at(now.millis()).max(reached);
             let taken = match now.is_leap {

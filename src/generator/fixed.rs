@@ -6,16 +6,15 @@ use std::time::Duration;
 
 use super::anchor::Anchor;
 use super::permit::Permit;
-use super::word::{State, Words};
+use super::word::{SharedWord, Words};
 use crate::error::{Error, ErrorKind, Result};
 use crate::event::{WaitNotice, event};
 use crate::layout::Layout;
-use crate::sys::fork::Process;
+use crate::sys::fork::with_lock;
 use crate::sys::memory::Memory;
-use crate::sys::sync::lock;
 
 /// A mapping that shows other processes that some worker ids are in use. Private words have none.
-pub(super) type Presence = Option<Memory<State>>;
+pub(super) type Presence = Option<Memory<SharedWord>>;
 
 /// The words that all processes of this host share for some worker ids.
 pub(super) struct OnHost {
@@ -41,10 +40,6 @@ struct Entry {
 impl Entry {
     fn overlaps(&self, layout: &Layout, workers: &Range<u64>) -> bool {
         self.words.layout == *layout && overlap(&self.workers, workers)
-    }
-
-    fn is_live(&self) -> bool {
-        self.users.strong_count() > 0
     }
 }
 
@@ -73,39 +68,30 @@ impl Fixed {
         shards: usize,
         keeps_private: bool,
     ) -> Result<(Self, Words)> {
-        let Anchor { layout, clock, process, .. } = anchor;
+        let Anchor { layout, clock, .. } = anchor;
         let count = workers.end - workers.start;
         if clock.manual().is_some() {
             let words = Words::anonymous(*layout, count, shards)?;
             Permit::new(words.clone()).grant(workers.start, 0..layout.tick_count());
             return Ok((Self::alone(), words));
         }
-        let on_host = if keeps_private { None } else { on_host(anchor, &workers, shards)? };
+        // If a live generator of this process has the words, this keeps them live, and the host need not be asked.
+        let live = with_lock(&ENTRIES, |entries| {
+            let mut overlapping = entries.iter().filter(|entry| entry.overlaps(layout, &workers));
+            overlapping.find_map(|entry| entry.users.upgrade().filter(|_| entry.workers == workers))
+        });
+        let asks_host = !keeps_private && live.is_none();
+        let on_host = if asks_host { on_host(anchor, &workers, shards)? } else { None };
 
-        let no_fork = process.hold_off_forks();
-        let mut entries = lock(&ENTRIES);
-        let mut overlapping = entries.iter_mut().filter(|entry| entry.overlaps(layout, &workers));
-        let live = overlapping.find_map(|entry| Some((entry.users.upgrade()?, entry)));
-        let (user, entry) = match live {
-            Some((user, entry)) if entry.workers == workers => (user, entry),
-            Some((_, entry)) => {
-                let message = format!(
-                    "workers {workers:?} overlap a live generator of this process on workers {:?}; \
-                     clone that one, build the same, or close it first",
-                    entry.workers
-                );
-                return Err(Error::new(ErrorKind::WorkerInUse, message));
-            }
-            None => add_entry(&mut entries, anchor, workers, shards, on_host)?,
-        };
-        let reached = entry.words.iter().map(|word| word.tick(layout)).max().unwrap_or(0);
-        let now = clock.catch_up(layout.tick_start(reached));
-        // A process that does not share the words may have used the current tick a moment ago.
-        let next_tick = || layout.tick_start(layout.tick_at(now.millis()) + 1);
-        let start_millis = *entry.start_millis.get_or_insert_with(next_tick);
-        let fixed = Self { user: Mutex::new(Some(user)), is_private: entry.is_private };
-        let words = entry.words.clone();
-        drop((entries, no_fork));
+        let (fixed, words, now, start_millis) = with_lock(&ENTRIES, |entries| -> Result<_> {
+            let (user, entry) = find_or_add_entry(entries, layout, workers, shards, on_host)?;
+            let now = clock.catch_up(layout.tick_start(entry.words.reached_tick()));
+            // A process that does not share the words may have used the current tick a moment ago.
+            let next_tick = || layout.tick_start(layout.tick_at(now.millis()) + 1);
+            let start_millis = *entry.start_millis.get_or_insert_with(next_tick);
+            let fixed = Self { user: Mutex::new(Some(user)), is_private: entry.is_private };
+            Ok((fixed, entry.words.clone(), now, start_millis))
+        })?;
 
         let wait = Duration::from_micros(now.micros_until(start_millis));
         WaitNotice::new().waiting(&"a fixed worker id is first used in the next tick", wait);
@@ -114,9 +100,8 @@ impl Fixed {
     }
 
     /// Lets another run of worker ids have these, once no other generator or process uses them.
-    pub(super) fn release(&self, process: Process) {
-        let _no_fork = process.hold_off_forks();
-        lock(&self.user).take();
+    pub(super) fn release(&self) {
+        with_lock(&self.user, Option::take);
     }
 }
 
@@ -135,15 +120,29 @@ fn on_host(anchor: &Anchor, workers: &Range<u64>, shards: usize) -> Result<Optio
     Ok(opened.ok())
 }
 
-/// Starts to use `workers`, which no live generator of this process has.
-fn add_entry<'a>(
+/// The entry of `workers`, with a hold on it. It is added, unless a live generator of this process has it.
+fn find_or_add_entry<'a>(
     entries: &'a mut Vec<Entry>,
-    anchor: &Anchor,
+    layout: &Layout,
     workers: Range<u64>,
     shards: usize,
     on_host: Option<OnHost>,
 ) -> Result<(Arc<Presence>, &'a mut Entry)> {
-    let (layout, is_private) = (&anchor.layout, on_host.is_none());
+    let mut overlapping = entries.iter().enumerate().filter(|it| it.1.overlaps(layout, &workers));
+    if let Some((index, user)) = overlapping.find_map(|it| Some((it.0, it.1.users.upgrade()?))) {
+        let entry = &mut entries[index];
+        if entry.workers == workers {
+            return Ok((user, entry));
+        }
+        let message = format!(
+            "workers {workers:?} overlap a live generator of this process on workers {:?}; \
+             clone that one, build the same, or close it first",
+            entry.workers
+        );
+        return Err(Error::new(ErrorKind::WorkerInUse, message));
+    }
+
+    let is_private = on_host.is_none();
     let same = entries.iter().position(|entry| {
         entry.overlaps(layout, &workers)
             && (&entry.workers, entry.shards, entry.is_private) == (&workers, shards, is_private)
@@ -177,19 +176,22 @@ fn add_entry<'a>(
 }
 
 /// The worker ids that live generators of this process have fixed.
-pub(crate) fn in_use(layout: &Layout, process: Process) -> Vec<Range<u64>> {
-    let _no_fork = process.hold_off_forks();
-    let is_in_use = |entry: &&Entry| entry.words.layout == *layout && entry.is_live();
-    lock(&ENTRIES).iter().filter(is_in_use).map(|entry| entry.workers.clone()).collect()
+pub(crate) fn in_use(layout: &Layout) -> Vec<Range<u64>> {
+    let is_in_use =
+        |entry: &&Entry| entry.words.layout == *layout && entry.users.strong_count() > 0;
+    with_lock(&ENTRIES, |entries| {
+        entries.iter().filter(is_in_use).map(|entry| entry.workers.clone()).collect()
+    })
 }
 
 /// Notes that a lease has `workers`, and returns the first tick that no fixed generator has used.
-pub(crate) fn hand_over(layout: &Layout, workers: &Range<u64>, process: Process) -> u64 {
-    let _no_fork = process.hold_off_forks();
-    let mut first_unused = 0;
-    for entry in lock(&ENTRIES).iter_mut().filter(|entry| entry.overlaps(layout, workers)) {
-        entry.start_millis = None;
-        first_unused = first_unused.max(entry.words.first_unused_tick());
-    }
-    first_unused
+pub(crate) fn hand_over(layout: &Layout, workers: &Range<u64>) -> u64 {
+    with_lock(&ENTRIES, |entries| {
+        let mut first_unused = 0;
+        for entry in entries.iter_mut().filter(|entry| entry.overlaps(layout, workers)) {
+            entry.start_millis = None;
+            first_unused = first_unused.max(entry.words.first_unused_tick());
+        }
+        first_unused
+    })
 }

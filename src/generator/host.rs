@@ -18,7 +18,7 @@ use std::time::{Duration, Instant};
 
 use super::anchor::Anchor;
 use super::fixed::{OnHost, Presence, overlap};
-use super::word::{State, Words};
+use super::word::{SharedWord, Words};
 use crate::error::{Error, ErrorKind, Result};
 use crate::layout::Layout;
 use crate::sys::backoff::Backoff;
@@ -144,7 +144,7 @@ impl Files {
         let words = self.words(name, &self.open(name, true)?)?;
         let locked = self.open(name, false)?;
         lock(&locked, libc::F_OFD_SETLK, libc::F_RDLCK)?;
-        Ok((words, Some(Memory::<State>::of_file(&locked, 1)?)))
+        Ok((words, Some(Memory::<SharedWord>::of_file(&locked, 1)?)))
     }
 
     fn overlapping(&self, own: &Name) -> io::Result<Vec<Other>> {
@@ -165,9 +165,8 @@ impl Files {
     }
 
     fn check_lead(&self, anchor: &Anchor, name: &Name, words: &Words) -> Result<()> {
-        let reached = words.first_unused_tick().saturating_sub(1);
         anchor
-            .check_lead(anchor.clock.now(), reached)
+            .check_lead(anchor.clock.now(), words.reached_tick())
             .map_err(|error| error.reworded(&format!("{error}: rm {}", self.path(name).display())))
     }
 }

@@ -12,7 +12,7 @@ mod host;
 pub(crate) mod permit;
 pub(crate) mod sharded;
 pub(crate) mod source;
-mod status;
+
 pub(crate) mod ticker;
 pub(crate) mod wait;
 pub(crate) mod word;
@@ -27,13 +27,14 @@ use std::time::Duration;
 use anchor::Anchor;
 use crossbeam_utils::CachePadded;
 use source::WorkerSource;
-pub use status::Status;
+
 use wait::Filling;
 use word::{Word, Words};
 
 use crate::error::Result;
 use crate::id::Id;
 use crate::layout::Layout;
+use crate::status::Status;
 
 /// The coarse clock wakes its ticker when a millisecond has this many IDs beyond any quiet start.
 const BUSY_PER_MILLI: u64 = 1500;
@@ -157,7 +158,31 @@ impl Generator {
 
     /// A cheap snapshot for a health check or metrics.
     pub fn status(&self) -> Status {
-        Status::of(self)
+        let (anchor, shared) = (&self.anchor, &*self.shared);
+        let now = anchor.clock.now();
+        let is_usable = anchor.check(now).is_ok();
+        if is_usable && anchor.process.is_inherited() {
+            // A child that gets no calls because it is not ready must still take the lease over.
+            shared.source.take_over_if_overdue(now);
+        }
+
+        let remaining =
+            Duration::from_millis(shared.words.ceiling_millis().saturating_sub(now.millis()));
+        let of_source = match &shared.source {
+            WorkerSource::Fixed(fixed) => {
+                Status { is_private: fixed.is_private, ..Status::default() }
+            }
+            WorkerSource::Leased(lease) => {
+                Status { lease_remaining: Some(remaining), ..lease.status(now) }
+            }
+        };
+        Status {
+            is_ready: is_usable && !now.is_leap && !remaining.is_zero(),
+            workers: shared.words.permit().0,
+            clock_lead: Duration::from_millis(anchor.clock.lead_millis(now)),
+            waits: shared.waits.load(Relaxed),
+            ..of_source
+        }
     }
 
     /// Stops this generator and its clones in the calling process, and gives up their worker ids.
@@ -172,7 +197,7 @@ impl Generator {
     pub fn close(&self) -> Result<()> {
         self.anchor.close();
         match &self.shared.source {
-            WorkerSource::Fixed(fixed) => fixed.release(self.anchor.process),
+            WorkerSource::Fixed(fixed) => fixed.release(),
             WorkerSource::Leased(lease) => lease.release(Duration::MAX)?,
         }
         Ok(())

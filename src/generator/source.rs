@@ -1,7 +1,5 @@
 //! Where a generator's worker ids come from.
 
-use std::panic::AssertUnwindSafe;
-
 use super::fixed::Fixed;
 use crate::clock::Reading;
 use crate::error::Reason;
@@ -9,16 +7,15 @@ use crate::lease::LeaseHandle;
 
 pub(crate) enum WorkerSource {
     Fixed(Fixed),
-    // A panic cannot leave the handle half changed: its locks guard plain reports.
-    Leased(Box<AssertUnwindSafe<LeaseHandle>>),
+    Leased(Box<LeaseHandle>),
 }
 
 impl WorkerSource {
     /// For a forked child: takes the lease over if nobody is renewing it.
     #[cold]
-    pub(super) fn watch(&self, now: Reading) {
+    pub(super) fn take_over_if_overdue(&self, now: Reading) {
         if let Self::Leased(lease) = self {
-            lease.watch(now);
+            lease.take_over_if_overdue(now);
         }
     }
 

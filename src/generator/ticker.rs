@@ -9,7 +9,7 @@ use crossbeam_utils::CachePadded;
 use super::anchor::Anchor;
 use crate::clock::wall_micros;
 use crate::error::Result;
-use crate::sys::fork::Process;
+use crate::sys::fork::{Process, with_lock};
 use crate::sys::sync::{lock, thread};
 
 /// A wake-up that comes before the thread parks makes `park` return at once, so none is lost.
@@ -22,25 +22,30 @@ pub(crate) struct Ticker {
 
 impl Ticker {
     /// This process's ticker. A forked child has no thread behind its parent's, and starts its own.
-    pub(crate) fn running(process: Process) -> Result<&'static Self> {
-        static RUNNING: Mutex<Option<(Process, &Ticker)>> = Mutex::new(None);
-        let _no_fork = process.hold_off_forks();
-        let mut running = lock(&RUNNING);
-        if let Some((_, ticker)) = running.filter(|running| running.0 == process) {
-            return Ok(ticker);
+    pub(crate) fn running() -> Result<&'static Self> {
+        static LATEST: Mutex<Option<(Process, &Ticker)>> = Mutex::new(None);
+        let process = Process::current();
+        let ticker = with_lock(&LATEST, |latest| {
+            latest.take_if(|latest| latest.0 != process);
+            latest.get_or_insert_with(|| (process, Box::leak(Box::default()))).1
+        });
+        let _one_starter = lock(&ticker.anchors);
+        if ticker.thread.get().is_none() {
+            let handle = crate::sys::threads::spawn("flakegen-ticker", || ticker.run())?;
+            ticker.thread.set(handle.thread().clone()).ok();
         }
-        let ticker = &*Box::leak(Box::new(Self::default()));
-        let handle = crate::sys::threads::spawn("flakegen-ticker", move || {
-            loop {
-                if ticker.round() {
-                    std::thread::sleep(Duration::from_micros(1000 - wall_micros() % 1000));
-                } else {
-                    thread::park();
-                }
+        Ok(ticker)
+    }
+
+    /// The life of its thread.
+    fn run(&self) {
+        loop {
+            if self.round() {
+                std::thread::sleep(Duration::from_micros(1000 - wall_micros() % 1000));
+            } else {
+                thread::park();
             }
-        })?;
-        ticker.thread.get_or_init(|| handle.thread().clone());
-        Ok(running.insert((process, ticker)).1)
+        }
     }
 
     pub(crate) fn serve(&self, anchor: &Arc<CachePadded<Anchor>>) {

@@ -9,14 +9,14 @@ use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
 use super::grid::Grid;
 use crate::error::Result;
 use crate::layout::Layout;
-use crate::sys::memory::{Memory, Slot, Zeroed};
+use crate::sys::memory::{Element, Memory, Zeroed};
 use crate::sys::sync::atomic::AtomicU64;
 
 /// What the processes share for one slice of the worker ids.
 // The layout is fixed, since other builds map it too. x86 and Apple's cores fetch 128 bytes at once.
 #[derive(Default)]
 #[repr(C, align(128))]
-pub(crate) struct State {
+pub(crate) struct SharedWord {
     /// The highest ID taken. It starts at 0, so the ID 0 is never issued.
     pub(super) last: AtomicU64,
     /// The first ID that may not be issued: the ceiling's tick, and the slice's first worker id.
@@ -26,7 +26,7 @@ pub(crate) struct State {
 }
 
 // SAFETY: it holds nothing but atomic integers.
-unsafe impl Zeroed for State {}
+unsafe impl Zeroed for SharedWord {}
 
 /// One slice of a generator's worker ids: its shared state, and where its IDs lie in a tick.
 ///
@@ -42,17 +42,17 @@ unsafe impl Zeroed for State {}
 #[derive(Clone)]
 #[repr(C)]
 pub(crate) struct Word {
-    state: Slot<State>,
+    state: Element<SharedWord>,
     pub grid: Grid,
     /// From the generator's first worker id to the slice's, as a distance between IDs.
     offset: u64,
 }
 
 impl Deref for Word {
-    type Target = State;
+    type Target = SharedWord;
 
     #[inline(always)]
-    fn deref(&self) -> &State {
+    fn deref(&self) -> &SharedWord {
         &self.state
     }
 }
@@ -95,7 +95,7 @@ impl Words {
     }
 
     /// Splits the worker ids evenly among the shards, and keeps at least one for the last word.
-    pub(super) fn new(layout: Layout, worker_count: u64, memory: Memory<State>) -> Self {
+    pub(super) fn new(layout: Layout, worker_count: u64, memory: Memory<SharedWord>) -> Self {
         let shards = memory.len() as u64 - 1;
         let each = (worker_count - 1) / shards.max(1);
         let word = |(index, state)| {
@@ -103,7 +103,7 @@ impl Words {
             let offset = (index * each) << layout.worker_shift();
             Word { state, grid: Grid::new(&layout, count), offset }
         };
-        Self { layout, worker_count, all: (0..).zip(memory.into_slots()).map(word).collect() }
+        Self { layout, worker_count, all: (0..).zip(memory.into_elements()).map(word).collect() }
     }
 
     /// The word of the calls that use no shard.
@@ -129,6 +129,11 @@ impl Words {
         (first_worker..first_worker + worker_count, layout.tick_of(permit))
     }
 
+    /// The same ceiling in Unix milliseconds.
+    pub(crate) fn ceiling_millis(&self) -> u64 {
+        self.layout.tick_start(self.permit().1)
+    }
+
     /// Lets calls use the ticks from `floor` up to the ceiling of `permit`. A word keeps a permit
     /// that runs longer, unless that is the one which this `replaces`.
     pub(super) fn grant(&self, floor: u64, permit: u64, replaces: u64) {
@@ -152,6 +157,11 @@ impl Words {
             permit if self.layout.tick_of(permit) > 0 => word.revoke(permit, &self.layout),
             _ => word.last.load(Relaxed),
         }))
+    }
+
+    /// The latest tick that any of the words has reached.
+    pub(super) fn reached_tick(&self) -> u64 {
+        self.iter().map(|word| word.tick(&self.layout)).max().unwrap_or(0)
     }
 
     /// The first tick that none of the words has touched so far.

@@ -14,3 +14,9 @@ pub(crate) fn holds_password(text: &str) -> bool {
     login.is_some_and(|login| login.0.contains(':'))
         || text.to_ascii_lowercase().contains("password=")
 }
+
+/// Reads a run of worker ids, like `0..256`.
+pub(crate) fn parse_run(text: &str) -> Option<std::ops::Range<u64>> {
+    let (start, end) = text.split_once("..")?;
+    Some(start.trim().parse().ok()?..end.trim().parse().ok()?)
+}

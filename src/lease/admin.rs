@@ -1,13 +1,15 @@
 //! What operators can see and mend.
 
-use super::namespace::{ALL_WORKERS, Header, Namespace, RETIRED};
+use super::namespace::{ALL_WORKERS, Namespace, RETIRED, set_layout};
 use super::quarantine::Quarantine;
 use super::records::Record;
-use super::time::{DEFAULT_TTL, now_millis};
+use super::time::DEFAULT_TTL;
+use crate::clock::now_millis;
 use crate::error::{Error, ErrorKind, Result};
 use crate::layout::Layout;
 use crate::store::backend::{Backend, Server};
-use crate::store::record::{self, LAYOUT_SLOT};
+use crate::store::header::{Header, LAYOUT_SLOT};
+use crate::store::record;
 use crate::store::{Lane, Store};
 use crate::sys::backoff;
 
@@ -90,7 +92,7 @@ impl Store {
     /// [`ErrorKind::StoreData`] if it exists with another layout or was retired, and
     /// [`ErrorKind::Store`] if the store fails.
     pub fn create_namespace(&self, namespace: &str, layout: Layout) -> Result<bool> {
-        let (namespace, mut store) = (Namespace::new(namespace)?, self.client(Lane::Waiting));
+        let (namespace, mut store) = (Namespace::new(namespace)?, self.in_lane(Lane::Waiting));
         backoff::retry(self.target().timeout, || namespace.create(&mut store, &layout))
     }
 
@@ -107,7 +109,7 @@ impl Store {
     pub(super) fn existing_layout(&self, name: &str) -> Result<Layout> {
         match self.layout(name)? {
             Some(layout) => Ok(layout),
-            None => Err(Namespace::new(name)?.missing(&mut self.client(Lane::Waiting))),
+            None => Err(Namespace::new(name)?.missing(&mut self.in_lane(Lane::Waiting))),
         }
     }
 
@@ -117,10 +119,9 @@ impl Store {
     ///
     /// [`ErrorKind::Store`] if the store fails.
     pub fn namespaces(&self) -> Result<Vec<String>> {
-        let mut store = self.client(Lane::Waiting);
+        let mut store = self.in_lane(Lane::Waiting);
         let mut names = store.list()?;
-        names.sort();
-        names.dedup();
+
         names.retain(|name| Namespace::is_one(&mut store, name));
         Ok(names)
     }
@@ -133,7 +134,7 @@ impl Store {
     /// the namespace is retired.
     pub fn layout(&self, namespace: &str) -> Result<Option<Layout>> {
         let namespace = Namespace::new(namespace)?;
-        let layout = namespace.layout(&namespace.header(&mut self.client(Lane::Waiting))?)?;
+        let layout = namespace.layout(&namespace.header(&mut self.in_lane(Lane::Waiting))?)?;
         if layout == Some(RETIRED) { Err(namespace.retired()) } else { Ok(layout) }
     }
 
@@ -143,7 +144,7 @@ impl Store {
     ///
     /// [`ErrorKind::Store`] if the store fails. A damaged record is listed, not an error.
     pub fn workers(&self, namespace: &str) -> Result<Vec<WorkerRecord>> {
-        let (namespace, mut store) = (Namespace::new(namespace)?, self.client(Lane::Waiting));
+        let (namespace, mut store) = (Namespace::new(namespace)?, self.in_lane(Lane::Waiting));
         let found = namespace.workers(&mut store, ALL_WORKERS)?;
         let layout = namespace.layout(&namespace.header(&mut store)?).ok().flatten();
         let layout = layout.filter(|layout| *layout != RETIRED);
@@ -168,7 +169,7 @@ impl Store {
     ///
     /// [`ErrorKind::Store`] if the store fails.
     pub fn quarantine_end_millis(&self, namespace: &str) -> Result<Option<u64>> {
-        let (namespace, mut store) = (Namespace::new(namespace)?, self.client(Lane::Waiting));
+        let (namespace, mut store) = (Namespace::new(namespace)?, self.in_lane(Lane::Waiting));
         // A standby does not say, and shows what was recorded.
         let server = store.server(&namespace.name).ok().flatten();
         let (_, quarantine) = find_quarantine(&namespace, &mut store, server.as_ref())?;
@@ -182,13 +183,14 @@ impl Store {
         namespace: &Namespace,
         change: fn(&mut Quarantine),
     ) -> Result<Option<u64>> {
-        let mut store = self.client(Lane::Waiting);
+        let mut store = self.in_lane(Lane::Waiting);
         backoff::retry(self.target().timeout, || {
             let server = store.server(&namespace.name)?;
-            let (header, mut quarantine) = find_quarantine(namespace, &mut store, server.as_ref())?;
+            let (mut header, mut quarantine) =
+                find_quarantine(namespace, &mut store, server.as_ref())?;
             let end = Some(quarantine.end()).filter(|&end| end > now_millis());
             change(&mut quarantine);
-            if end.is_some() && !quarantine.write(namespace, &mut store, &header)? {
+            if end.is_some() && !quarantine.write(&mut store, &mut header)? {
                 return Err(namespace.keeps_changing());
             }
             Ok(end)
@@ -219,13 +221,13 @@ impl Store {
     ///
     /// [`ErrorKind::InvalidConfig`] if there is no such namespace, and [`ErrorKind::Store`] if the store fails.
     pub fn retire_namespace(&self, namespace: &str) -> Result<Vec<WorkerRecord>> {
-        let (namespace, mut store) = (Namespace::new(namespace)?, self.client(Lane::Waiting));
+        let (namespace, mut store) = (Namespace::new(namespace)?, self.in_lane(Lane::Waiting));
         backoff::retry(10 * self.target().timeout, || {
-            let header = namespace.header(&mut store)?;
+            let mut header = namespace.header(&mut store)?;
             if header.get(LAYOUT_SLOT).is_none() {
                 return Err(Error::config(format!("{namespace} does not exist")));
             }
-            if !namespace.set_layout(&mut store, &header, &RETIRED)? {
+            if !set_layout(&mut store, &mut header, &RETIRED)? {
                 return Err(namespace.keeps_changing());
             }
             // A renewal does not read the layout, so each record has to change too. Only a round that finds
@@ -262,7 +264,7 @@ impl Store {
     /// [`ErrorKind::InvalidConfig`] if there is no such record, [`ErrorKind::WorkerInUse`] if it
     /// changed meanwhile, and [`ErrorKind::StoreData`] if it has a newer format.
     pub fn reset_worker(&self, namespace: &str, worker: u64) -> Result<()> {
-        let (namespace, mut store) = (Namespace::new(namespace)?, self.client(Lane::Waiting));
+        let (namespace, mut store) = (Namespace::new(namespace)?, self.in_lane(Lane::Waiting));
         let missing = || Error::config(format!("{namespace} has no record of worker {worker}"));
         let layout = self.layout(&namespace.name)?.ok_or_else(missing)?;
         layout.count_workers(&crate::layout::only(worker))?;

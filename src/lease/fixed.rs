@@ -5,7 +5,7 @@ use std::ops::Range;
 
 use super::Lease;
 use super::namespace::Namespace;
-use super::records::Workers;
+use super::records::Records;
 use crate::error::{Error, ErrorKind, Result};
 use crate::human::date::Date;
 use crate::layout::Layout;
@@ -62,7 +62,7 @@ impl Lease {
         Backfill::new(layout, workers)
     }
 
-    fn records_of(&self, layout: Layout, workers: &Range<u64>) -> Result<Workers> {
+    fn records_of(&self, layout: Layout, workers: &Range<u64>) -> Result<Records> {
         layout.count_workers(workers)?;
         backoff::retry(self.longest_wait(), || {
             match self.may_create() {

@@ -10,12 +10,17 @@ use crate::error::{Error, ErrorKind, Quoted, Result};
 use crate::event::WaitNotice;
 use crate::human::date::Date;
 use crate::store::backend::Backend;
-use crate::store::{self, Client};
+use crate::store::{self, QueuedStore};
 
 /// Java Leaf's last ID can be this much later than the timestamp in its node.
 const LEAF_HEARTBEAT_MILLIS: u64 = 3_000;
 
-pub(super) fn baidu_worker(store: &Client, host: &str, port: u16, create: bool) -> Result<u64> {
+pub(super) fn baidu_worker(
+    store: &QueuedStore,
+    host: &str,
+    port: u16,
+    create: bool,
+) -> Result<u64> {
     if !(1..=64).contains(&host.chars().count()) {
         return Err(Error::config("WORKER_NODE takes a host name of 1 to 64 characters"));
     }
@@ -35,7 +40,11 @@ pub(super) struct LeafNode {
 }
 
 impl LeafNode {
-    pub(super) fn touch(&self, store: &Client, unix_millis: u64) -> Result<(u64, Option<u64>)> {
+    pub(super) fn touch(
+        &self,
+        store: &QueuedStore,
+        unix_millis: u64,
+    ) -> Result<(u64, Option<u64>)> {
         let Self { service, address } = self.clone();
         store.call(move |connection| connection.touch_leaf_node(&service, address, unix_millis))
     }
@@ -44,7 +53,7 @@ impl LeafNode {
     pub(super) fn worker(
         &self,
         namespace: &Namespace,
-        store: &mut Client,
+        store: &mut QueuedStore,
         clock: &RunningClock,
         max_wait: Duration,
         create: bool,

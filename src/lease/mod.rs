@@ -1,13 +1,25 @@
-//! Which process owns which cells: worker ids leased from a store.
+//! Worker ids that are leased from a store, so that no two processes issue IDs on one worker id at one time.
 //!
-//! `protocol.rs` has what a holder writes, and `renewer.rs` when. `namespace.rs` and `records.rs`
-//! have the records, and `quarantine.rs` what follows when a store loses some.
+//! The store has a *record* for each worker id, with a *ceiling*: a time before which all of its IDs lie. Whoever has
+//! leased the worker id is its *holder*, and keeps the ceiling a *ttl* ahead of the present. A lease is for a *block*
+//! of adjacent worker ids, which is often just one.
+//!
+//! One renewal goes through these files in turn:
+//!
+//! 1. `renewer`: the lease's thread wakes when a quarter of the ttl is gone.
+//! 2. `protocol`: the holder raises the ceiling of its `records`, with one compare-and-swap through `namespace`.
+//! 3. `renewer` raises the generator's *permit* to that ceiling, and only then can calls use the new time.
+//! 4. `protocol` checks that the store has lost no writes. If it has, a `quarantine` keeps newcomers waiting.
+//!
+//! If the swap fails, the holder reads the records, and writes its own back or has `choice` pick another block.
+//! `handle` is the generator's side of all this, and `time` has every length of time that it goes by.
 
 mod admin;
 pub(crate) mod choice;
 mod fixed;
-pub(crate) mod handle;
+mod handle;
 mod java;
+pub(crate) mod mailbox;
 pub(crate) mod namespace;
 pub(crate) mod protocol;
 mod quarantine;
@@ -21,20 +33,19 @@ use std::ops::Range;
 use std::time::Duration;
 
 pub use admin::WorkerRecord;
-use handle::Signals;
-pub(crate) use handle::{LeaseHandle, LeaseReport};
+pub(crate) use handle::LeaseHandle;
 use java::LeafNode;
+use mailbox::Mailbox;
 use namespace::{MAX_BLOCK, Namespace};
 use renewer::Renewer;
-pub(crate) use renewer::Served;
+use time::MAX_TTL;
 
 use crate::clock::RunningClock;
 use crate::error::{Error, Result};
+use crate::generator::word::Words;
 use crate::layout::{self, Layout};
-use crate::store::{Client, Lane, Store};
+use crate::store::{Lane, QueuedStore, Store};
 use crate::sys::backoff;
-
-const MAX_TTL: Duration = Duration::from_secs(24 * 3600);
 
 /// How a generator gets its worker ids from a [`Store`]. Pass it to
 /// [`GeneratorBuilder::lease`](crate::GeneratorBuilder::lease).
@@ -68,14 +79,14 @@ pub struct Lease {
     scatter: bool,
 }
 
+/// Where a lease's worker id comes from.
 #[derive(Clone, Debug)]
 enum Strategy {
-    /// `None` for all that the layout has.
+    /// Any free one of these, or for `None` of all that the layout has.
     Pool(Option<Range<u64>>),
-    Baidu {
-        host: String,
-        port: u16,
-    },
+    /// A new row of Baidu's table.
+    Baidu { host: String, port: u16 },
+    /// A node of Leaf's tree.
     Leaf(LeafNode),
 }
 
@@ -188,18 +199,17 @@ impl Lease {
         self
     }
 
-    /// Acquires `count` worker ids, and starts renewing them. Only an async caller can cancel.
+    /// Acquires worker ids for `words`, and starts renewing them. Only an async caller can cancel.
     pub(crate) fn start(
         self,
-        served: Served,
+        clock: RunningClock,
+        words: Words,
         is_cancelled: Option<&dyn Fn() -> bool>,
     ) -> Result<LeaseHandle> {
-        let max_wait = self.longest_wait();
-        let (namespace, mut store) =
-            (Namespace::new(&self.namespace)?, self.store.client(Lane::Renewal));
-        let pool =
-            backoff::retry(max_wait, || self.find_pool(&namespace, &mut store, &served, max_wait))?;
-        let mut renewer = Renewer::new(self, pool, served, Signals::new()?)?;
+        let mut store = self.store.in_lane(Lane::Renewal);
+        let find_pool = || self.find_pool(&mut store, &words.layout, &clock);
+        let pool = backoff::retry(self.longest_wait(), find_pool)?;
+        let mut renewer = Renewer::new(self, pool, clock, words, &Mailbox::new()?)?;
         if let Err(error) = renewer.acquire(&mut store, is_cancelled.unwrap_or(&|| false)) {
             renewer.release(&mut store).ok();
             return Err(error);
@@ -221,13 +231,14 @@ impl Lease {
         matches!(self.strategy, Strategy::Baidu { .. } | Strategy::Leaf(_))
     }
 
+    /// The worker ids to choose from. In a Java fleet that is the one which its table or tree gives.
     fn find_pool(
         &self,
-        namespace: &Namespace,
-        store: &mut Client,
-        Served { layout, clock, .. }: &Served,
-        max_wait: Duration,
+        store: &mut QueuedStore,
+        layout: &Layout,
+        clock: &RunningClock,
     ) -> Result<Range<u64>> {
+        let (namespace, max_wait) = (&Namespace::new(&self.namespace)?, self.longest_wait());
         // Java's worker ids are never reused, so none is to be spent on a start that cannot work.
         if self.is_java() {
             namespace.check_layout(namespace.layout(&namespace.header(store)?)?, layout)?;

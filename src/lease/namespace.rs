@@ -1,17 +1,15 @@
 //! A namespace in a store: how it is created, and how its records are read and written.
 
-use std::collections::BTreeMap;
 use std::fmt;
 use std::ops::Range;
 use std::time::{Duration, Instant};
 
-use super::records::{Record, Workers};
+use super::records::{Record, Records};
 use crate::error::{Error, ErrorKind, Quoted, Result};
 use crate::layout::Layout;
 use crate::store::backend::Backend;
-use crate::store::record::{
-    self, HISTORY_SLOT, IDENTITY_SLOT, LAYOUT_SLOT, QUARANTINE_SLOT, RESERVATIONS_SLOT, number,
-};
+use crate::store::header::{HISTORY_SLOT, Header, IDENTITY_SLOT, LAYOUT_SLOT, QUARANTINE_SLOT};
+use crate::store::record::{self, number};
 
 /// Every worker id that a namespace can have.
 pub(super) const ALL_WORKERS: Range<u64> = 0..i64::MAX as u64;
@@ -33,15 +31,6 @@ pub(crate) struct Namespace {
     pub name: String,
 }
 
-/// The records of a namespace that are not about one worker id, as one request found them.
-pub(super) struct Header(BTreeMap<i64, Vec<u8>>);
-
-impl Header {
-    pub(super) fn get(&self, slot: i64) -> Option<&[u8]> {
-        self.0.get(&slot).map(Vec::as_slice)
-    }
-}
-
 impl Namespace {
     pub(crate) fn new(name: &str) -> Result<Self> {
         crate::store::check_name("namespace", name)?;
@@ -55,8 +44,8 @@ impl Namespace {
     }
 
     /// Worker ids have at most 61 bits, so they convert to and from slots without loss.
-    pub(crate) fn workers(&self, store: &mut dyn Backend, ids: Range<u64>) -> Result<Workers> {
-        let mut workers = Workers::default();
+    pub(crate) fn workers(&self, store: &mut dyn Backend, ids: Range<u64>) -> Result<Records> {
+        let mut workers = Records::default();
         for (slot, bytes) in store.read(&self.name, ids.start as i64..ids.end as i64)? {
             match Record::decode(&bytes) {
                 Ok(record) => _ = workers.sound.insert(slot as u64, record),
@@ -89,30 +78,7 @@ impl Namespace {
     }
 
     pub(super) fn header(&self, store: &mut dyn Backend) -> Result<Header> {
-        Ok(Header(store.read(&self.name, RESERVATIONS_SLOT..0)?.into_iter().collect()))
-    }
-
-    /// Puts `new` into a slot of the header, unless it is there. False if someone else has changed
-    /// that slot since `header` was read.
-    pub(super) fn set(
-        &self,
-        store: &mut dyn Backend,
-        header: &Header,
-        slot: i64,
-        new: &[u8],
-    ) -> Result<bool> {
-        let old = header.get(slot);
-        Ok(old == Some(new)
-            || store.compare_and_swap(&self.name, &[(slot, old.map(<[u8]>::to_vec))], new)?)
-    }
-
-    pub(super) fn set_layout(
-        &self,
-        store: &mut dyn Backend,
-        header: &Header,
-        layout: &Layout,
-    ) -> Result<bool> {
-        self.set(store, header, LAYOUT_SLOT, &record::seal(&[("layout", layout)]))
+        Header::read(store, &self.name)
     }
 
     /// The layout that the namespace was made with, or `None` if it does not exist.
@@ -142,10 +108,10 @@ impl Namespace {
 
     /// Makes the namespace unless it exists, and returns whether it did.
     pub(super) fn create(&self, store: &mut dyn Backend, layout: &Layout) -> Result<bool> {
-        let header = self.header(store)?;
+        let mut header = self.header(store)?;
         let stored = self.layout(&header)?;
         self.check_layout(stored, layout)?;
-        if stored.is_none() && !self.set_layout(store, &header, layout)? {
+        if stored.is_none() && !set_layout(store, &mut header, layout)? {
             return Err(self.keeps_changing());
         }
         // With the store's identity on record, a loss shows even if it takes the very first lease.
@@ -153,7 +119,7 @@ impl Namespace {
         if [IDENTITY_SLOT, QUARANTINE_SLOT, HISTORY_SLOT].iter().all(|&s| header.get(s).is_none())
             && let Some(server) = store.server(&self.name)?
         {
-            self.set(store, &header, IDENTITY_SLOT, &server.identity.encode())?;
+            header.set(store, IDENTITY_SLOT, server.identity.encode())?;
         }
         Ok(stored.is_none())
     }
@@ -161,9 +127,7 @@ impl Namespace {
     /// The error for a namespace that does not exist. It names those that do.
     pub(super) fn missing(&self, store: &mut dyn Backend) -> Error {
         const MOST_NAMES: usize = 20;
-        let mut keys = store.list().unwrap_or_default();
-        keys.sort();
-        keys.dedup();
+        let keys = store.list().unwrap_or_default();
         // Each key takes a request, and a store can have thousands for its counters.
         let started = Instant::now();
         let names: Vec<_> = keys
@@ -195,6 +159,15 @@ impl Namespace {
     pub(super) fn keeps_changing(&self) -> Error {
         Error::store(format!("the records of {self} keep changing"))
     }
+}
+
+/// False if someone else has changed the layout since `header` was read.
+pub(super) fn set_layout(
+    store: &mut dyn Backend,
+    header: &mut Header,
+    layout: &Layout,
+) -> Result<bool> {
+    header.set(store, LAYOUT_SLOT, record::seal(&[("layout", layout)]))
 }
 
 impl fmt::Display for Namespace {

@@ -19,19 +19,19 @@
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::ops::Range;
 
-use super::choice::Blocks;
-use super::namespace::Namespace;
+use super::choice::{Blocks, Chooser};
+use super::namespace::{Namespace, set_layout};
 use super::quarantine::Quarantine;
-use super::records::{Record, Workers};
+use super::records::{Record, Records};
 use super::reservation::Reservations;
-use super::time::{CLOCK_TOLERANCE_MILLIS, Time, check_clock, margin};
+use super::time::{Time, check_clock, margin, time_unless_leapt};
 use crate::error::{Error, Result};
 use crate::event::event;
 use crate::generator::permit::Permit;
 use crate::generator::word::Words;
 use crate::layout::Layout;
 use crate::store::backend::{Backend, Server};
-use crate::store::record::LAYOUT_SLOT;
+use crate::store::header::LAYOUT_SLOT;
 use crate::store::server::Identity;
 
 /// One lease: what it asks for, what the store has granted it, and what it knows of its namespace.
@@ -55,11 +55,11 @@ pub(crate) struct Holder {
     /// The record that the store last acknowledged for all of the block.
     record: Record,
     /// When that record was written.
-    written_millis: u64,
+    pub(super) written_millis: u64,
     /// The record with which the block was taken, and the store's identity then.
     first_record: Record,
     first_store: Identity,
-    /// A renewal has failed to match, so the next step has to read the records first.
+    /// A renewal has failed to match, so the next try has to read the records first.
     must_read: bool,
     has_ever_held: bool,
     /// Writes since the last one that succeeded.
@@ -161,23 +161,23 @@ impl Holder {
     /// Finds out what the store has and whether it has lost anything, and goes on from there.
     fn recover(&mut self, store: &mut dyn Backend, now: u64, clock: Time<'_>) -> Result<Outcome> {
         check_clock(now, store.clock_millis()?)?;
-        let workers = self.namespace.workers(store, self.blocks.in_view())?;
-        self.damage = workers.unreadable.values().cloned().collect();
+        let records = self.namespace.workers(store, self.blocks.in_view())?;
+        self.damage = records.unreadable.values().cloned().collect();
         let server = store.server(&self.namespace.name)?;
         let has_failed_over =
             server.as_ref().is_some_and(|server| server.loss_since(&self.first_store).is_some());
-        if self.was_forgotten(&workers) {
+        if self.was_forgotten(&records) {
             self.lost_write = Some(self.written_millis);
         }
 
         // The worker ids of the block under which someone else may issue from now on.
-        let mut claimed = workers.sound.range(self.block.clone()).filter(|(_, found)| {
+        let mut claimed = records.sound.range(self.block.clone()).filter(|(_, found)| {
             !found.is_held_by(&self.name)
                 && found.ceiling > now
                 && !self.is_predecessor(found, has_failed_over)
         });
         let can_write_back = claimed.clone().next().is_none()
-            && workers.unreadable.range(self.block.clone()).next().is_none();
+            && records.unreadable.range(self.block.clone()).next().is_none();
         // A successor who saw this holder's record starts at its ceiling, and is no danger.
         if let Some((&worker, _)) =
             claimed.find(|(_, found)| found.floor.max(now) < self.record.ceiling)
@@ -187,45 +187,46 @@ impl Holder {
             return Ok(Outcome::Taken(worker));
         }
 
-        workers.newer_format.clone().map_or(Ok(()), Err)?;
+        records.newer_format.clone().map_or(Ok(()), Err)?;
         if !self.update_header(store, server.as_ref(), now, clock)? {
             Ok(Outcome::Conflict)
         } else if self.is_safe(now) && can_write_back {
-            self.renew(store, &workers.of(self.block.clone()), has_failed_over, now, clock)
+            self.renew(store, &records.of(self.block.clone()), has_failed_over, now, clock)
         } else {
-            self.acquire(store, &workers, identity_of(server), now, clock)
+            self.acquire(store, &records, identity_of(server), now, clock)
         }
     }
 
-    /// Takes a block anew, from among `workers` as they were found in the store with this `identity`.
+    /// Takes a block anew, from among `records` as they were found in the store with this `identity`.
     fn acquire(
         &mut self,
         store: &mut dyn Backend,
-        workers: &Workers,
+        records: &Records,
         identity: Identity,
         now: u64,
         clock: Time<'_>,
     ) -> Result<Outcome> {
-        // What is left of a partial or half-lost block goes back, down to what callers may use.
-        let in_use = self.permit.ceiling();
-        let (quarantine_end, random) = (self.quarantine.end(), self.random());
-        let choice = if !self.obeys_quarantine || now >= quarantine_end {
-            self.blocks.choose(workers, &self.name, now, self.attempts, random)
-        } else if self.blocks.view_all() {
+        let is_in_quarantine = self.obeys_quarantine && now < self.quarantine.end();
+        // The few worker ids that can be taken during a quarantine may be anywhere in the pool.
+        if is_in_quarantine && self.blocks.view_all() {
             return Ok(Outcome::Conflict);
-        } else {
-            match self.blocks.choose_released(workers, self.quarantine.pass(), now, random) {
-                Err(time) if time >= quarantine_end => {
-                    self.give_back(store, workers, self.block.clone(), in_use)?;
-                    return Ok(Outcome::QuarantineUntil(quarantine_end));
-                }
-                choice => choice,
-            }
-        };
+        }
+        let (pass, random) = (is_in_quarantine.then(|| self.quarantine.pass()), self.random());
+        let chooser =
+            Chooser { name: &self.name, now_millis: now, pass, failures: self.attempts, random };
+        let choice = self.blocks.choose(records, &chooser);
+
+        // Records of this holder outside its block are left from a swap that only partly applied, or from a block
+        // that it has half lost. They are freed from the first tick that its calls cannot use.
+        let in_use = self.permit.ceiling();
+        if is_in_quarantine && choice.as_ref().is_err_and(|&time| time >= self.quarantine.end()) {
+            self.give_back(store, records, self.block.clone(), in_use)?;
+            return Ok(Outcome::QuarantineUntil(self.quarantine.end()));
+        }
         if choice.as_ref() != Ok(&self.block) {
             self.block = 0..0;
         }
-        self.give_back(store, workers, choice.clone().unwrap_or_default(), in_use)?;
+        self.give_back(store, records, choice.clone().unwrap_or_default(), in_use)?;
         let block = match choice {
             Ok(block) => block,
             Err(_) if self.blocks.view_another_part(random) => return Ok(Outcome::Conflict),
@@ -235,13 +236,13 @@ impl Holder {
 
         // On a slow store, the requests so far may have taken much of a short ttl.
         let Some(now) = time_unless_leapt(now, clock) else { return Ok(Outcome::Conflict) };
-        let expected = workers.of(block.clone());
+        let expected = records.of(block.clone());
         let new = self.record_after(expected.iter().filter_map(|expected| expected.1), now);
         self.attempts += 1;
         if !self.namespace.swap(store, &expected, &new)? {
             return Ok(Outcome::Conflict);
         }
-        // After a fail-over since `workers` were read, the block's holder may be forgotten.
+        // After a fail-over since `records` were read, the block's holder may be forgotten.
         if identity_of(store.server(&self.namespace.name)?) != identity {
             return Ok(Outcome::Conflict);
         }
@@ -280,9 +281,9 @@ impl Holder {
     }
 
     /// On a store that keeps its writes, a record never goes, and its version only rises.
-    fn was_forgotten(&self, workers: &Workers) -> bool {
-        self.block.clone().any(|worker| match workers.sound.get(&worker) {
-            None => !workers.unreadable.contains_key(&worker),
+    fn was_forgotten(&self, records: &Records) -> bool {
+        self.block.clone().any(|worker| match records.sound.get(&worker) {
+            None => !records.unreadable.contains_key(&worker),
             Some(found) if found.is_held_by(&self.name) => found.version < self.record.version,
             Some(found) => found.version <= self.record.version,
         })
@@ -307,7 +308,7 @@ impl Holder {
     ) -> Result<bool> {
         let namespace = &self.namespace;
         self.is_server_unknown = server.is_some_and(Server::is_unknown);
-        let header = namespace.header(store)?;
+        let mut header = namespace.header(store)?;
         let Some(now) = time_unless_leapt(start, clock) else { return Ok(false) };
         match namespace.layout(&header) {
             Ok(None) if !self.may_create && !self.has_ever_held => {
@@ -329,7 +330,7 @@ impl Holder {
             quarantine.ttl = quarantine.ttl.max(self.quarantine.ttl);
         }
         quarantine.update_ttl(namespace, store, &header, server, self.ttl_millis, now)?;
-        if !quarantine.write(namespace, store, &header)? {
+        if !quarantine.write(store, &mut header)? {
             return Ok(false);
         }
         if quarantine.end() > now.max(self.quarantine.end()) && self.has_ever_held {
@@ -338,9 +339,8 @@ impl Holder {
         (self.quarantine, self.lost_write) = (quarantine, None);
 
         // The layout goes last, since after a wipe it is what lets newcomers in.
-        Ok(self.reservations.keep(namespace, store, &header)?
-            && (header.get(LAYOUT_SLOT).is_some()
-                || namespace.set_layout(store, &header, &self.layout)?))
+        Ok(self.reservations.keep(namespace, store, &mut header)?
+            && (header.get(LAYOUT_SLOT).is_some() || set_layout(store, &mut header, &self.layout)?))
     }
 
     /// Checks for a loss that took none of this holder's writes, so that its quarantine is over by
@@ -352,10 +352,6 @@ impl Holder {
 
     pub(super) fn block(&self) -> Option<Range<u64>> {
         Some(self.block.clone()).filter(|block| !block.is_empty())
-    }
-
-    pub(super) fn written_millis(&self) -> u64 {
-        self.written_millis
     }
 
     /// The first worker id and the ticks that the store has acknowledged.
@@ -391,8 +387,8 @@ impl Holder {
             // A write with no reply may have landed anywhere.
             _ => self.blocks.pool.clone(),
         };
-        let workers = self.namespace.workers(store, ids)?;
-        let own = workers.of(self.block.clone());
+        let records = self.namespace.workers(store, ids)?;
+        let own = records.of(self.block.clone());
         let mut freed = 0..0;
         // The clock is read after the quarantine, so that the lease is known to have outlasted its loss.
         if let Some(clock) = clock.filter(|_| !own.is_empty())
@@ -411,14 +407,14 @@ impl Holder {
             freed = self.block.clone();
         }
         self.block = 0..0;
-        self.give_back(store, &workers, freed, first_unused_tick)
+        self.give_back(store, &records, freed, first_unused_tick)
     }
 
-    /// Frees this holder's records among `workers`, but for those in `kept`.
+    /// Frees this holder's records among `records`, but for those in `kept`.
     fn give_back(
         &self,
         store: &mut dyn Backend,
-        workers: &Workers,
+        records: &Records,
         kept: Range<u64>,
         first_unused_tick: u64,
     ) -> Result<()> {
@@ -427,7 +423,7 @@ impl Holder {
         let is_leftover = |(worker, found): &(&u64, &Record)| {
             found.is_held_by(&self.name) && !kept.contains(worker)
         };
-        for (worker, found) in workers.sound.iter().filter(is_leftover) {
+        for (worker, found) in records.sound.iter().filter(is_leftover) {
             let ceiling = new.ceiling.max(found.floor).max(found.ceiling.min(used_until));
             new = Record::free(new.version.max(found.version.wrapping_add(1)), ceiling);
             expected.push((*worker, Some(found)));
@@ -443,12 +439,6 @@ impl Holder {
         (&self.name, self.attempts, self.blocks.in_view()).hash(&mut hasher);
         hasher.finish()
     }
-}
-
-/// The time, or `None` if the clock has leapt since a step's `start`. Nothing has confirmed that
-/// leap, and a ceiling or a quarantine that went by it would keep others waiting for a minute.
-fn time_unless_leapt(start: u64, clock: Time<'_>) -> Option<u64> {
-    Some(clock()).filter(|now| now.saturating_sub(start) < CLOCK_TOLERANCE_MILLIS)
 }
 
 fn identity_of(server: Option<Server>) -> Identity {

@@ -6,12 +6,14 @@
 
 use std::time::Duration;
 
-use super::namespace::{ALL_WORKERS, Header, Namespace};
+use super::namespace::{ALL_WORKERS, Namespace};
 use super::records::Record;
-use super::time::{CLOCK_TOLERANCE_MILLIS, margin};
+use super::time::margin;
+use crate::clock::CLOCK_TOLERANCE_MILLIS;
 use crate::error::Result;
 use crate::store::backend::{Backend, Server};
-use crate::store::record::{self, HISTORY_SLOT, IDENTITY_SLOT, QUARANTINE_SLOT, number};
+use crate::store::header::{HISTORY_SLOT, Header, IDENTITY_SLOT, QUARANTINE_SLOT};
+use crate::store::record::{self, number};
 use crate::store::server::{Identity, Loss, UNKNOWN};
 
 /// The latest quarantine of a namespace, and what is needed to begin the next.
@@ -76,13 +78,8 @@ impl Quarantine {
     ///
     /// The identity goes last. So whoever finds it unchanged also finds the quarantine for any
     /// change before, since the header is one snapshot on each store that has more than an id.
-    pub(super) fn write(
-        &self,
-        namespace: &Namespace,
-        store: &mut dyn Backend,
-        header: &Header,
-    ) -> Result<bool> {
-        if !namespace.set(store, header, QUARANTINE_SLOT, &self.encode())? {
+    pub(super) fn write(&self, store: &mut dyn Backend, header: &mut Header) -> Result<bool> {
+        if !header.set(store, QUARANTINE_SLOT, self.encode())? {
             return Ok(false);
         }
         let identity = self.identity.encode();
@@ -91,16 +88,11 @@ impl Quarantine {
         }
         // Clients of format 1.2 go by this record instead of the identity.
         if let Some(history) = &self.identity.history
-            && !namespace.set(
-                store,
-                header,
-                HISTORY_SLOT,
-                &record::seal(&[("history", history)]),
-            )?
+            && !header.set(store, HISTORY_SLOT, record::seal(&[("history", history)]))?
         {
             return Ok(false);
         }
-        namespace.set(store, header, IDENTITY_SLOT, &identity)
+        header.set(store, IDENTITY_SLOT, identity)
     }
 
     /// The Unix millisecond at which it ends.

@@ -94,7 +94,7 @@ impl Record {
 
 /// The records of some worker ids.
 #[derive(Default)]
-pub(crate) struct Workers {
+pub(crate) struct Records {
     pub sound: BTreeMap<u64, Record>,
     /// Why each of the others is unreadable. They count as taken, and are never overwritten.
     pub unreadable: BTreeMap<u64, Error>,
@@ -102,7 +102,7 @@ pub(crate) struct Workers {
     pub newer_format: Option<Error>,
 }
 
-impl Workers {
+impl Records {
     /// What a swap on `block` has to expect.
     pub(super) fn of(&self, block: Range<u64>) -> Vec<(u64, Option<&Record>)> {
         block.map(|worker| (worker, self.sound.get(&worker))).collect()

@@ -7,14 +7,16 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 use std::time::Duration;
 
-use super::namespace::{ALL_WORKERS, Header, Namespace};
-use super::records::{Record, Workers};
-use super::time::{CLOCK_MARGIN_MILLIS, now_millis};
+use super::namespace::{ALL_WORKERS, Namespace};
+use super::records::{Record, Records};
+use super::time::CLOCK_MARGIN_MILLIS;
+use crate::clock::now_millis;
 use crate::error::{Error, ErrorKind, Result};
 use crate::event::WaitNotice;
 use crate::human::date::Date;
 use crate::store::backend::Backend;
-use crate::store::record::{self, RESERVATIONS_SLOT};
+use crate::store::header::{Header, RESERVATIONS_SLOT};
+use crate::store::record;
 use crate::store::{Lane, Store};
 use crate::sys::backoff;
 
@@ -116,7 +118,7 @@ impl Store {
         };
         let count =
             self.read_workers(&namespace, &workers)?.sound.values().filter(is_meant).count();
-        let now = now_millis().max(self.client(Lane::Waiting).clock_millis()?.unwrap_or(0));
+        let now = now_millis().max(self.in_lane(Lane::Waiting).clock_millis()?.unwrap_or(0));
         // A lease starts at the first tick from this on.
         let ceiling = now.saturating_add(CLOCK_MARGIN_MILLIS);
         self.rewrite_workers(&namespace, &workers, |_, old| {
@@ -140,8 +142,8 @@ impl Store {
     }
 
     /// Fails if one of the records is unreadable.
-    pub(super) fn read_workers(&self, namespace: &Namespace, ids: &Range<u64>) -> Result<Workers> {
-        let workers = namespace.workers(&mut self.client(Lane::Waiting), ids.clone())?;
+    pub(super) fn read_workers(&self, namespace: &Namespace, ids: &Range<u64>) -> Result<Records> {
+        let workers = namespace.workers(&mut self.in_lane(Lane::Waiting), ids.clone())?;
         workers.unreadable.values().next().cloned().map_or(Ok(workers), Err)
     }
 
@@ -153,15 +155,15 @@ impl Store {
         ids: &Range<u64>,
         change: impl Fn(u64, Option<&Record>) -> Result<Option<Record>>,
     ) -> Result<()> {
-        let store = &mut self.client(Lane::Waiting);
+        let store = &mut self.in_lane(Lane::Waiting);
         backoff::retry(self.target().timeout, || {
             let (workers, mut changes) = (self.read_workers(namespace, ids)?, Vec::new());
             for (worker, old) in workers.of(ids.clone()) {
                 changes.extend(change(worker, old)?.map(|new| (worker, new)));
             }
             let is_done = write_each(namespace, store, &workers, changes)? && {
-                let header = namespace.header(store)?;
-                Reservations::default().read(namespace, store, &header, ALL_WORKERS)?
+                let header = &mut namespace.header(store)?;
+                Reservations::default().read(namespace, store, header, ALL_WORKERS)?
             };
             is_done.then_some(()).ok_or_else(|| namespace.keeps_changing())
         })
@@ -172,7 +174,7 @@ impl Store {
 fn write_each(
     namespace: &Namespace,
     store: &mut dyn Backend,
-    found: &Workers,
+    found: &Records,
     changes: Vec<(u64, Record)>,
 ) -> Result<bool> {
     let mut swaps = BTreeMap::<_, Vec<_>>::new();
@@ -202,7 +204,7 @@ impl Reservations {
         &mut self,
         namespace: &Namespace,
         store: &mut dyn Backend,
-        header: &Header,
+        header: &mut Header,
     ) -> Result<bool> {
         let summary = header.get(RESERVATIONS_SLOT);
         if summary == Some(&self.summary()) {
@@ -222,7 +224,7 @@ impl Reservations {
         &mut self,
         namespace: &Namespace,
         store: &mut dyn Backend,
-        header: &Header,
+        header: &mut Header,
         ids: Range<u64>,
     ) -> Result<bool> {
         let found = namespace.workers(store, ids)?;
@@ -237,7 +239,7 @@ impl Reservations {
         }
         let reserved = found.sound.into_iter().filter(|(_, record)| record.reservation().is_some());
         self.0 = reserved.chain(lost).collect();
-        namespace.set(store, header, RESERVATIONS_SLOT, &self.summary())
+        header.set(store, RESERVATIONS_SLOT, self.summary())
     }
 
     /// The span of the reserved ids, and a checksum that changes with any of them.

@@ -1,18 +1,32 @@
-//! What leases assume about clocks. On a store that keeps its writes, none of it decides whether
-//! IDs are unique: only who waits, and for how long.
+//! The times that leases go by, and what they do about a clock that is wrong.
+//!
+//! On a store that keeps its writes, none of this decides whether IDs are unique: only who waits, and for how long.
 
 use std::time::Duration;
 
+use crate::clock::{CLOCK_TOLERANCE_MILLIS, Reading, RunningClock};
 use crate::error::{Error, ErrorKind, Result};
 use crate::human::date::Date;
+use crate::store::backend::Backend;
 
+/// How far ahead a renewal sets the ceiling, unless the user says otherwise.
 pub(super) const DEFAULT_TTL: Duration = Duration::from_secs(30);
-/// How far a host's clock may be ahead of the store's before it is refused a lease. It is also how
-/// long after its ceiling a holder may still be alive, and only slow or behind.
-pub(super) const CLOCK_TOLERANCE_MILLIS: u64 = 60_000;
-/// How far the clocks of two hosts may disagree where no ceiling stands between their IDs: after a
-/// quarantine, and after a reservation.
+pub(super) const MAX_TTL: Duration = Duration::from_secs(24 * 3600);
+/// How far the clocks of two hosts may disagree where no ceiling stands between their IDs: after a quarantine, and
+/// after a reservation.
 pub(super) const CLOCK_MARGIN_MILLIS: u64 = 1_000;
+/// A renewer's longest pause. It bounds how late a jump of the clock or a released worker id is noticed.
+pub(super) const LONGEST_PAUSE: Duration = Duration::from_secs(1);
+/// The least time that a renewal's request gets, and what it gets at first once calls are waiting.
+pub(super) const SHORTEST_TIMEOUT: Duration = Duration::from_millis(300);
+/// For how long calls believe a renewer's verdict that no renewal is coming. A renewer that runs gives it anew.
+pub(super) const VERDICT_MILLIS: u64 = 3_000;
+/// How long a forked child may take to get a lease of its own before another child tries too.
+pub(super) const TAKE_OVER: Duration = Duration::from_millis(500);
+/// Without `max_wait`, the longest quarantine that a start waits out for other holders' longer ttls.
+pub(super) const QUARANTINE_WAIT: Duration = Duration::from_secs(300);
+/// How long a leap of the clock must last to be believed, if the store has no clock to confirm it.
+const LEAP_WAIT: Duration = Duration::from_millis(750);
 
 /// Reads ID time, in Unix milliseconds.
 pub(crate) type Time<'a> = &'a dyn Fn() -> u64;
@@ -22,12 +36,8 @@ pub(super) fn margin(ttl_millis: u64) -> u64 {
     (ttl_millis / 4).min(CLOCK_MARGIN_MILLIS)
 }
 
-/// The wall clock, for what an operator does.
-pub(super) fn now_millis() -> u64 {
-    crate::clock::wall_micros() / 1000
-}
-
-/// A host that is far ahead would see every record as expired, and write ceilings that never are.
+/// Refuses a host that is far ahead of the store. It would see every record as expired, and write ceilings that
+/// never are.
 pub(super) fn check_clock(now_millis: u64, store_millis: Option<u64>) -> Result<()> {
     match store_millis {
         Some(store) if now_millis.saturating_sub(store) > CLOCK_TOLERANCE_MILLIS => {
@@ -40,4 +50,49 @@ pub(super) fn check_clock(now_millis: u64, store_millis: Option<u64>) -> Result<
         }
         _ => Ok(()),
     }
+}
+
+/// The time, once any *leap* has ended or is confirmed. A leap is a jump of the wall clock by over a minute ahead.
+///
+/// The store's clock confirms it or, if the store has none, its lasting does. Until then no ID is issued, so a
+/// glitch leaves no trace.
+pub(super) fn confirmed_now(clock: &RunningClock, store: &mut dyn Backend) -> Result<Reading> {
+    let mut first = clock.now();
+    if !first.is_leap {
+        return Ok(first);
+    }
+    let store_millis = store.clock_millis()?;
+    loop {
+        let now = clock.now();
+        if !now.is_leap {
+            return Ok(now);
+        }
+        let lasted = now.steady_since(first).unwrap_or_else(|| {
+            first = now;
+            Duration::ZERO
+        });
+        if store_millis.is_some() || lasted >= LEAP_WAIT {
+            check_clock(now.millis(), store_millis)?;
+            clock.accept(now);
+        } else {
+            std::thread::sleep(LEAP_WAIT / 30);
+        }
+    }
+}
+
+/// The time for the protocol, during one try that began at `start`. Its first answer is `start` itself. A leap in
+/// the middle of the try is not confirmed, so it shows only as a minute that may have passed.
+pub(super) fn time_from(clock: &RunningClock, start: Reading) -> impl Fn() -> u64 {
+    let is_first = std::cell::Cell::new(true);
+    move || match clock.now() {
+        _ if is_first.take() => start.millis(),
+        now if now.is_leap => now.millis().min(start.millis() + CLOCK_TOLERANCE_MILLIS),
+        now => now.millis(),
+    }
+}
+
+/// The time, or `None` if the clock has leapt since a try's `start`. A ceiling or a quarantine that went by that
+/// time would keep others waiting for a minute.
+pub(super) fn time_unless_leapt(start: u64, clock: Time<'_>) -> Option<u64> {
+    Some(clock()).filter(|now| now.saturating_sub(start) < CLOCK_TOLERANCE_MILLIS)
 }

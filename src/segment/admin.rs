@@ -1,8 +1,7 @@
 //! What operators do with counters: list them, let them go on after a loss, and retire them.
 
-use super::builder::{Options, parent_name};
-use super::notes::{Note, Notes};
-use super::source::{END, MAX_TRIES, Source};
+use super::client::{CounterClient, END, MAX_TRIES};
+use super::options::{CounterOptions, parent_name};
 use crate::error::{Error, ErrorKind, Result};
 use crate::store::connection::Connection;
 use crate::store::counter::StoredCounter;
@@ -62,7 +61,7 @@ impl Store {
     ///
     /// [`ErrorKind::Store`] if the store fails.
     pub fn counter_names(&self) -> Result<Vec<String>> {
-        let mut names = self.client(Lane::Waiting).call(|store| store.counter_names())?;
+        let mut names = self.in_lane(Lane::Waiting).call(|store| store.counter_names())?;
         names.sort();
         Ok(names)
     }
@@ -75,7 +74,7 @@ impl Store {
     pub fn counters(&self) -> Result<Vec<CounterRecord>> {
         let mut records = Vec::new();
         for name in self.counter_names()? {
-            match self.on_counter(&name, Source::describe).transpose() {
+            match self.on_counter(&name, CounterClient::describe).transpose() {
                 Some(Err(error)) if error.kind() == ErrorKind::Store => return Err(error),
                 found => records.extend(found.map(|found| CounterRecord { name, found })),
             }
@@ -86,7 +85,7 @@ impl Store {
     /// After a fail-over or a restore, advances the counter `name` and its periods by `skip`, and lets them go on.
     /// With no name, it does so for every counter. Returns the names of those that it advanced.
     ///
-    /// `skip` must be more than the numbers that any one of them can have lost. A counter that is known to be whole
+    /// `skip` must be more than the numbers that any one of them can have lost. A counter that is known to have lost nothing
     /// is left alone, so calling this again changes nothing. Running clients recover by themselves.
     ///
     /// # Errors
@@ -96,12 +95,12 @@ impl Store {
         let mut names = self.counter_names()?;
         if let Some(name) = name {
             crate::store::check_name("counter", name)?;
-            self.on_counter(name, |source, store| source.inspect(store))?;
+            self.on_counter(name, |client, store| client.inspect(store))?;
             names.retain(|other| other == name || parent_name(other) == Some(name));
         }
         let (mut resumed, mut damage) = (Vec::new(), None);
         for name in names {
-            match self.on_counter(&name, move |source, store| source.resume(store, skip)) {
+            match self.on_counter(&name, move |client, store| client.resume(store, skip)) {
                 Ok(was_stopped) => resumed.extend(was_stopped.then_some(name)),
                 Err(error) if error.kind() == ErrorKind::Store => return Err(error),
                 Err(error) => damage = damage.or(Some(error)),
@@ -117,15 +116,14 @@ impl Store {
     ///
     /// [`ErrorKind::UnknownCounter`] and [`ErrorKind::Store`].
     pub fn set_skip_after_failover(&self, name: &str, skip: u64) -> Result<()> {
-        Options { skip: Some(skip), ..Options::named(name) }.check()?;
-        self.on_counter(name, move |source, store| {
-            let mut notes = source.read_notes(store)?;
-            // A counter on another program's Redis key has only its notes under this name.
-            if notes.is_empty() {
-                source.inspect(store)?;
+        CounterOptions { skip: Some(skip), ..CounterOptions::named(name) }.check()?;
+        self.on_counter(name, move |client, store| {
+            client.read_header(store)?;
+            // A counter on another program's Redis key has only its header under this name.
+            if client.header.is_empty() {
+                client.inspect(store)?;
             }
-            let is_written = source.write_note(store, &mut notes, &Note::Skip(skip))?;
-            is_written.then_some(()).ok_or_else(|| source.contended())
+            client.write_skip(store, skip)?.then_some(()).ok_or_else(|| client.contended())
         })
     }
 
@@ -141,12 +139,12 @@ impl Store {
     pub fn retire_counter(&self, name: &str) -> Result<u64> {
         crate::store::check_name("counter", name)?;
         for _ in 0..10 * MAX_TRIES {
-            if let Some(next) = self.on_counter(name, Source::retire)? {
+            if let Some(next) = self.on_counter(name, CounterClient::retire)? {
                 return Ok(next);
             }
         }
-        let source = Source::new(Options::named(name));
-        Err(source
+        let client = CounterClient::new(CounterOptions::named(name));
+        Err(client
             .error(ErrorKind::Store, "never stands still; stop the other programs that use it"))
     }
 
@@ -154,21 +152,21 @@ impl Store {
     fn on_counter<T: Send + 'static>(
         &self,
         name: &str,
-        work: impl Fn(&mut Source, &mut dyn Connection) -> Result<T> + Send + Sync + 'static,
+        work: impl Fn(&mut CounterClient, &mut dyn Connection) -> Result<T> + Send + Sync + 'static,
     ) -> Result<T> {
-        let source = Source::new(Options::named(name));
-        self.client(Lane::Waiting).call(move |store| work(&mut source.clone(), store))
+        let client = CounterClient::new(CounterOptions::named(name));
+        self.in_lane(Lane::Waiting).call(move |store| work(&mut client.clone(), store))
     }
 }
 
-impl Source {
+impl CounterClient {
     fn describe(&mut self, store: &mut dyn Connection) -> Result<Option<Found>> {
         let Some(counter) = store.counter(&self.options.key)? else { return Ok(None) };
-        let notes = self.read_notes(store)?;
-        let skip = self.skip(store, &notes)?;
+        self.read_header(store)?;
+        let skip = self.skip(store)?;
         let is_stopped = match store.counter_server(&self.options.key)? {
             Some(server) if skip.is_none() && counter.next < END.into() => {
-                self.loss(store, &notes, &server)?.is_some()
+                self.loss(store, &server)?.is_some()
             }
             _ => false,
         };
@@ -180,38 +178,40 @@ impl Source {
         if self.inspect(store)?.0 >= END {
             return Ok(false);
         }
-        let mut notes = self.read_notes(store)?;
+        self.read_header(store)?;
         let server = store.counter_server(&self.options.key)?;
-        // Without a server or a note of one, only the operator knows of a loss.
-        let is_whole = match (&server, notes.identity()?) {
-            (Some(server), Some(noted)) => server.loss_since(&noted).is_none(),
+        // Unless both the store and the header have an identity, only the operator knows of a loss.
+        let is_intact = match (&server, self.stored_identity()?) {
+            (Some(server), Some(stored)) => server.loss_since(&stored).is_none(),
             _ => false,
         };
-        let skip = skip.max(self.skip(store, &notes)?.unwrap_or(0));
-        if !is_whole {
-            self.skip_ahead(store, &mut notes, skip)?;
-            server.map(|server| self.accept(store, &mut notes, &server)).transpose()?;
+        let skip = skip.max(self.skip(store)?.unwrap_or(0));
+        if !is_intact {
+            self.skip_ahead(store, skip)?;
+            server.map(|server| self.accept(store, &server)).transpose()?;
         }
         // It was given a start, which has left open where its lost periods go on.
-        if notes.resumed()?.is_some_and(|resumed| resumed.skipped.is_none()) {
-            self.note_resumption(store, &mut notes, Some(skip))?;
+        if self.stored_resumed()?.is_some_and(|resumed| resumed.skipped.is_none()) {
+            self.write_resumed(store, Some(skip))?;
         }
-        Ok(!is_whole)
+        Ok(!is_intact)
     }
 
-    /// Notes where the counter stands, and then ends it if it is still there. So an ended counter always has the
-    /// right note, whichever reply is lost. `None` if it has moved in between.
+    /// Writes where the counter stands, and then ends it if it is still there. So the header of an ended counter
+    /// always has the right number, whichever reply is lost. `None` if the counter has moved in between.
     fn retire(&mut self, store: &mut dyn Connection) -> Result<Option<u64>> {
-        // The notes are read first, so that another operator's note is never replaced by an older number.
-        let mut notes = self.read_notes(store)?;
+        // The header is read first, so that another operator's number is never replaced by an older one.
+        self.read_header(store)?;
         let (next, _) = self.inspect(store)?;
         if next >= END {
-            let noted = Notes::read(store, &self.options.key.name)?.retired()?;
+            self.read_header(store)?;
             let problem = "has ended without being retired, so the store has no note of where";
-            return noted.map(Some).ok_or_else(|| self.error(ErrorKind::CounterEnded, problem));
+            return self
+                .stored_end()?
+                .map(Some)
+                .ok_or_else(|| self.error(ErrorKind::CounterEnded, problem));
         }
-        let is_noted = self.check_store(store, &mut notes)?
-            && self.write_note(store, &mut notes, &Note::Retired(next))?;
-        if is_noted { self.advance(store, END - next, next..=next) } else { Ok(None) }
+        let is_written = self.check_store(store)? && self.write_end(store, next)?;
+        if is_written { self.advance(store, END - next, next..=next) } else { Ok(None) }
     }
 }

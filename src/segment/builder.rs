@@ -1,79 +1,29 @@
-//! The settings of a counter.
+//! How a handle on a counter is set up and opened.
 
-use std::panic::AssertUnwindSafe;
 use std::time::Duration;
 
 use super::Segments;
+use super::options::CounterOptions;
 use super::stride::Stride;
 use super::supply::Supply;
 use super::wait::{Wait, block};
-use crate::clock::ManualClock;
-use crate::error::{Error, Quoted, Result};
-use crate::store::counter::Key;
-use crate::store::{self, Store};
+use crate::error::{Error, Result};
+use crate::store::Store;
 use crate::sys::per_process::PerProcess;
-
-const DEFAULT_STEP: u64 = 1_000;
-const DEFAULT_MAX_STEP: u64 = 100_000_000;
-/// Leaf's table keeps the step in an INT.
-const MAX_STEP: u64 = i32::MAX as u64;
 
 /// Builds [`Segments`].
 #[derive(Clone, Debug)]
 #[must_use]
 pub struct SegmentsBuilder {
     pub(super) store: Store,
-    pub(super) options: Options,
-}
-
-/// What the user has set for one counter.
-#[derive(Clone, Debug, Default)]
-pub(super) struct Options {
-    /// Which counter it is. A period's name is `PARENT@PERIOD`.
-    pub key: Key,
-    pub period: Option<PeriodOf>,
-    pub create: bool,
-    pub resume: bool,
-    pub start: Option<u64>,
-    pub step: Option<u64>,
-    pub max_step: Option<u64>,
-    pub prefetch: Option<bool>,
-    pub stride: Option<Stride>,
-    pub fixes_stride: bool,
-    /// The setting `skip_after_failover`.
-    pub skip: Option<u64>,
-    pub max_wait: Duration,
-    pub clock: Option<ManualClock>,
-}
-
-/// A *period* is a counter that is created as needed, beside a *parent* whose stride and skip it has.
-#[derive(Clone, Debug)]
-pub(super) struct PeriodOf {
-    pub parent: String,
-    /// When it began, in Unix milliseconds. `None` if the caller has named it.
-    pub began_millis: Option<u64>,
-}
-
-/// How an open counter is drawn from, by its options and what the store holds.
-#[derive(Clone, Copy)]
-pub(super) struct Plan {
-    pub stride: Stride,
-    pub step: u64,
-    pub max_step: u64,
-    pub prefetch: bool,
-}
-
-impl Plan {
-    /// Whether each call that can wait loads its own numbers, so that they rise across processes.
-    pub(super) fn is_ordered(&self) -> bool {
-        !self.prefetch && self.max_step == 1
-    }
+    pub(super) options: CounterOptions,
 }
 
 impl Segments {
     /// Starts a handle on the counter `name`, which has 1 to 128 bytes.
     pub fn builder(store: &Store, name: impl Into<String>) -> SegmentsBuilder {
-        let options = Options { max_wait: Duration::from_secs(5), ..Options::named(name) };
+        let options =
+            CounterOptions { max_wait: Duration::from_secs(5), ..CounterOptions::named(name) };
         SegmentsBuilder { store: store.clone(), options }
     }
 }
@@ -211,93 +161,6 @@ impl SegmentsBuilder {
         if self.options.key.foreign.is_some() && !self.store.target().has_foreign_counters {
             return Err(Error::config("redis_key needs a redis:// store"));
         }
-        Ok(Segments(AssertUnwindSafe(PerProcess::new(Supply::new(self)?)?)))
+        Ok(Segments(PerProcess::new(Supply::new(self.store, self.options)?)))
     }
-
-    /// The same settings, without those that are meant for the first opening alone.
-    pub(super) fn for_reopening(&self) -> Self {
-        self.clone().create(false).resume(false).fix_stride(false)
-    }
-}
-
-impl Options {
-    pub(super) fn named(name: impl Into<String>) -> Self {
-        Self { key: Key { name: name.into(), foreign: None }, ..Self::default() }
-    }
-
-    /// The options of the period called `period`, of this counter or, if this is a period, of its parent.
-    pub(super) fn of_period(&self, period: &str, began_millis: Option<u64>) -> Self {
-        let parent = self.period.as_ref().map_or(&self.key.name, |old| &old.parent).clone();
-        let key = Key { name: format!("{parent}@{period}"), ..self.key.clone() };
-        Self { key, period: Some(PeriodOf { parent, began_millis }), ..self.clone() }
-    }
-
-    /// For a period, the options by which its parent, called `name`, is found or created.
-    pub(super) fn for_parent(&self, name: &str) -> Self {
-        let key = Key { name: name.to_owned(), foreign: None };
-        Self { key, period: None, start: None, resume: false, ..self.clone() }
-    }
-
-    pub(super) fn now_millis(&self) -> u64 {
-        let wall = || crate::clock::wall_micros() / 1000;
-        self.clock.as_ref().map_or_else(wall, ManualClock::now_millis)
-    }
-
-    /// The smallest range, for a counter that has the step `stored`.
-    pub(super) fn least_step(&self, stored: Option<u64>) -> u64 {
-        let default = if self.period.is_some() { 1 } else { stored.unwrap_or(DEFAULT_STEP) };
-        self.step.unwrap_or(default).min(self.max_step.unwrap_or(MAX_STEP))
-    }
-
-    /// Fills in the defaults, some of which depend on what the store holds.
-    pub(super) fn plan(&self, stride: Stride, stored_step: Option<u64>, skip: Option<u64>) -> Plan {
-        let step = self.least_step(stored_step);
-        let has_ranges = self.max_step.unwrap_or(step) > 1;
-        let prefetch = self.prefetch.unwrap_or(has_ranges && self.period.is_none());
-        let within_skip =
-            skip.filter(|&skip| skip > 0).map_or(u64::MAX, |skip| skip / 100 / stride.size);
-        let most = if prefetch { DEFAULT_MAX_STEP.min(within_skip).max(step) } else { step };
-        Plan { stride, step, max_step: self.max_step.unwrap_or(most), prefetch }
-    }
-
-    /// Refuses names and numbers that cannot be used, and settings that contradict each other.
-    pub(super) fn check(&self) -> Result<()> {
-        if let Some(PeriodOf { parent, .. }) = &self.period {
-            store::check_name("counter", parent)?;
-            let period = &self.key.name[parent.len() + 1..];
-            store::check_name("period", period)?;
-            if period.contains('@') {
-                return Err(Error::config(format!("period {} has an @", Quoted(period))));
-            }
-            if self.key.foreign.is_some() {
-                return Err(Error::config("a redis_key cannot start again in each period"));
-            }
-        }
-        store::check_name("counter", &self.key.name)?;
-        if self.resume && self.start.is_none() {
-            return Err(Error::config("resume needs a start, above every number in use"));
-        }
-        let Stride { size, offset } = self.stride.unwrap_or(Stride::EVERY_NUMBER);
-        let settings = [
-            ("step", self.step, 1..=MAX_STEP),
-            ("max_step", self.max_step, self.step.unwrap_or(1)..=MAX_STEP),
-            ("stride", Some(size), 1..=MAX_STEP),
-            ("offset", Some(offset), 0..=size.saturating_sub(1)),
-            ("start", self.start, 0..=i64::MAX as u64),
-            ("skip_after_failover", self.skip, 0..=i64::MAX as u64),
-        ];
-        for (name, value, allowed) in settings {
-            if let Some(value) = value.filter(|value| !allowed.contains(value)) {
-                return Err(Error::config(format!(
-                    "{name} {value} is out of range: expected {allowed:?}"
-                )));
-            }
-        }
-        Ok(())
-    }
-}
-
-/// The parent of the counter `name`, if that is a period's name.
-pub(super) fn parent_name(name: &str) -> Option<&str> {
-    Some(name.rsplit_once('@')?.0).filter(|parent| !parent.is_empty())
 }

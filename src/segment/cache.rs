@@ -2,15 +2,14 @@
 
 use std::collections::HashMap;
 use std::fmt;
-use std::sync::atomic::AtomicBool;
-use std::sync::atomic::Ordering::Relaxed;
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, MutexGuard, Weak};
 
 #[cfg(feature = "dated")]
 use super::dated::{DatedSegments, Period};
 use super::wait::{Wait, block};
-use super::{Segments, SegmentsBuilder, SegmentsStatus};
+use super::{Segments, SegmentsBuilder};
 use crate::error::{Error, ErrorKind, Result};
+use crate::status::SegmentsStatus;
 use crate::store::Store;
 use crate::sys::per_process::PerProcess;
 use crate::sys::sync::lock;
@@ -34,32 +33,24 @@ const MAX_OPEN: usize = 10_000;
 pub struct Counters {
     store: Store,
     configure: Arc<dyn Fn(SegmentsBuilder) -> SegmentsBuilder + Send + Sync>,
-    /// This is an error only if the system has refused the fork hook.
-    entries: Result<PerProcess<Entries>>,
+    handles: PerProcess<Mutex<Handles>>,
 }
 
-/// The counters that are open or opening, by name and, for a dated one, its period and zone.
-type Entries = Mutex<HashMap<(String, String), Arc<Entry>>>;
+/// A counter's name and, for a dated one, its period and zone.
+type CacheKey = (String, String);
 
-struct Entry {
-    handle: Handle,
-    /// Whether the counter has opened once. Relaxed: it is read under the lock, or only to skip a wait that would
-    /// end at once.
-    was_opened: AtomicBool,
+#[derive(Default)]
+struct Handles {
+    /// The counters that have opened.
+    open: HashMap<CacheKey, Arc<Handle>>,
+    /// Those that have not. Each lasts only while a caller waits for it.
+    opening: HashMap<CacheKey, Weak<Handle>>,
 }
 
-#[derive(Clone)]
 enum Handle {
     Plain(Segments),
     #[cfg(feature = "dated")]
     Dated(DatedSegments),
-}
-
-/// One caller's interest in an entry. The last to give up on one that never opened removes it.
-struct Interest<'a> {
-    entries: &'a Entries,
-    key: (String, String),
-    entry: Option<Arc<Entry>>,
 }
 
 impl Counters {
@@ -73,8 +64,8 @@ impl Counters {
         store: &Store,
         configure: impl Fn(SegmentsBuilder) -> SegmentsBuilder + Send + Sync + 'static,
     ) -> Self {
-        let entries = PerProcess::new(Arc::default());
-        Self { store: store.clone(), configure: Arc::new(configure), entries }
+        let handles = PerProcess::new(Arc::default());
+        Self { store: store.clone(), configure: Arc::new(configure), handles }
     }
 
     /// The counter `name`.
@@ -98,12 +89,8 @@ impl Counters {
 
     /// The status of each open counter, in the order of their names. A dated one is named as its latest period is.
     pub fn statuses(&self) -> Vec<(String, SegmentsStatus)> {
-        let Some(entries) = self.entries.as_ref().ok().and_then(PerProcess::get) else {
-            return Vec::new();
-        };
-        let latest =
-            |entry: &Arc<Entry>| entry.handle.latest().filter(|_| entry.was_opened.load(Relaxed));
-        let open: Vec<_> = lock(entries).values().filter_map(latest).collect();
+        let open: Vec<_> =
+            self.handles().open.values().filter_map(|handle| handle.latest()).collect();
         let mut all: Vec<_> =
             open.iter().map(|numbers| (numbers.name().to_owned(), numbers.status())).collect();
         all.sort_by(|a, b| a.0.cmp(&b.0));
@@ -126,44 +113,58 @@ impl Counters {
     ) -> Result<DatedSegments> {
         let make =
             |builder: SegmentsBuilder| builder.per(period).zone(zone).unopened().map(Handle::Dated);
-        match self.open(wait, (name.to_owned(), format!("{period} {zone}")), make).await? {
-            Handle::Dated(numbers) => Ok(numbers),
+        match &*self.open(wait, (name.to_owned(), format!("{period} {zone}")), make).await? {
+            Handle::Dated(numbers) => Ok(numbers.clone()),
             Handle::Plain(_) => unreachable!("the key of a plain counter has no period"),
         }
     }
 
-    /// Finds the entry for `key` or has `make` give one, and waits until its counter is open.
+    /// Finds the handle for `key` or has `make` give one, and waits until its counter is open.
     async fn open(
         &self,
         wait: Wait,
-        key: (String, String),
+        key: CacheKey,
         make: impl FnOnce(SegmentsBuilder) -> Result<Handle>,
-    ) -> Result<Handle> {
-        let entries =
-            self.entries.as_ref().map_err(Error::clone)?.get_or_make(|| Ok(Arc::default()))?;
-        let mut interest = Interest { entries, key, entry: None };
-        interest.entry = lock(entries).get(&interest.key).cloned();
-        let entry = match &mut interest.entry {
-            Some(entry) => entry,
-            none => {
-                let handle =
-                    make((self.configure)(Segments::builder(&self.store, &interest.key.0)))?;
-                let mut entries = lock(entries);
-                if entries.len() >= MAX_OPEN && !entries.contains_key(&interest.key) {
-                    let message = format!("the limit of {MAX_OPEN} open counters has been reached");
-                    return Err(Error::new(ErrorKind::Exhausted, message));
-                }
-                let new = Arc::new(Entry { handle, was_opened: AtomicBool::new(false) });
-                none.insert(Arc::clone(entries.entry(interest.key.clone()).or_insert(new)))
-            }
-        };
-        if !entry.was_opened.load(Relaxed) {
-            let numbers = entry.handle.present()?;
-            let supply = numbers.supply()?;
-            supply.open(wait, supply.builder.options.max_wait).await?;
-            entry.was_opened.store(true, Relaxed);
+    ) -> Result<Arc<Handle>> {
+        if let Some(handle) = self.handles().open.get(&key) {
+            return Ok(Arc::clone(handle));
         }
-        Ok(entry.handle.clone())
+        let new = Arc::new(make((self.configure)(Segments::builder(&self.store, &key.0)))?);
+        let handle = self.handles().share(&key, &new)?;
+        let numbers = handle.present()?;
+        let supply = numbers.supply()?;
+        supply.open(wait, supply.options.max_wait).await?;
+
+        let mut handles = self.handles();
+        handles.opening.remove(&key);
+        Ok(Arc::clone(handles.open.entry(key).or_insert(handle)))
+    }
+
+    fn handles(&self) -> MutexGuard<'_, Handles> {
+        lock(self.handles.get_or_default())
+    }
+}
+
+impl Handles {
+    /// The handle that other callers have for `key`, or else `new`, which they can then find.
+    fn share(&mut self, key: &CacheKey, new: &Arc<Handle>) -> Result<Arc<Handle>> {
+        let known = self.open.get(key).cloned().or_else(|| self.opening.get(key)?.upgrade());
+        if let Some(handle) = known {
+            return Ok(handle);
+        }
+        if self.is_full() {
+            self.opening.retain(|_, handle| handle.strong_count() > 0);
+        }
+        if self.is_full() {
+            let message = format!("the limit of {MAX_OPEN} open counters has been reached");
+            return Err(Error::new(ErrorKind::Exhausted, message));
+        }
+        self.opening.insert(key.clone(), Arc::downgrade(new));
+        Ok(Arc::clone(new))
+    }
+
+    fn is_full(&self) -> bool {
+        self.open.len() + self.opening.len() >= MAX_OPEN
     }
 }
 
@@ -184,20 +185,6 @@ impl Handle {
             #[cfg(feature = "dated")]
             Self::Dated(numbers) => Ok(numbers.present()?.1),
         }
-    }
-}
-
-impl Drop for Interest<'_> {
-    fn drop(&mut self) {
-        let Some(entry) = self.entry.take().filter(|entry| !entry.was_opened.load(Relaxed)) else {
-            return;
-        };
-        // The count is exact, since references to an entry that is not open come and go only under the lock.
-        let mut entries = lock(self.entries);
-        if Arc::strong_count(&entry) == 2 && !entry.was_opened.load(Relaxed) {
-            entries.remove(&self.key);
-        }
-        drop(entry);
     }
 }
 

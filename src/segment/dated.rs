@@ -10,11 +10,12 @@ use jiff::fmt::temporal::DateTimeParser;
 use jiff::tz::TimeZone;
 
 use super::wait::{Wait, block};
-use super::{Segments, SegmentsBuilder, SegmentsStatus};
+use super::{Segments, SegmentsBuilder, unused_status};
 use crate::clock::ManualClock;
 use crate::error::{Error, Quoted, Result};
 use crate::human::pasted;
 use crate::id::Id;
+use crate::status::SegmentsStatus;
 use crate::sys::per_process::PerProcess;
 use crate::sys::sync::lock;
 
@@ -168,11 +169,11 @@ impl DatedSegmentsBuilder {
         if counter.options.period.is_some() || counter.options.resume {
             return Err(Error::config("per goes with neither period nor resume"));
         }
-        let latest = PerProcess::new(Arc::default())?;
+        let latest = PerProcess::new(Arc::default());
         let mut dated = Dated { counter, period, zone, latest };
         // Only the first period may create the parent, so that a store which is emptied later is refused.
         dated.present()?;
-        dated.counter = dated.counter.for_reopening();
+        dated.counter.options = dated.counter.options.for_reopening();
         Ok(DatedSegments(Arc::new(dated)))
     }
 }
@@ -198,7 +199,7 @@ impl DatedSegments {
 
     /// The status of the period that was drawn from last.
     pub fn status(&self) -> SegmentsStatus {
-        self.latest().map_or_else(|| SegmentsStatus::of(None), |numbers| numbers.status())
+        self.latest().map_or_else(unused_status, |numbers| numbers.status())
     }
 
     pub(crate) async fn next_numbers_by(
@@ -229,7 +230,7 @@ impl Dated {
     /// The present period as digits, and its counter, which may not be open yet.
     fn present(&self) -> Result<(u32, Segments)> {
         let (digits, first_day) = self.period_now();
-        let mut latest = lock(self.latest.get_or_make(|| Ok(Arc::default()))?);
+        let mut latest = lock(self.latest.get_or_default());
         if let Some(present) = latest.as_ref().filter(|latest| latest.0 == digits) {
             return Ok(present.clone());
         }

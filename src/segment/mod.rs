@@ -9,7 +9,7 @@
 //! 1. `buffer`: callers take the numbers in hand without a lock. The one that passes a tenth of the latest range
 //!    wakes the counter's job in the store's queue.
 //! 2. `supply`: that job says how urgent it is and chooses the step, and one of the store's threads runs it.
-//! 3. `source`: it reads the counter's `notes`, advances the counter, and has `loss` check that the store has lost
+//! 3. `client`: it reads the counter's `header`, advances the counter, and has `loss` check that the store has lost
 //!    no writes.
 //! 4. `supply` offers the range to the buffer, and wakes any caller that ran out and sleeps in `wait`.
 
@@ -17,29 +17,31 @@ mod admin;
 pub(crate) mod buffer;
 mod builder;
 mod cache;
+mod client;
 #[cfg(feature = "dated")]
 pub(crate) mod dated;
+mod header;
 mod loss;
-mod notes;
-mod source;
-mod status;
+mod options;
+mod period;
 mod stride;
 pub(crate) mod supply;
 pub(crate) mod wait;
 
 use std::fmt;
-use std::panic::AssertUnwindSafe;
+
 use std::sync::Arc;
 
 pub use admin::CounterRecord;
 pub use builder::SegmentsBuilder;
 pub use cache::Counters;
-pub use status::SegmentsStatus;
+
 use supply::Supply;
 use wait::{Wait, block};
 
 use crate::error::{Reason, Result};
 use crate::id::Id;
+use crate::status::SegmentsStatus;
 use crate::sys::per_process::PerProcess;
 
 /// Small consecutive numbers from a named counter in a [`Store`](crate::Store).
@@ -59,7 +61,8 @@ use crate::sys::per_process::PerProcess;
 /// assert_eq!(invoices.next_id()?.to_string(), "2");
 /// # Ok::<(), flakegen::Error>(())
 /// ```
-pub struct Segments(AssertUnwindSafe<PerProcess<Supply>>);
+#[derive(Clone)]
+pub struct Segments(PerProcess<Supply>);
 
 impl Segments {
     /// Returns the next number, waiting for the store if none is in hand.
@@ -124,7 +127,7 @@ impl Segments {
 
     /// A cheap snapshot for a health check or metrics.
     pub fn status(&self) -> SegmentsStatus {
-        SegmentsStatus::of(self.0.get().map(|supply| &**supply))
+        self.0.get().map_or_else(unused_status, |supply| supply.status())
     }
 
     /// The fast path: a number that is in hand, if there is one. An ordered handle never has any here.
@@ -141,19 +144,19 @@ impl Segments {
     }
 
     fn name(&self) -> &str {
-        &self.0.original().builder.options.key.name
+        &self.0.original().options.key.name
     }
 
     /// This process's supply. A child opens the counter anew, and never creates or resumes it.
     fn supply(&self) -> Result<&Arc<Supply>> {
-        self.0.get_or_make(|| Supply::new(self.0.original().builder.for_reopening()))
+        let Supply { store, options, .. } = self.0.original();
+        self.0.get_or_try(|| Supply::new(store.clone(), options.for_reopening()))
     }
 }
 
-impl Clone for Segments {
-    fn clone(&self) -> Self {
-        Self(AssertUnwindSafe(self.0.clone()))
-    }
+/// The status of a handle that a forked child has not used yet.
+fn unused_status() -> SegmentsStatus {
+    SegmentsStatus { is_ready: true, ..SegmentsStatus::default() }
 }
 
 /// The slow path of a call for one number: `fill` on a slice of one.

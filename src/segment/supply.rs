@@ -7,16 +7,15 @@ use std::sync::{Arc, Condvar, Mutex, OnceLock, Weak};
 use std::task::Waker;
 use std::time::{Duration, Instant};
 
-use super::SegmentsBuilder;
 use super::buffer::Buffer;
-use super::builder::Plan;
-use super::source::Source;
+use super::client::CounterClient;
+use super::options::{CounterOptions, Plan};
 use crate::error::{Error, ErrorKind, Result};
 use crate::event::event;
-use crate::store::Lane;
-use crate::store::connection::Connection;
+use crate::status::SegmentsStatus;
 use crate::store::queue::{Finish, Job, Ticket};
 use crate::store::session::Session;
+use crate::store::{Lane, Store};
 use crate::sys::backoff::Backoff;
 use crate::sys::sync::lock;
 
@@ -31,26 +30,31 @@ pub(super) struct Supply {
     /// Whether a caller has found the buffer empty. Relaxed: waking the ticket orders it.
     ran_dry: AtomicBool,
     /// The lock is never held during I/O.
-    pub state: Mutex<State>,
+    pub state: Mutex<SupplyState>,
     /// Notified at the end of each attempt.
     pub attempt_ended: Condvar,
     /// Wakes this supply's job in the store's queue.
     pub ticket: Ticket,
-    pub builder: SegmentsBuilder,
+    pub store: Store,
+    pub options: CounterOptions,
 }
 
-/// What the job and the callers that wait for it share. An *attempt* is one run of the job.
-pub(super) struct State {
+// A panic cannot leave it half changed: each attempt works on a copy, which is put back whole.
+impl std::panic::RefUnwindSafe for Supply {}
+
+/// What the job and the callers that wait for it share.
+pub(super) struct SupplyState {
     /// What this client knows of the counter. Each attempt works on a copy, so one that hangs holds nothing.
-    pub source: Source,
+    client: CounterClient,
     /// How many numbers the next load asks for.
-    pub step: u64,
+    step: u64,
     /// When the last range was loaded, and how many numbers were in hand with it.
     last_load: Option<(Instant, u64)>,
     /// The orders that wait for their numbers. One is gone once its caller has them, has failed or was cancelled.
     pub orders: Vec<Weak<Order>>,
     /// The async callers that wait for the end of an attempt.
     pub wakers: Vec<Waker>,
+    /// Callers tell by these two counts which attempts began and ended after they came.
     pub attempts_begun: u64,
     pub attempts_ended: u64,
     /// Why the latest attempt to end failed, and how many had begun by then.
@@ -59,7 +63,7 @@ pub(super) struct State {
     ended_at: Instant,
     backoff: Backoff,
     pub waits: u64,
-    pub failed_loads: u64,
+    failed_loads: u64,
 }
 
 /// One call's request for numbers that are loaded after it began, and for it alone. Only a handle that [is
@@ -70,33 +74,29 @@ pub(super) struct Order {
 }
 
 /// What one attempt sets out to do.
+#[derive(Clone, Copy)]
 enum Task {
+    /// Opens the counter and, with prefetch, loads its first range.
     Open,
+    /// Loads this many numbers.
     Load(u64),
-    FillOrders(Vec<Arc<Order>>),
     /// Finds out whether a fault has passed.
     Probe,
-    Nothing,
 }
 
-/// What an attempt brings back: the plan if it opened the counter, and the range that it loaded, which may be
-/// empty.
-#[derive(Default)]
-struct Delivery {
-    plan: Option<Plan>,
-    positions: Range<u64>,
-}
+/// What an attempt brings back: the plan if it opened the counter, and the positions that it loaded, if any.
+type Delivery = (Option<Plan>, Range<u64>);
 
 impl Supply {
     /// Joins the store's queue. This does no I/O: the counter is opened once somebody asks for it.
-    pub(super) fn new(builder: SegmentsBuilder) -> Result<Arc<Self>> {
-        let queue = Arc::clone(builder.store.queue()?);
+    pub(super) fn new(store: Store, options: CounterOptions) -> Result<Arc<Self>> {
+        let queue = store.queue()?;
         Ok(Arc::new_cyclic(|job: &Weak<Self>| Self {
             buffer: Buffer::new(),
             plan: OnceLock::new(),
             ran_dry: AtomicBool::new(false),
-            state: Mutex::new(State {
-                source: Source::new(builder.options.clone()),
+            state: Mutex::new(SupplyState {
+                client: CounterClient::new(options.clone()),
                 step: 0,
                 last_load: None,
                 orders: Vec::new(),
@@ -111,8 +111,23 @@ impl Supply {
             }),
             attempt_ended: Condvar::new(),
             ticket: queue.add(job.clone()),
-            builder,
+            store,
+            options,
         }))
+    }
+
+    pub(super) fn status(&self) -> SegmentsStatus {
+        let (state, buffered) = (lock(&self.state), self.buffer.len());
+        SegmentsStatus {
+            is_ready: buffered > 0 || state.failure.is_none(),
+            buffered,
+            step: state.step,
+            waits: state.waits,
+            failed_loads: state.failed_loads,
+            server_changes: state.client.server_changes,
+            is_server_unknown: state.client.is_server_unknown,
+            last_store_error: state.failure.clone().map(|failure| failure.0),
+        }
     }
 
     /// Records that a caller has found the buffer empty. Returns whether it is the first to do so.
@@ -137,14 +152,16 @@ impl Supply {
         (prefetch || self.is_dry()) && self.buffer.has_room()
     }
 
-    /// Chooses an attempt's task, and gives it a copy of the source to work on.
-    fn begin_attempt(&self) -> (Task, Source) {
+    /// Chooses an attempt's task. It also returns the orders that the attempt serves, and a copy of the client.
+    fn begin_attempt(&self) -> (Task, Vec<Arc<Order>>, CounterClient) {
         let state = &mut *lock(&self.state);
         state.attempts_begun += 1;
         let orders: Vec<_> = state.orders.iter().filter_map(Weak::upgrade).collect();
         let task = match self.plan.get() {
             None => Task::Open,
-            Some(_) if !orders.is_empty() => Task::FillOrders(orders),
+            Some(_) if !orders.is_empty() => {
+                Task::Load(orders.iter().map(|order| order.count).sum())
+            }
             Some(plan) if self.wants_range() => {
                 if let Some((time, in_hand)) = state.last_load.take() {
                     let used = in_hand.saturating_sub(self.buffer.len());
@@ -153,18 +170,22 @@ impl Supply {
                 }
                 Task::Load(state.step)
             }
-            Some(_) if state.failure.is_some() => Task::Probe,
-            Some(_) => Task::Nothing,
+            Some(_) => Task::Probe,
         };
-        (task, state.source.clone())
+        (task, orders, state.client.clone())
     }
 
     /// Hands a range to the orders that it was loaded for, or else to the buffer.
-    fn deliver(&self, state: &mut State, task: Task, Delivery { plan, mut positions }: Delivery) {
+    fn deliver(
+        &self,
+        state: &mut SupplyState,
+        orders: &[Arc<Order>],
+        (plan, mut positions): Delivery,
+    ) {
         if let Some(plan) = plan {
             state.step = self.plan.get_or_init(|| plan).step;
         }
-        if let Task::FillOrders(orders) = task {
+        if !orders.is_empty() {
             // A number that a `try_` call asked for and left would now be out of order.
             self.buffer.take(u64::MAX, || ());
             for order in orders {
@@ -179,23 +200,30 @@ impl Supply {
         }
     }
 
-    /// Records an attempt's outcome, and wakes the callers that wait. `source` is `None` if the attempt timed out.
-    fn end_attempt(&self, source: Option<Source>, outcome: Result<(Task, Delivery)>) {
+    /// Records an attempt's outcome, and wakes the callers that wait. `client` is `None` if the attempt timed out.
+    fn end_attempt(
+        &self,
+        client: Option<CounterClient>,
+        orders: &[Arc<Order>],
+        outcome: Result<Delivery>,
+    ) {
         let mut state = lock(&self.state);
         // This attempt answers those who asked meanwhile. Whoever still lacks a number asks again.
         self.ran_dry.store(false, Relaxed);
-        state.backoff.record(&outcome);
-        if let Some(source) = source {
-            state.source = source;
+
+        if let Some(client) = client {
+            state.client = client;
         }
         match outcome {
-            Ok((task, delivery)) => {
+            Ok(delivery) => {
                 state.failure = None;
-                self.deliver(&mut state, task, delivery);
+                state.backoff.reset();
+                self.deliver(&mut state, orders, delivery);
             }
             Err(error) => {
                 state.failure = Some((error, state.attempts_begun));
                 state.failed_loads += 1;
+                state.backoff.fail();
             }
         }
         (state.attempts_ended, state.ended_at) = (state.attempts_ended + 1, Instant::now());
@@ -209,36 +237,13 @@ impl Supply {
     /// logged, since the call that opens returns it.
     fn report(&self, mut error: Error) -> Error {
         if error.kind() == ErrorKind::Store {
-            error = self.builder.store.named(error);
+            error = self.store.named(error);
         }
         let before = lock(&self.state).failure.as_ref().map(|failure| failure.0.to_string());
         if self.plan.get().is_some() && before != Some(error.to_string()) {
             event!(WARN, "cannot load a range: {error}");
         }
         error
-    }
-}
-
-impl Task {
-    fn run(&self, source: &mut Source, store: &mut dyn Connection) -> Result<Delivery> {
-        let (mut plan, mut count) = (None, 0);
-        match self {
-            Self::Open => {
-                let (stored_step, skip) = source.open(store)?;
-                let plan = plan.insert(source.options.plan(source.stride, stored_step, skip));
-                count = if plan.prefetch { plan.step } else { 0 };
-            }
-            Self::Load(step) => count = *step,
-            Self::FillOrders(orders) => count = orders.iter().map(|order| order.count).sum(),
-            Self::Probe => source.probe(store)?,
-            Self::Nothing => {}
-        }
-        if count == 0 {
-            return Ok(Delivery { plan, ..Delivery::default() });
-        }
-        let positions = source.load(store, count)?;
-        event!(DEBUG, "loaded a range", count);
-        Ok(Delivery { plan, positions })
     }
 }
 
@@ -266,19 +271,30 @@ impl Job for Supply {
 
     /// Twice that of a single request, since an attempt makes several.
     fn time_limit(&self) -> Duration {
-        2 * self.builder.store.patience()
+        2 * self.store.time_limit()
     }
 
     fn run(self: Arc<Self>, session: &mut Session) -> Finish {
-        let (task, mut source) = self.begin_attempt();
-        let timeout = self.builder.store.target().timeout;
-        let outcome = session.run(timeout, |store| task.run(&mut source, store));
-        let outcome = outcome.map(|delivery| (task, delivery)).map_err(|error| self.report(error));
-        Box::new(move || self.end_attempt(Some(source), outcome))
+        let (task, orders, mut client) = self.begin_attempt();
+        let outcome = session.run(self.store.target().timeout, |store| match task {
+            Task::Open => {
+                let plan = client.open(store)?;
+                Ok((Some(plan), if plan.prefetch { client.load(store, plan.step)? } else { 0..0 }))
+            }
+            Task::Load(count) => Ok((None, client.load(store, count)?)),
+            Task::Probe => client.probe(store).map(|()| (None, 0..0)),
+        });
+        if let Ok((_, positions)) = &outcome
+            && let count @ 1.. = positions.end - positions.start
+        {
+            event!(DEBUG, "loaded a range", count);
+        }
+        let outcome = outcome.map_err(|error| self.report(error));
+        Box::new(move || self.end_attempt(Some(client), &orders, outcome))
     }
 
     fn fail(&self, error: Error) {
-        self.end_attempt(None, Err(self.report(error)));
+        self.end_attempt(None, &[], Err(self.report(error)));
     }
 }
 

@@ -9,6 +9,7 @@ use super::supply::{Order, Supply};
 use crate::error::{Error, ErrorKind, Result};
 use crate::event::WaitNotice;
 use crate::id::Id;
+use crate::store::queue::Job;
 use crate::sys::sync::lock;
 
 /// How a caller waits.
@@ -48,14 +49,14 @@ impl Supply {
     /// As `open`, for `build`, which sees the first attempt to its end however short its `max_wait` is.
     pub(super) async fn open_at_build(&self, wait: Wait) -> Result<()> {
         let started = Instant::now();
-        self.pause(wait, 0, Need::Buffer, 2 * self.builder.store.patience()).await;
+        self.pause(wait, 0, Need::Buffer, self.time_limit()).await;
         let failure = lock(&self.state).failure.clone();
         if let Some((error, _)) = failure.filter(|failure| self.is_lasting(&failure.0))
             && self.plan.get().is_none()
         {
             return Err(error);
         }
-        self.open(wait, self.builder.options.max_wait.saturating_sub(started.elapsed())).await
+        self.open(wait, self.options.max_wait.saturating_sub(started.elapsed())).await
     }
 
     /// Fills `rest` from the buffer or, on an ordered handle, by an order. It waits for the store up to `max_wait`.
@@ -83,7 +84,7 @@ impl Supply {
             });
             Need::Order
         };
-        self.wait_until(wait, self.builder.options.max_wait, take_ready).await
+        self.wait_until(wait, self.options.max_wait, take_ready).await
     }
 
     /// Fills the front of `ids` from the buffer, and returns how many that is.

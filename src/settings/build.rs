@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use super::{Settings, Topic, table};
 use crate::error::{Error, Result};
-use crate::human::date;
+use crate::human::{date, pasted};
 use crate::layout::{self, Layout};
 use crate::{Generator, GeneratorBuilder, Id, Lease, Parts, Segments, SegmentsBuilder, Store};
 
@@ -224,7 +224,7 @@ impl Settings {
     }
 
     fn workers(&self, name: &str) -> Option<Range<u64>> {
-        table::workers(self.text(name)?)
+        pasted::parse_run(self.text(name)?)
     }
 
     fn time(&self, name: &str) -> Option<Duration> {

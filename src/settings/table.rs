@@ -1,7 +1,5 @@
 //! The one list of settings. `docs/settings.md` shows it, and a test keeps the two alike.
 
-use std::ops::Range;
-
 use crate::error::Quoted;
 use crate::human::{date, pasted};
 use crate::layout::Layout;
@@ -142,7 +140,9 @@ impl Setting {
         let (is_valid, expected) = match self.kind {
             Kind::Switch => (switch(text).is_some(), "true or false"),
             Kind::Number => (text.parse::<u64>().is_ok(), "a whole number from 0 up"),
-            Kind::Workers => (workers(text).is_some(), "A..B with B exclusive, as in 0..256"),
+            Kind::Workers => {
+                (pasted::parse_run(text).is_some(), "A..B with B exclusive, as in 0..256")
+            }
             Kind::Time => (date::parse_duration(text).is_some(), "a time with its unit, as in 10s"),
             Kind::Layout => return text.parse::<Layout>().map(drop).map_err(|why| why.to_string()),
             // A name ends up in the store and in messages.
@@ -160,9 +160,4 @@ pub(super) fn switch(text: &str) -> Option<bool> {
         "false" | "no" | "off" | "0" => Some(false),
         _ => None,
     }
-}
-
-pub(super) fn workers(text: &str) -> Option<Range<u64>> {
-    let (start, end) = text.split_once("..")?;
-    Some(start.trim().parse().ok()?..end.trim().parse().ok()?)
 }

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use super::backend::{Backend, Server};
-use super::counter::{Advance, Key, StoredCounter};
+use super::counter::{Advance, CounterKey, StoredCounter};
 use crate::error::{Error, Result};
 
 /// How long a request may take, unless the URL says otherwise.
@@ -19,28 +19,24 @@ pub(crate) const COUNTER_LOCK_WAIT: Duration = Duration::from_millis(500);
 ///
 /// A write returns `Ok` only once it is durable. After `Err` its outcome is unknown.
 pub(crate) trait Connection: Backend + Send {
-    /// A part of `list` that fits in one request, and where to go on.
-    fn list_from(&mut self, _: Cursor) -> Result<(Vec<String>, Option<Cursor>)> {
-        Ok((self.list()?, None))
-    }
-
+    /// The name of every counter, in any order.
     fn counter_names(&mut self) -> Result<Vec<String>>;
 
     /// The counter as it stands, or `None` if it does not exist.
-    fn counter(&mut self, key: &Key) -> Result<Option<StoredCounter>>;
+    fn counter(&mut self, key: &CounterKey) -> Result<Option<StoredCounter>>;
 
     /// Creates the counter, and does nothing if it exists.
-    fn create_counter(&mut self, key: &Key, new: StoredCounter) -> Result<()>;
+    fn create_counter(&mut self, key: &CounterKey, new: StoredCounter) -> Result<()>;
 
     /// Takes numbers and returns the first. `None`, with nothing changed, if the counter is missing,
     /// is outside the bounds in `by`, or has a step below 1.
     ///
     /// A server that can add atomically does so, since a swap would lose each race against a program that does.
     /// The other stores use [`advance_by_swap`](super::counter::advance_by_swap).
-    fn advance_counter(&mut self, key: &Key, by: Advance) -> Result<Option<u64>>;
+    fn advance_counter(&mut self, key: &CounterKey, by: Advance) -> Result<Option<u64>>;
 
     /// As [`Backend::server`], for the table, file or key that holds this counter.
-    fn counter_server(&mut self, key: &Key) -> Result<Option<Server>> {
+    fn counter_server(&mut self, key: &CounterKey) -> Result<Option<Server>> {
         self.server(&key.name)
     }
 
@@ -67,22 +63,6 @@ pub(crate) trait Connection: Backend + Send {
     }
 }
 
-/// Where a listing goes on: which server of a cluster, and how far into its keys.
-pub(crate) type Cursor = (usize, u64);
-
-/// Calls `part` with each cursor that it returns, and joins the keys.
-pub(crate) fn list_in_parts(
-    mut part: impl FnMut(Cursor) -> Result<(Vec<String>, Option<Cursor>)>,
-) -> Result<Vec<String>> {
-    let (mut keys, mut next) = part((0, 0))?;
-    while let Some(cursor) = next {
-        let found;
-        (found, next) = part(cursor)?;
-        keys.extend(found);
-    }
-    Ok(keys)
-}
-
 const NO_LEAF_TREE: &str = "Leaf's worker nodes need a zk:// store";
 
 type Connect = dyn Fn(usize, Duration) -> Result<Box<dyn Connection>> + Send + Sync;
@@ -95,6 +75,8 @@ pub(crate) struct Target {
     pub timeout: Duration,
     /// For how long `open` keeps trying.
     pub connect_wait: Duration,
+    /// How long a listing may take, if that is longer than a request may.
+    pub time_to_list: Duration,
     /// How many hosts the URL names.
     pub hosts: usize,
     /// Whether it is `memory:`, which no other process can see.
@@ -107,6 +89,9 @@ pub(crate) struct Target {
     pub connect: Box<Connect>,
 }
 
+// A backend that panics loses its connection, and leaves nothing half done here.
+impl std::panic::RefUnwindSafe for Target {}
+
 impl Target {
     pub(crate) fn new<C: Connection + 'static>(
         name: &'static str,
@@ -116,6 +101,7 @@ impl Target {
             name,
             timeout: DEFAULT_TIMEOUT,
             connect_wait: Duration::ZERO,
+            time_to_list: Duration::ZERO,
             hosts: 1,
             is_in_memory: false,
             has_foreign_counters: false,
@@ -124,9 +110,8 @@ impl Target {
         }
     }
 
-    /// How long to wait for a request that has to connect first, where each of the two may take `timeout`. It
-    /// holds even if a backend misses its own deadline.
-    pub(super) fn patience(&self, timeout: Duration) -> Duration {
+    /// How long the queue lets a request run. It may have to connect first, and each of the two may take `timeout`.
+    pub(super) fn time_limit(&self, timeout: Duration) -> Duration {
         2 * timeout + HEAD_START * (self.hosts as u32 - 1)
     }
 }

@@ -5,7 +5,7 @@ use crate::error::Result;
 
 /// Which counter a request is about.
 #[derive(Clone, Debug, Default)]
-pub(crate) struct Key {
+pub(crate) struct CounterKey {
     pub name: String,
     /// For a *foreign* counter, the Redis key that another program counts on, to use instead of ours.
     pub foreign: Option<String>,

@@ -1,43 +1,44 @@
 //! Where leases and counters are kept.
 //!
-//! A store holds *records*, which are lines of text in numbered *slots* under a name, and *counters*, which are
-//! numbers that only rise. `record` has the form of a record and the meaning of each slot.
+//! A store holds two things under each name. *Records* are lines of text in numbered *slots*, and `record` has their
+//! form. A *counter* is a number that only rises. The records in the negative slots are the name's `header`, which
+//! holds what all clients of a namespace or a counter must agree on.
 //!
 //! One request, such as the write that renews a lease, goes through these files in turn:
 //!
-//! 1. `client` makes it a job, and blocks its caller until there is an answer.
+//! 1. `request` makes it a job, and blocks its caller until there is an answer.
 //! 2. `queue` hands the job to one of the store's I/O threads, and fails it if it takes too long.
-//! 3. `session` connects if that thread has no connection, and tries once more if the one it had is broken.
+//! 3. `session` connects if that thread has no connection, and tries again if the one it had is broken.
 //! 4. A module of `backends` speaks to the server. It implements `backend::Backend` for records, and
-//!    `connection::Connection` for counters.
+//!    `connection::Connection` for counters. `backends/mod.rs` says where each quirk of a store goes.
 //!
-//! A counter skips the first of these, since its `Supply` is a job itself. `server` tells whether a store may have
-//! lost writes.
+//! A counter skips the first of these, since it is a job itself. `server` tells whether a store may have lost writes.
 
 pub(crate) mod backend;
 mod backends;
-mod client;
 pub(crate) mod connection;
 pub(crate) mod counter;
+pub(crate) mod header;
 mod plain;
 pub(crate) mod queue;
 pub(crate) mod record;
+mod request;
 pub(crate) mod server;
 pub(crate) mod session;
 mod url;
 
 use std::fmt;
-use std::panic::AssertUnwindSafe;
-use std::sync::Arc;
+
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use backend::Backend;
-pub(crate) use client::Client;
+
 use connection::Target;
 use plain::Plain;
 pub(crate) use queue::Lane;
 use queue::Queue;
-use session::Connector;
+pub(crate) use request::QueuedStore;
 
 use crate::error::{Error, ErrorKind, Quoted, Result};
 use crate::sys::per_process::PerProcess;
@@ -52,14 +53,11 @@ const MAX_NAME: usize = 128;
 /// a deadline, so every call is safe inside an async runtime, though it blocks its caller.
 ///
 /// A forked child can use the store that it inherits. It starts threads and connections of its own at first use.
-// A backend that panics loses its connection, and leaves nothing half done here.
 #[derive(Clone)]
-pub struct Store(Arc<AssertUnwindSafe<Inner>>);
-
-/// What a store's clones share. A forked child makes a queue of its own.
-struct Inner {
+pub struct Store {
     target: Arc<Target>,
-    queue: PerProcess<Queue>,
+    /// The queue, once this process has used the store.
+    queue: PerProcess<Mutex<Option<Arc<Queue>>>>,
 }
 
 impl Store {
@@ -127,48 +125,43 @@ impl Store {
 
     fn new(target: Target) -> Result<Self> {
         crate::sys::require_os()?;
-        let target = Arc::new(target);
-        let queue = PerProcess::new(Queue::new(Connector::new(Arc::clone(&target))))?;
-        Ok(Self(Arc::new(AssertUnwindSafe(Inner { target, queue }))))
+        Ok(Self { target: Arc::new(target), queue: PerProcess::new(Arc::default()) })
     }
 
     /// Makes the store, and waits until it has a connection.
     fn connect(target: Target) -> Result<Self> {
         let (wait, store) = (target.connect_wait, Self::new(target)?);
-        crate::sys::backoff::retry(wait, || store.client(Lane::Waiting).call(|_| Ok(())))?;
+        crate::sys::backoff::retry(wait, || store.in_lane(Lane::Waiting).call(|_| Ok(())))?;
         Ok(store)
     }
 
     /// The settings by which this store can lose an acknowledged write or hide a fail-over, as far
     /// as its server showed them at the latest login. Each is a sentence for people. This does no I/O.
     pub fn warnings(&self) -> Vec<String> {
-        self.0
-            .queue
-            .get()
-            .map(|queue| lock(&queue.connector().warnings).clone())
-            .unwrap_or_default()
+        let queue = self.queue.get().and_then(|queue| lock(queue).clone());
+        queue.map_or(Vec::new(), |queue| queue.warnings())
     }
 
     pub(crate) fn target(&self) -> &Target {
-        &self.0.target
+        &self.target
     }
 
-    /// This process's queue, with its dispatcher running.
-    pub(crate) fn queue(&self) -> Result<&Arc<Queue>> {
-        let queue = self.0.queue.get_or_make(|| {
-            if self.target().is_in_memory {
-                let message = "a memory: store does not pass through fork, since the child's copy would \
-                               repeat the parent's IDs; use a file: store";
-                return Err(Error::new(ErrorKind::Forked, message));
-            }
-            Ok(Queue::new(Connector::new(Arc::clone(&self.0.target))))
-        })?;
-        queue.start().map(|()| queue)
+    /// This process's queue, which is started at first use.
+    pub(crate) fn queue(&self) -> Result<Arc<Queue>> {
+        if self.target.is_in_memory && self.queue.get().is_none() {
+            let message = "a memory: store does not pass through fork, since the child's copy would \
+                           repeat the parent's IDs; use a file: store";
+            return Err(Error::new(ErrorKind::Forked, message));
+        }
+        match &mut *lock(self.queue.get_or_default()) {
+            Some(queue) => Ok(Arc::clone(queue)),
+            none => Ok(Arc::clone(none.insert(Queue::start(Arc::clone(&self.target))?))),
+        }
     }
 
-    /// How long to wait for one request with the store's own timeout, with the time to connect.
-    pub(crate) fn patience(&self) -> Duration {
-        self.target().patience(self.target().timeout)
+    /// How long the queue lets a request run that has the store's own timeout.
+    pub(crate) fn time_limit(&self) -> Duration {
+        self.target.time_limit(self.target.timeout)
     }
 
     /// `error` with the kind of store in front, as in `redis store: ...`.

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use super::backend::{Backend, Expected, Server};
 use super::connection::Connection;
-use super::counter::{Advance, Key, StoredCounter, SwapsCounters, advance_by_swap};
+use super::counter::{Advance, CounterKey, StoredCounter, SwapsCounters, advance_by_swap};
 use crate::error::Result;
 
 /// The prefix of the keys that hold a namespace's records, or a counter's notes.
@@ -73,19 +73,27 @@ impl<B: Backend + Send> Connection for Plain<B> {
         self.names(COUNTERS)
     }
 
-    fn counter(&mut self, Key { name, .. }: &Key) -> Result<Option<StoredCounter>> {
+    fn counter(&mut self, CounterKey { name, .. }: &CounterKey) -> Result<Option<StoredCounter>> {
         Ok(self.read_counter(name)?.map(|found| found.0))
     }
 
-    fn create_counter(&mut self, Key { name, .. }: &Key, new: StoredCounter) -> Result<()> {
+    fn create_counter(
+        &mut self,
+        CounterKey { name, .. }: &CounterKey,
+        new: StoredCounter,
+    ) -> Result<()> {
         self.0.compare_and_swap(&format!("{COUNTERS}{name}"), &[(0, None)], &new.encode()).map(drop)
     }
 
-    fn advance_counter(&mut self, Key { name, .. }: &Key, by: Advance) -> Result<Option<u64>> {
+    fn advance_counter(
+        &mut self,
+        CounterKey { name, .. }: &CounterKey,
+        by: Advance,
+    ) -> Result<Option<u64>> {
         advance_by_swap(self, name, by)
     }
 
-    fn counter_server(&mut self, Key { name, .. }: &Key) -> Result<Option<Server>> {
+    fn counter_server(&mut self, CounterKey { name, .. }: &CounterKey) -> Result<Option<Server>> {
         self.0.server(&format!("{COUNTERS}{name}"))
     }
 }

@@ -1,20 +1,23 @@
 //! The one queue through which all of a store's I/O goes.
 //!
 //! A *job* is a single request, or all that one counter needs of the store. The dispatcher thread hands each job
-//! that is due to an I/O thread, which has one connection. No job runs twice at once. Each waits in a *lane*, which
-//! may run a number of jobs at once, its *places*. So a renewal never waits behind a counter, nor a healthy counter
-//! behind a failing one.
+//! that is due to an I/O thread, which has one connection. Each run of a job is an *attempt*, and a job has only
+//! one at a time.
+//!
+//! A job waits in a *lane*, which may run a number of jobs at once, its *places*. So a renewal never waits behind a
+//! counter, nor a healthy counter behind a failing one. An attempt that times out frees its place.
 
 use std::collections::{BTreeSet, HashMap};
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicBool, AtomicU64};
 use std::sync::mpsc::{self, Receiver, Sender, SyncSender};
-use std::sync::{Arc, Mutex, OnceLock, Weak};
+use std::sync::{Arc, Mutex, Weak};
 use std::time::{Duration, Instant};
 
+use super::connection::Target;
 use super::session::{Connector, Session};
 use crate::error::{Error, Result};
-use crate::sys::fork::Process;
+use crate::sys::freeze::HEARTBEAT;
 use crate::sys::sync::{lock, thread};
 use crate::sys::threads::spawn;
 
@@ -22,8 +25,6 @@ use crate::sys::threads::spawn;
 const WAKE_UPS: usize = 1024;
 /// An I/O thread that has had no job for this long ends, unless it is the last.
 const IDLE_LIMIT: Duration = Duration::from_secs(10);
-/// A dispatcher that notices a deadline this late has stood still with the whole process.
-const FREEZE: Duration = Duration::from_millis(250);
 
 /// Why a job is due. A job waits only behind others of its lane.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -66,37 +67,39 @@ impl Lane {
 
 /// Work for the store. Only `run` may block: the other methods are called by the dispatcher.
 pub(crate) trait Job: Send + Sync {
-    /// Its lane, and how long from now it should start. Asked after each wake-up and each run.
+    /// Its lane, and how long from now it should start. Asked after each wake-up and each attempt.
     fn due(&self) -> Option<(Lane, Duration)>;
 
-    /// How long a run may take before it is given up.
+    /// How long an attempt may take before it is given up.
     fn time_limit(&self) -> Duration;
 
     /// Does the I/O, on an I/O thread.
     fn run(self: Arc<Self>, session: &mut Session) -> Finish;
 
-    /// Reports that the run has timed out, or that no thread could be started. Its [`Finish`] is then never called.
+    /// Reports that the attempt has timed out, or that no thread could be started. Its [`Finish`] is then never called.
     fn fail(&self, error: Error);
 }
 
-/// Makes the outcome of a job's run known. The dispatcher calls it, so that a run ends either here or in
+/// Makes the outcome of an attempt known. The dispatcher calls it, so that an attempt ends either here or in
 /// [`Job::fail`], and never in both.
 pub(crate) type Finish = Box<dyn FnOnce() + Send>;
 
-/// A store's queue in one process. Its threads start with the first job, and end when it is dropped.
+/// A store's queue in one process. Its threads end when it is dropped.
 pub(crate) struct Queue {
-    shared: Arc<Shared>,
+    board: Arc<Board>,
     next_id: AtomicU64,
-    /// The dispatcher's thread, and the channel that brings it the ids of the jobs that were woken.
-    dispatcher: OnceLock<(thread::Thread, SyncSender<u64>)>,
+    dispatcher: thread::Thread,
+    /// Brings the dispatcher the ids of the jobs that were woken.
+    wake_ups: SyncSender<u64>,
+    connector: Arc<Connector>,
 }
 
-/// What the dispatcher shares with the queue's users.
+/// What the queue's users post for the dispatcher.
 ///
 /// Each flag is released before an `unpark` and acquired at the start of a round, so the round that the `unpark`
 /// causes sees the flag and all that came before it.
-struct Shared {
-    connector: Arc<Connector>,
+#[derive(Default)]
+struct Board {
     /// Every job that has a ticket, by its id.
     jobs: Mutex<HashMap<u64, Weak<dyn Job>>>,
     /// Whether the channel was full when a job was woken.
@@ -111,40 +114,43 @@ pub(crate) struct Ticket {
 }
 
 impl Queue {
-    pub(super) fn new(connector: Arc<Connector>) -> Arc<Self> {
-        let (jobs, has_missed_wake_ups, is_closed, next_id, dispatcher) = Default::default();
-        let shared = Arc::new(Shared { connector, jobs, has_missed_wake_ups, is_closed });
-        Arc::new(Self { shared, next_id, dispatcher })
-    }
-
-    pub(super) fn connector(&self) -> &Connector {
-        &self.shared.connector
-    }
-
-    /// Starts the dispatcher, unless it runs already.
-    pub(super) fn start(&self) -> Result<()> {
-        let _one_starter = lock(&self.shared.jobs);
-        if self.dispatcher.get().is_none() {
-            let (sender, wake_ups) = mpsc::sync_channel(WAKE_UPS);
-            let shared = Arc::clone(&self.shared);
-            let thread = spawn("flakegen-queue", move || Dispatcher::new(shared).serve(&wake_ups))?;
-            self.dispatcher.set((thread.thread().clone(), sender)).ok();
-        }
-        Ok(())
+    /// Starts the dispatcher. The I/O threads start as jobs need them.
+    pub(super) fn start(target: Arc<Target>) -> Result<Arc<Self>> {
+        let (board, connector) = (Arc::<Board>::default(), Connector::new(target));
+        let (wake_ups, woken) = mpsc::sync_channel(WAKE_UPS);
+        let dispatcher = Dispatcher {
+            board: Arc::clone(&board),
+            connector: Arc::clone(&connector),
+            lanes: Default::default(),
+            waiting: HashMap::new(),
+            threads: Vec::new(),
+        };
+        let dispatcher =
+            spawn("flakegen-queue", move || dispatcher.serve(&woken))?.thread().clone();
+        Ok(Arc::new(Self { board, next_id: AtomicU64::new(0), dispatcher, wake_ups, connector }))
     }
 
     /// Adds a job. It is first asked whether it is due when its ticket wakes it.
     pub(crate) fn add(self: &Arc<Self>, job: Weak<dyn Job>) -> Ticket {
         let id = self.next_id.fetch_add(1, Relaxed);
-        lock(&self.shared.jobs).insert(id, job);
+        lock(&self.board.jobs).insert(id, job);
         Ticket { queue: Arc::clone(self), id }
+    }
+
+    pub(super) fn warnings(&self) -> Vec<String> {
+        lock(&self.connector.warnings).clone()
+    }
+
+    /// The answer is right only if an I/O thread has been busy since `time`.
+    pub(super) fn was_frozen_since(&self, time: Instant) -> bool {
+        self.connector.freezes.thawed_at() > time
     }
 }
 
 impl Drop for Queue {
     fn drop(&mut self) {
-        self.shared.is_closed.store(true, Release);
-        self.dispatcher.get().inspect(|(thread, _)| thread.unpark());
+        self.board.is_closed.store(true, Release);
+        self.dispatcher.unpark();
     }
 }
 
@@ -152,23 +158,23 @@ impl Ticket {
     /// Makes the dispatcher ask the job whether it is due. This takes no lock and allocates nothing, since the
     /// channel has a fixed size and the dispatcher never blocks on it.
     pub(crate) fn wake(&self) {
-        let Some((thread, wake_ups)) = self.queue.dispatcher.get() else { return };
-        if wake_ups.try_send(self.id).is_err() {
-            self.queue.shared.has_missed_wake_ups.store(true, Release);
+        if self.queue.wake_ups.try_send(self.id).is_err() {
+            self.queue.board.has_missed_wake_ups.store(true, Release);
         }
-        thread.unpark();
+        self.queue.dispatcher.unpark();
     }
 }
 
 impl Drop for Ticket {
     fn drop(&mut self) {
-        lock(&self.queue.shared.jobs).remove(&self.id);
+        lock(&self.queue.board.jobs).remove(&self.id);
     }
 }
 
 /// The state of the dispatcher thread, which alone decides what runs.
 struct Dispatcher {
-    shared: Arc<Shared>,
+    board: Arc<Board>,
+    connector: Arc<Connector>,
     /// For each lane, the jobs that wait in it, by the time at which they are due.
     lanes: [BTreeSet<(Instant, u64)>; 5],
     /// Where each of those jobs stands.
@@ -180,45 +186,44 @@ struct Dispatcher {
 struct IoThread {
     jobs: Sender<Arc<dyn Job>>,
     outcomes: Receiver<Finish>,
-    state: Activity,
+    activity: Activity,
 }
 
 /// What an I/O thread is doing.
 #[derive(Clone, Copy)]
 enum Activity {
-    Idle {
-        since: Instant,
-    },
-    Running {
-        job: u64,
-        lane: Lane,
-        deadline: Instant,
-    },
-    /// Its job has timed out and not returned. The outcome will be dropped.
-    Hung {
-        lane: Lane,
-    },
+    /// It has had no job since that time.
+    Idle(Instant),
+    /// It runs a job.
+    Running(Attempt),
+    /// Its job, which came from that lane, has timed out and not returned. The outcome will be dropped.
+    Hung(Lane),
+}
+
+/// One run of a job.
+#[derive(Clone, Copy)]
+struct Attempt {
+    job: u64,
+    lane: Lane,
+    started: Instant,
+    time_limit: Duration,
 }
 
 impl Dispatcher {
-    fn new(shared: Arc<Shared>) -> Self {
-        Self { shared, lanes: Default::default(), waiting: HashMap::new(), threads: Vec::new() }
-    }
-
-    /// The dispatcher's life. Each round ends the runs that are over, starts those that are due, and then sleeps.
+    /// The dispatcher's life. Each round ends the attempts that are over, starts those that are due, and then sleeps.
     fn serve(mut self, wake_ups: &Receiver<u64>) {
-        while !self.shared.is_closed.load(Acquire) {
+        while !self.board.is_closed.load(Acquire) {
             let mut woken: Vec<_> = wake_ups.try_iter().take(WAKE_UPS).collect();
-            if self.shared.has_missed_wake_ups.swap(false, Acquire) {
-                woken.extend(lock(&self.shared.jobs).keys());
+            if self.board.has_missed_wake_ups.swap(false, Acquire) {
+                woken.extend(lock(&self.board.jobs).keys());
             }
-            woken.extend(self.end_runs());
+            woken.extend(self.end_attempts());
             woken.into_iter().for_each(|id| self.schedule(id));
-            Lane::ALL.into_iter().for_each(|lane| self.start_runs(lane));
+            Lane::ALL.into_iter().for_each(|lane| self.start_attempts(lane));
             self.end_idle_threads();
             match self.next_event() {
                 Some(time) => {
-                    std::thread::park_timeout(time.saturating_duration_since(Instant::now()));
+                    std::thread::park_timeout(time.saturating_duration_since(Instant::now()))
                 }
                 None => std::thread::park(),
             }
@@ -226,33 +231,35 @@ impl Dispatcher {
     }
 
     fn job(&self, id: u64) -> Option<Arc<dyn Job>> {
-        lock(&self.shared.jobs).get(&id)?.upgrade()
+        lock(&self.board.jobs).get(&id)?.upgrade()
     }
 
-    /// Finishes the runs that have returned, fails those that are late, and returns the jobs of both.
-    fn end_runs(&mut self) -> Vec<u64> {
-        let (mut ended, now) = (Vec::new(), Instant::now());
+    /// Finishes the attempts that have returned, fails those that are late, and returns the jobs of both.
+    fn end_attempts(&mut self) -> Vec<u64> {
+        // After a freeze the session tries again, so an attempt's time starts anew.
+        let (now, thawed_at) = (Instant::now(), self.connector.freezes.thawed_at());
+        let is_late = |attempt: Attempt| attempt.started.max(thawed_at) + attempt.time_limit <= now;
+        let mut ended = Vec::new();
         for index in 0..self.threads.len() {
             let thread = &mut self.threads[index];
-            match (thread.state, thread.outcomes.try_recv()) {
-                (Activity::Running { job, .. }, Ok(finish)) => {
-                    thread.state = Activity::Idle { since: now };
+            match (thread.activity, thread.outcomes.try_recv()) {
+                (Activity::Running(attempt), Ok(finish)) => {
+                    thread.activity = Activity::Idle(now);
                     finish();
-                    ended.push(job);
+                    ended.push(attempt.job);
                 }
-                (Activity::Running { job, lane, deadline }, Err(_)) if deadline + FREEZE < now => {
-                    // Its thread was frozen too, and gets a moment to report for itself.
-                    thread.state = Activity::Running { job, lane, deadline: now + FREEZE };
-                }
-                (Activity::Running { job: id, lane, deadline }, Err(_)) if deadline <= now => {
-                    thread.state = Activity::Hung { lane };
-                    self.shared.connector.count_break();
-                    if let Some(job) = self.job(id) {
-                        job.fail(Error::store(format!("no answer within {:?}", job.time_limit())));
+                (Activity::Running(attempt), Err(_)) if is_late(attempt) => {
+                    thread.activity = Activity::Hung(attempt.lane);
+                    self.connector.count_break();
+                    if let Some(job) = self.job(attempt.job) {
+                        job.fail(Error::store(format!(
+                            "no answer within {:?}",
+                            attempt.time_limit
+                        )));
                     }
-                    ended.push(id);
+                    ended.push(attempt.job);
                 }
-                (_, Ok(_)) => thread.state = Activity::Idle { since: now },
+                (_, Ok(_too_late)) => thread.activity = Activity::Idle(now),
                 (_, Err(_)) => {}
             }
         }
@@ -262,7 +269,7 @@ impl Dispatcher {
     /// Puts a job where it now belongs. One that stays in its lane keeps its turn.
     fn schedule(&mut self, id: u64) {
         let runs_it =
-            |thread: &IoThread| matches!(thread.state, Activity::Running { job, .. } if job == id);
+            |thread: &IoThread| matches!(thread.activity, Activity::Running(it) if it.job == id);
         if self.threads.iter().any(runs_it) {
             return;
         }
@@ -283,9 +290,9 @@ impl Dispatcher {
     fn next_in(&self, wanted: Lane) -> Option<(Instant, u64)> {
         let (mut running, mut hung) = (0, 0);
         for thread in &self.threads {
-            match thread.state {
-                Activity::Running { lane, .. } if lane == wanted => running += 1,
-                Activity::Hung { lane } if lane == wanted => hung += 1,
+            match thread.activity {
+                Activity::Running(attempt) if attempt.lane == wanted => running += 1,
+                Activity::Hung(lane) if lane == wanted => hung += 1,
                 _ => {}
             }
         }
@@ -294,15 +301,16 @@ impl Dispatcher {
     }
 
     /// Starts the jobs of `lane` that are due, for as long as it has places.
-    fn start_runs(&mut self, lane: Lane) {
+    fn start_attempts(&mut self, lane: Lane) {
         while let Some((_, id)) = self.next_in(lane).filter(|next| next.0 <= Instant::now()) {
             self.lanes[lane as usize].pop_first();
             self.waiting.remove(&id);
             let Some(job) = self.job(id) else { continue };
             match self.idle_thread() {
                 Ok(thread) => {
-                    let deadline = Instant::now() + job.time_limit();
-                    thread.state = Activity::Running { job: id, lane, deadline };
+                    let (started, time_limit) = (Instant::now(), job.time_limit());
+                    thread.activity =
+                        Activity::Running(Attempt { job: id, lane, started, time_limit });
                     thread.jobs.send(job).ok();
                 }
                 Err(error) => {
@@ -319,9 +327,8 @@ impl Dispatcher {
             return Ok(&mut self.threads[index]);
         }
         let ((jobs, inbox), (outbox, outcomes)) = (mpsc::channel(), mpsc::channel());
-        let (connector, dispatcher) = (Arc::clone(&self.shared.connector), std::thread::current());
-        // A thread that is starting holds a lock of `std`, which a child would need to start its own.
-        let _no_fork = Process::current()?.hold_off_forks();
+        let (connector, dispatcher) = (Arc::clone(&self.connector), std::thread::current());
+
         spawn("flakegen-store", move || {
             let mut session = Session::new(connector);
             for job in inbox {
@@ -329,15 +336,8 @@ impl Dispatcher {
                 dispatcher.unpark();
             }
         })?;
-        // `spawn` waits by parking, and so may have used up an `unpark` that was meant for the next round.
-        std::thread::current().unpark();
-        let index = self.threads.len();
-        self.threads.push(IoThread {
-            jobs,
-            outcomes,
-            state: Activity::Idle { since: Instant::now() },
-        });
-        Ok(&mut self.threads[index])
+        self.threads.push(IoThread { jobs, outcomes, activity: Activity::Idle(Instant::now()) });
+        Ok(self.threads.last_mut().expect("one was just added"))
     }
 
     fn end_idle_threads(&mut self) {
@@ -348,20 +348,19 @@ impl Dispatcher {
         });
     }
 
-    /// When the next job is due or late, or the next spare thread should end.
+    /// When the next job is due, or the next spare thread should end. While any thread is busy, there is also a
+    /// round at each heartbeat, which finds late attempts and shows that the process is not frozen.
     fn next_event(&self) -> Option<Instant> {
         let due = Lane::ALL.into_iter().filter_map(|lane| Some(self.next_in(lane)?.0));
-        let late = self.threads.iter().filter_map(|thread| match thread.state {
-            Activity::Running { deadline, .. } => Some(deadline),
-            _ => None,
-        });
+        let is_busy = self.threads.iter().any(|thread| thread.idle_since().is_none());
+        let heartbeat = is_busy.then(|| Instant::now() + HEARTBEAT);
         let spare = self.threads.iter().filter_map(IoThread::idle_since).skip(1);
-        due.chain(late).chain(spare.map(|since| since + IDLE_LIMIT)).min()
+        due.chain(heartbeat).chain(spare.map(|since| since + IDLE_LIMIT)).min()
     }
 }
 
 impl IoThread {
     fn idle_since(&self) -> Option<Instant> {
-        if let Activity::Idle { since } = self.state { Some(since) } else { None }
+        if let Activity::Idle(since) = self.activity { Some(since) } else { None }
     }
 }

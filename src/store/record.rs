@@ -4,33 +4,6 @@ use crate::error::{Error, ErrorKind, Result};
 
 const FORMAT: u64 = 1;
 
-// Under a namespace's name, the slots from 0 up are worker ids, and these are its header.
-/// Its layout.
-pub(crate) const LAYOUT_SLOT: i64 = -1;
-/// Its latest quarantine, the longest ttl in use, and the id of its server.
-pub(crate) const QUARANTINE_SLOT: i64 = -2;
-/// The history of its server, for clients of format 1.2.
-pub(crate) const HISTORY_SLOT: i64 = -4;
-/// The identity of the store that it was last written to.
-pub(crate) const IDENTITY_SLOT: i64 = -8;
-/// A summary of its reservations.
-pub(crate) const RESERVATIONS_SLOT: i64 = -9;
-
-// Under a counter's name, these are its notes.
-/// The server on which a client of format 1.1 or 1.2 last skipped, and that server's history.
-pub(crate) const COUNTER_SERVER_SLOT: i64 = -3;
-pub(crate) const COUNTER_HISTORY_SLOT: i64 = -5;
-/// Its stride and offset.
-pub(crate) const STRIDE_SLOT: i64 = -6;
-/// Where it was retired.
-pub(crate) const RETIRED_SLOT: i64 = -7;
-/// The identity of the store on which it is known to have lost no numbers.
-pub(crate) const COUNTER_IDENTITY_SLOT: i64 = -10;
-/// How far it advances by itself after a loss.
-pub(crate) const SKIP_SLOT: i64 = -11;
-/// When it last went on after a loss, and how far it has skipped.
-pub(crate) const RESUMED_SLOT: i64 = -12;
-
 /// Makes a record of `fields`, between the format and the checksum. No value may hold a space.
 pub(crate) fn seal(fields: &[(&str, &dyn std::fmt::Display)]) -> Vec<u8> {
     let body: String = fields.iter().map(|(key, value)| format!(" {key}={value}")).collect();

@@ -1,4 +1,4 @@
-//! One thread's connection: opened on demand, dropped on failure, reopened with backoff.
+//! The connections of a store's I/O threads: opened on demand, to whichever host answers, and dropped on failure.
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::atomic::Ordering::Relaxed;
@@ -10,24 +10,114 @@ use super::connection::{Connection, HEAD_START, Target};
 use crate::error::{Error, Fault, Result};
 use crate::event::event;
 use crate::sys::backoff::Backoff;
+use crate::sys::freeze::FreezeDetector;
 use crate::sys::sync::lock;
 
-/// Makes the connections of one store, to whichever of its hosts answers. Relaxed: the atomics are hints.
+/// How often a request is tried at most: once, again after a stale connection, and again after a freeze.
+const MAX_TRIES: usize = 3;
+
+/// The connection of one I/O thread.
+pub(crate) struct Session {
+    connector: Arc<Connector>,
+    connection: Option<Box<dyn Connection>>,
+    /// How many connections of the store had broken when this one was last known to be current.
+    breaks: u64,
+    /// Why the latest attempt to connect failed, and until when that answer is given again without a new attempt.
+    /// Callers have backoffs too, but there may be thousands of callers.
+    refusal: Option<(Error, Instant)>,
+}
+
+impl Session {
+    pub(super) fn new(connector: Arc<Connector>) -> Self {
+        Self { connector, connection: None, breaks: 0, refusal: None }
+    }
+
+    /// Runs `request`, and again if its failure says nothing about the store.
+    pub(crate) fn run<T>(
+        &mut self,
+        timeout: Duration,
+        mut request: impl FnMut(&mut dyn Connection) -> Result<T>,
+    ) -> Result<T> {
+        let breaks = self.connector.breaks.load(Relaxed);
+        if std::mem::replace(&mut self.breaks, breaks) != breaks {
+            self.connection = None;
+        }
+        for _ in 1..MAX_TRIES {
+            let (was_open, started) = (self.connection.is_some(), Instant::now());
+            let outcome = self.try_once(timeout, &mut request);
+            // Servers and proxies close idle connections, which only the next request finds out.
+            let was_stale =
+                was_open && self.connection.is_none() && started.elapsed() < timeout / 2;
+            let was_frozen = outcome.as_ref().is_err_and(Error::is_transient)
+                && self.connector.freezes.thawed_at() > started;
+            if !was_stale && !was_frozen {
+                return outcome;
+            }
+        }
+        self.try_once(timeout, &mut request)
+    }
+
+    /// Runs `request`, after connecting if need be. It drops a connection that has failed.
+    fn try_once<T>(
+        &mut self,
+        timeout: Duration,
+        request: &mut impl FnMut(&mut dyn Connection) -> Result<T>,
+    ) -> Result<T> {
+        let mut connection = self.connection.take().map_or_else(|| self.connect(timeout), Ok)?;
+        let outcome = without_panic(|| {
+            connection.set_timeout(timeout);
+            request(connection.as_mut())
+        });
+        match outcome.as_ref().err().map(|error| (error, error.fault())) {
+            // A late reply must not be read as the answer to the next request.
+            Some((error, Some(fault @ (Fault::Unreachable | Fault::Refused)))) => {
+                event!(DEBUG, "dropping the connection: {error}");
+                if fault == Fault::Unreachable {
+                    self.breaks = self.connector.count_break();
+                }
+            }
+            _ => self.connection = Some(connection),
+        }
+        outcome
+    }
+
+    fn connect(&mut self, timeout: Duration) -> Result<Box<dyn Connection>> {
+        let started = Instant::now();
+        if let Some((error, _)) = self.refusal.as_ref().filter(|refusal| started < refusal.1) {
+            return Err(error.clone());
+        }
+        let connection = without_panic(|| self.connector.connect(timeout));
+        connection
+            .inspect_err(|error| self.refusal = Some((error.clone(), started + Backoff::FIRST)))
+    }
+}
+
+/// What the sessions of one store share. Relaxed: the atomics are hints.
 pub(super) struct Connector {
     target: Arc<Target>,
-    /// The host that answered last.
+    /// The index of the host that answered last.
     preferred: AtomicUsize,
+    /// Held by the one session that tries all hosts, since that takes a thread for each.
+    search: Mutex<()>,
     /// How many connections have broken. The others are then made anew: they are probably dead too, or lead to
     /// a server that has been replaced.
     breaks: AtomicU64,
     /// What the latest connection had to say of its server.
     pub warnings: Mutex<Vec<String>>,
+    pub freezes: FreezeDetector,
 }
 
 impl Connector {
     pub(super) fn new(target: Arc<Target>) -> Arc<Self> {
-        let (preferred, breaks, warnings) = Default::default();
-        Arc::new(Self { target, preferred, breaks, warnings })
+        let (preferred, search, breaks, warnings) = Default::default();
+        Arc::new(Self {
+            target,
+            preferred,
+            search,
+            breaks,
+            warnings,
+            freezes: FreezeDetector::new(),
+        })
     }
 
     /// Counts a broken connection, which makes every session replace its own. Returns how many there have been.
@@ -35,10 +125,15 @@ impl Connector {
         self.breaks.fetch_add(1, Relaxed) + 1
     }
 
-    fn connect(self: &Arc<Self>, timeout: Duration) -> Result<Box<dyn Connection>> {
-        let connection = match self.target.hosts {
-            1 => (self.target.connect)(0, timeout),
-            _ => self.connect_to_any(timeout),
+    fn connect(&self, timeout: Duration) -> Result<Box<dyn Connection>> {
+        let connection = if self.target.hosts == 1 {
+            (self.target.connect)(0, timeout)
+        } else if let Ok(_searching) = self.search.try_lock() {
+            self.connect_to_any(timeout)
+        } else {
+            // Another session is searching, so this one waits and goes where that leads.
+            drop(lock(&self.search));
+            (self.target.connect)(self.preferred.load(Relaxed), timeout)
         }?;
         let warnings = connection.warnings();
         let mut known = lock(&self.warnings);
@@ -51,7 +146,7 @@ impl Connector {
 
     /// Connects to the first host that answers. Each has a thread and a deadline of its own, so one that hangs
     /// costs only its head start.
-    fn connect_to_any(self: &Arc<Self>, timeout: Duration) -> Result<Box<dyn Connection>> {
+    fn connect_to_any(&self, timeout: Duration) -> Result<Box<dyn Connection>> {
         let (count, first) = (self.target.hosts, self.preferred.load(Relaxed));
         let mut untried = (first..count).chain(0..first);
         let (sender, outcomes) = mpsc::channel();
@@ -59,9 +154,9 @@ impl Connector {
         while errors.len() < count {
             let mut wait = 2 * timeout;
             if let Some(host) = untried.next() {
-                let (connector, sender) = (Arc::clone(self), sender.clone());
+                let (target, sender) = (Arc::clone(&self.target), sender.clone());
                 crate::sys::threads::spawn("flakegen-connect", move || {
-                    sender.send((host, (connector.target.connect)(host, timeout))).ok();
+                    sender.send((host, (target.connect)(host, timeout))).ok();
                 })?;
                 wait = HEAD_START;
             }
@@ -82,84 +177,6 @@ impl Connector {
         // A wrong password on one host is wrong on all.
         let lasting = errors.iter().find(|error| !error.1.is_transient());
         Err(lasting.map_or_else(|| Error::store(&*message), |error| error.1.reworded(&message)))
-    }
-}
-
-/// The connection of one I/O thread.
-pub(crate) struct Session {
-    connector: Arc<Connector>,
-    /// The connection, or why there is none. `None` before the first attempt and after a break.
-    connection: Option<Result<Box<dyn Connection>>>,
-    /// How many breaks there had been when the connection was last known to be current.
-    breaks: u64,
-    /// The pause between failed attempts to connect. Callers have backoffs too, but there may be thousands of
-    /// callers.
-    backoff: Backoff,
-}
-
-impl Session {
-    pub(super) fn new(connector: Arc<Connector>) -> Self {
-        Self {
-            connector,
-            connection: None,
-            breaks: 0,
-            backoff: Backoff::up_to(Duration::from_millis(100)),
-        }
-    }
-
-    /// Runs `request`, and once more on a new connection if the old one soon proves to be broken.
-    pub(crate) fn run<T>(
-        &mut self,
-        timeout: Duration,
-        mut request: impl FnMut(&mut dyn Connection) -> Result<T>,
-    ) -> Result<T> {
-        let breaks = self.connector.breaks.load(Relaxed);
-        if std::mem::replace(&mut self.breaks, breaks) != breaks {
-            self.connection.take_if(|connection| connection.is_ok());
-        }
-        let (was_open, started) = (matches!(self.connection, Some(Ok(_))), Instant::now());
-        let outcome = self.attempt(timeout, &mut request);
-        // Servers and proxies close idle connections, which only the next request finds out.
-        if was_open && self.connection.is_none() && started.elapsed() < timeout / 2 {
-            return self.attempt(timeout, &mut request);
-        }
-        outcome
-    }
-
-    /// Runs `request` once, after connecting if need be. It drops a connection that has failed.
-    fn attempt<T>(
-        &mut self,
-        timeout: Duration,
-        request: &mut impl FnMut(&mut dyn Connection) -> Result<T>,
-    ) -> Result<T> {
-        if self.backoff.left().is_zero() {
-            self.connection.take_if(|connection| connection.is_err());
-        }
-        let connection = self.connection.get_or_insert_with(|| {
-            let started = Instant::now();
-            let connection = without_panic(|| self.connector.connect(timeout));
-            // Far past its deadline the process stood still, so the next caller must try for itself.
-            if connection.is_ok() || started.elapsed() <= self.connector.target.patience(timeout) {
-                self.backoff.record(&connection);
-            }
-            connection
-        });
-        let connection = connection.as_mut().map_err(|error| error.clone())?;
-        let outcome = without_panic(|| {
-            connection.set_timeout(timeout);
-            request(connection.as_mut())
-        });
-        if let Err(error) = &outcome
-            && matches!(error.fault(), Some(Fault::Unreachable | Fault::Refused))
-        {
-            event!(DEBUG, "dropping the connection: {error}");
-            // A late reply must not be read as the answer to the next request.
-            self.connection = None;
-            if error.fault() == Some(Fault::Unreachable) {
-                self.breaks = self.connector.count_break();
-            }
-        }
-        outcome
     }
 }
 

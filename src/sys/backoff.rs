@@ -34,11 +34,9 @@ impl Backoff {
         delay
     }
 
-    pub(crate) fn record<T>(&mut self, outcome: &Result<T>) {
-        match outcome {
-            Ok(_) => *self = Self::between(self.first, self.cap),
-            Err(_) => _ = self.fail(),
-        }
+    /// Starts again from the shortest delay, after a success.
+    pub(crate) fn reset(&mut self) {
+        *self = Self::between(self.first, self.cap);
     }
 
     /// Zero when it is time for another attempt.

@@ -13,7 +13,7 @@ use crate::error::{Error, ErrorKind, Result};
 /// It must consist of atomic integers alone, so that any bytes are a value and anyone may write.
 pub(crate) unsafe trait Zeroed: Default + Sync {}
 
-/// An array in shared memory, which starts as zeros. It is unmapped when its last slot is dropped.
+/// An array in shared memory, which starts as zeros. It is unmapped when its last element is dropped.
 ///
 /// Where there is no `fork`, and under loom, it lies on the heap.
 pub(crate) struct Memory<T: Zeroed>(NonNull<[T]>);
@@ -63,9 +63,9 @@ impl<T: Zeroed> Memory<T> {
         }
     }
 
-    pub(crate) fn into_slots(self) -> impl Iterator<Item = Slot<T>> {
+    pub(crate) fn into_elements(self) -> impl Iterator<Item = Element<T>> {
         let memory = Arc::new(self);
-        (0..memory.len()).map(move |index| Slot {
+        (0..memory.len()).map(move |index| Element {
             value: NonNull::from(&memory[index]),
             _memory: memory.clone(),
         })
@@ -97,23 +97,23 @@ impl<T: Zeroed> Drop for Memory<T> {
 
 /// One element of a [`Memory`]. It points straight at it, which spares a cold call a cache miss.
 #[repr(C)]
-pub(crate) struct Slot<T: Zeroed> {
+pub(crate) struct Element<T: Zeroed> {
     value: NonNull<T>,
     _memory: Arc<Memory<T>>,
 }
 
 // SAFETY: it stands for a `&T`, and `T` is `Sync`.
-unsafe impl<T: Zeroed> Send for Slot<T> {}
+unsafe impl<T: Zeroed> Send for Element<T> {}
 // SAFETY: as for `Send`.
-unsafe impl<T: Zeroed> Sync for Slot<T> {}
+unsafe impl<T: Zeroed> Sync for Element<T> {}
 
-impl<T: Zeroed> Clone for Slot<T> {
+impl<T: Zeroed> Clone for Element<T> {
     fn clone(&self) -> Self {
         Self { value: self.value, _memory: Arc::clone(&self._memory) }
     }
 }
 
-impl<T: Zeroed> Deref for Slot<T> {
+impl<T: Zeroed> Deref for Element<T> {
     type Target = T;
 
     #[inline(always)]

@@ -2,11 +2,11 @@
 
 pub(crate) mod backoff;
 pub(crate) mod fork;
+pub(crate) mod freeze;
 pub(crate) mod memory;
 pub(crate) mod per_process;
 pub(crate) mod sync;
 pub(crate) mod threads;
-pub(crate) mod unshared;
 
 use crate::error::{Error, ErrorKind, Result};
 

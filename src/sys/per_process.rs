@@ -1,10 +1,8 @@
 //! State that a forked child must not share with its parent.
 
-use std::sync::{Arc, Mutex, OnceLock};
+use std::sync::{Arc, OnceLock};
 
-use super::fork::Process;
-use super::sync::lock;
-use crate::error::Result;
+use super::fork::{Process, hold_off_forks};
 
 /// A value of which each process has its own. Clones share it.
 ///
@@ -17,8 +15,8 @@ pub(crate) struct PerProcess<T> {
 }
 
 impl<T> PerProcess<T> {
-    pub(crate) fn new(value: Arc<T>) -> Result<Self> {
-        Ok(Self { owner: Process::current()?, value, in_child: Arc::default() })
+    pub(crate) fn new(value: Arc<T>) -> Self {
+        Self { owner: Process::current(), value, in_child: Arc::default() }
     }
 
     /// This process's value, unless it is a child that has not made one yet. Takes no lock.
@@ -37,18 +35,31 @@ impl<T> PerProcess<T> {
     }
 
     /// This process's value. In a child, `make` gives one the first time; threads that race may each call it.
-    pub(crate) fn get_or_make(&self, make: impl FnOnce() -> Result<Arc<T>>) -> Result<&Arc<T>> {
-        if let Some(own) = self.get() {
-            return Ok(own);
-        }
-        let mut made = Some(Self::new(make()?)?);
+    pub(crate) fn get_or_try<E>(
+        &self,
+        make: impl FnOnce() -> Result<Arc<T>, E>,
+    ) -> Result<&Arc<T>, E> {
+        self.get().map_or_else(|| make().map(|made| self.get_or_insert(made)), Ok)
+    }
+
+    /// This process's value, which in a child is `made` unless it has one already.
+    pub(crate) fn get_or_insert(&self, made: Arc<T>) -> &Arc<T> {
+        let mut made = Some(Self::new(made));
         // A grandchild would wait for ever on a cell that was half set.
-        let _no_fork = self.owner.hold_off_forks();
+        let _no_fork = hold_off_forks();
         let mut link = self;
         while link.owner.is_inherited() {
             link = link.in_child.get_or_init(|| made.take().expect("the new link ends the loop"));
         }
-        Ok(&link.value)
+        &link.value
+    }
+
+    /// This process's value, which in a child starts as the default.
+    pub(crate) fn get_or_default(&self) -> &T
+    where
+        T: Default,
+    {
+        self.get().unwrap_or_else(|| self.get_or_insert(Arc::default()))
     }
 }
 
@@ -64,11 +75,4 @@ impl<T> Drop for PerProcess<T> {
             std::mem::forget(Arc::clone(&self.value));
         }
     }
-}
-
-/// Runs `work` on data that a child goes on using. No fork happens meanwhile, so none inherits the mutex locked.
-#[cfg_attr(not(unix), allow(dead_code, reason = "only some stores need it"))]
-pub(crate) fn with_lock<T, R>(mutex: &Mutex<T>, work: impl FnOnce(&mut T) -> R) -> R {
-    let _no_fork = Process::current().map(Process::hold_off_forks);
-    work(&mut lock(mutex))
 }

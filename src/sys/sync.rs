@@ -16,10 +16,10 @@ pub(crate) struct Race {
 }
 
 impl Race {
-    /// The word has `moved` since this call saw it, by one `step` for each ID.
+    /// The word has `moved` since this call saw it, by one `spacing` for each ID.
     #[inline(always)]
-    pub(crate) fn lost(&mut self, moved: u64, step: u64, is_crowded: bool) {
-        if !self.has_paused && (is_crowded || moved / 4 >= step) && !cfg!(flakegen_loom) {
+    pub(crate) fn lost(&mut self, moved: u64, spacing: u64, is_crowded: bool) {
+        if !self.has_paused && (is_crowded || moved / 4 >= spacing) && !cfg!(flakegen_loom) {
             self.has_paused = true;
             (0..128).for_each(|_| std::hint::spin_loop());
         }

@@ -1,9 +1,10 @@
 //! The library's background threads.
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::sync::{OnceLock, mpsc};
+use std::sync::{Arc, Barrier, OnceLock};
 
 use crate::error::{Error, ErrorKind, Result};
+use crate::sys::fork::hold_off_forks;
 use crate::sys::sync::thread;
 
 type Hook = Box<dyn Fn(&str) + Send + Sync>;
@@ -43,19 +44,22 @@ pub(crate) fn spawn(
     name: &'static str,
     work: impl FnOnce() + Send + 'static,
 ) -> Result<thread::JoinHandle<()>> {
-    let (placed, is_placed) = mpsc::channel::<()>();
+    // A thread that is starting holds a lock of `std`, and a child forked then could start none.
+    let _no_fork = hold_off_forks();
+    // Not a channel: to wait on one would use up an `unpark` that was meant for the caller.
+    let has_started = Arc::new(Barrier::new(2));
+    let tell_caller = Arc::clone(&has_started);
     let start = move || {
         run_hook(name);
-        drop(placed);
+        tell_caller.wait();
         work();
     };
     let builder = thread::Builder::new().name(name.to_owned());
     let handle = with_signals_blocked(|| builder.spawn(start)).map_err(|error| {
         Error::new(ErrorKind::System, format!("cannot start the thread {name}: {error}"))
     })?;
-    // A thread that is starting holds a lock of `std`, and a child forked then could start none. Also,
-    // a pinned caller that never blocks would keep the thread from ever reaching the hook.
-    is_placed.recv().ok();
+    // A pinned caller that never blocked would also keep the thread from reaching the hook.
+    has_started.wait();
     Ok(handle)
 }
 
@@ -100,7 +104,7 @@ fn with_signals_blocked<T>(start: impl FnOnce() -> T) -> T {
 fn a_thread_has_started_when_spawn_returns() {
     use std::os::unix::thread::JoinHandleExt;
     for _ in 0..100 {
-        let (stop, is_stopped) = mpsc::channel::<()>();
+        let (stop, is_stopped) = std::sync::mpsc::channel::<()>();
         let thread = spawn("started", move || _ = is_stopped.recv()).unwrap();
         // A thread names itself as it starts.
         let mut name = [0_u8; 16];
@@ -111,5 +115,24 @@ fn a_thread_has_started_when_spawn_returns() {
         assert!(name.starts_with(b"started\0"));
         drop(stop);
         thread.join().unwrap();
+    }
+}
+
+#[cfg(not(flakegen_loom))]
+#[test]
+fn spawn_leaves_an_unpark_for_its_caller() {
+    for _ in 0..100 {
+        let caller = thread::current();
+        caller.unpark();
+        spawn("started", || ()).unwrap().join().unwrap();
+        // Without the token, only the other thread's late `unpark` ends the wait.
+        let (done, is_done) = std::sync::mpsc::channel::<()>();
+        let rescue = thread::spawn(move || {
+            let is_late = is_done.recv_timeout(std::time::Duration::from_secs(20)).is_err();
+            is_late.then(|| caller.unpark()).is_some()
+        });
+        thread::park();
+        done.send(()).ok();
+        assert!(!rescue.join().unwrap());
     }
 }

@@ -4,7 +4,6 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use crate::clock::id_time::IdTime;
-use crate::sys::fork::Process;
 use crate::{Clock, Generator, Id, ManualClock};
 
 const START: u64 = 1_800_000_000_000;
@@ -128,7 +127,7 @@ fn a_counter_that_stands_still_is_not_used() {
 fn a_thread_preempted_for_50_ms_between_its_clock_reads_sees_no_rollback() {
     let time = ManualClock::at_millis(START);
     let clock = Clock::manual(&time).max_skew(Duration::ZERO);
-    let clock = clock.start(Process::current().unwrap(), false).unwrap();
+    let clock = clock.start(false).unwrap();
     clock.now();
 
     let wall = time.wall_micros();
@@ -221,7 +220,7 @@ fn time_is_steady_between_two_readings_unless_the_wall_clock_has_stepped() {
         [None, Some(3), Some(3), None]
     );
 
-    let clock = Clock::precise().start(Process::current().unwrap(), false).unwrap();
+    let clock = Clock::precise().start(false).unwrap();
     let (earlier, started) = (clock.now(), std::time::Instant::now());
     while started.elapsed().as_micros() < 20 {}
     assert!(clock.now().steady_since(earlier).unwrap().as_micros() >= 19);

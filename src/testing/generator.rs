@@ -10,7 +10,6 @@ use crate::generator::permit::Permit;
 use crate::generator::source::WorkerSource;
 use crate::generator::wait::Filling;
 use crate::generator::word::Words;
-use crate::sys::fork::Process;
 use crate::{
     Clock, ErrorKind, Generator, GeneratorBuilder, Id, Layout, ManualClock, ShardedGenerator,
 };
@@ -141,9 +140,9 @@ fn each_id_of_a_grid_leads_to_the_next_and_the_last_to_none() {
 #[test]
 fn the_ticker_serves_a_generator_only_while_its_ticks_are_busy() {
     for is_shard in [false, true] {
-        let (ticker, process) = (&*Box::leak(Box::default()), Process::current().unwrap());
-        let clock = Clock::manual(&ManualClock::at_millis(START)).start(process, false).unwrap();
-        let anchor = Anchor::new(Layout::DEFAULT, clock, Some(ticker), process);
+        let ticker = &*Box::leak(Box::default());
+        let clock = Clock::manual(&ManualClock::at_millis(START)).start(false).unwrap();
+        let anchor = Anchor::new(Layout::DEFAULT, clock, Some(ticker));
         let (fixed, words) = Fixed::claim(&anchor, 0..2, 1, true).unwrap();
         let shared =
             Shared { words, source: WorkerSource::Fixed(fixed), max_wait: None, waits: 0.into() };

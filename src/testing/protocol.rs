@@ -9,7 +9,7 @@ use crate::error::{Error, ErrorKind, Result};
 use crate::lease::protocol::Outcome;
 use crate::lease::records::Record;
 use crate::store::backend::{Backend, Expected, Server};
-use crate::store::record::QUARANTINE_SLOT;
+use crate::store::header::QUARANTINE_SLOT;
 use crate::{Layout, ManualClock};
 
 const START: u64 = 1_800_000_000_000;

@@ -20,7 +20,6 @@ use crate::lease::namespace::Namespace;
 use crate::lease::protocol::{Holder, Outcome};
 use crate::lease::records::Record;
 use crate::store::backend::{Backend, Expected};
-use crate::sys::fork::Process;
 use crate::{Clock, Generator, Layout, ManualClock};
 
 pub(crate) struct Rig {
@@ -30,9 +29,8 @@ pub(crate) struct Rig {
 
 /// A generator with an anchor of its own on `words`, as another process would have.
 pub(crate) fn generator_on(words: &Words, time: &ManualClock) -> Generator {
-    let process = Process::current().unwrap();
-    let clock = Clock::manual(time).start(process, true).unwrap();
-    let anchor = Anchor::new(words.layout, clock, None, process);
+    let clock = Clock::manual(time).start(true).unwrap();
+    let anchor = Anchor::new(words.layout, clock, None);
     let source = WorkerSource::Fixed(Fixed::alone());
     let shared = Shared { words: words.clone(), source, max_wait: None, waits: 0.into() };
     Generator::join(anchor, shared, false)

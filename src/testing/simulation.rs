@@ -11,10 +11,11 @@ use std::time::Duration;
 use super::rig::{PlainStore, Slots, generator_on};
 use crate::error::{Error, Result};
 use crate::generator::word::Words;
-use crate::lease::handle::Signals;
-use crate::lease::renewer::{Renewer, Served};
+use crate::lease::mailbox::Mailbox;
+use crate::lease::renewer::Renewer;
 use crate::store::backend::{Backend, Expected, Server};
-use crate::store::record::{self, IDENTITY_SLOT, QUARANTINE_SLOT};
+use crate::store::header::{IDENTITY_SLOT, QUARANTINE_SLOT};
+use crate::store::record;
 use crate::{Generator, Id, Layout, Lease, ManualClock, Store};
 
 const START: u64 = 1_800_000_000_000;
@@ -148,7 +149,7 @@ impl World {
             // It crashes, and releases nothing.
             (Some(_), 66) => return *slot = None,
             (Some(_), 67..70) => false,
-            (Some(renewer), _) => renewer.step(store).is_some(),
+            (Some(renewer), _) => renewer.renew_if_due(store).is_some(),
         };
         if let Some(mut renewer) = slot.take_if(|_| !goes_on) {
             renewer.release(store).ok();
@@ -169,15 +170,14 @@ impl World {
         };
         let time = ManualClock::at_millis(self.skewed_millis());
         let ids = generator_on(&words, &time);
-        let process = crate::sys::fork::Process::current().unwrap();
-        let served =
-            Served { layout: self.layout, clock: ids.anchor.clock.clone(), words, process };
+        let clock = ids.anchor.clock.clone();
         processes[host] = Some(Process { family, ttl, time, ids, last: Id::MIN });
 
         // A start must not wait, since that would move its own clock alone.
         let lease = Lease::new(&self.unused_store, "n").max_wait(Duration::ZERO);
         let lease = lease.ttl(Duration::from_millis(ttl));
-        let mut renewer = Renewer::new(lease, POOL, served, Signals::new().unwrap()).unwrap();
+        let mut renewer =
+            Renewer::new(lease, POOL, clock, words, &Mailbox::new().unwrap()).unwrap();
         (renewer.holder.name, renewer.is_stand_in) = (format!("{number}+{ttl}"), family != number);
         if self.roll(2) == 0 {
             renewer.holder.blocks.scatter(self.roll(u64::MAX));

@@ -86,7 +86,7 @@ fn with_new<T>(make: &dyn Fn(&mut ThreadState) -> Result<T>) -> Result<T> {
     let refused =
         |error| Error::new(ErrorKind::System, format!("cannot get random bytes: {error}"));
     let mut new = ThreadState {
-        process: Process::current()?,
+        process: Process::current(),
         random: StdRng::try_from_rng(&mut SysRng).map_err(refused)?,
         ordered: ordered(time_and_counter(COUNTER_BITS))?,
     };

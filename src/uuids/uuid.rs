@@ -26,8 +26,7 @@ pub use uuid::Uuid;
 use super::thread_state::{self, COUNTER_BITS, ThreadState, time_and_counter};
 use crate::error::Result;
 use crate::id::text::IdText;
-use crate::sys::fork::Process;
-use crate::sys::sync::lock;
+use crate::sys::fork::{Process, with_lock};
 use crate::{Generator, Layout};
 
 /// The counter stands for the time within the millisecond, which has 10,000 units.
@@ -144,10 +143,10 @@ impl V1 {
         let (mut node, clock_sequence): ([u8; 6], _) = random.random();
         // The multicast bit marks a node that is no MAC address.
         node[0] |= 1;
-        let _no_fork = process.hold_off_forks();
-        let mut shared = lock(&SHARED);
-        shared.take_if(|shared| shared.process != *process);
-        Ok(shared.get_or_insert(Self { process: *process, node, clock_sequence, ordered }).clone())
+        Ok(with_lock(&SHARED, |shared| {
+            shared.take_if(|shared| shared.process != *process);
+            shared.get_or_insert(Self { process: *process, node, clock_sequence, ordered }).clone()
+        }))
     }
 }
 

@@ -5,6 +5,7 @@
 mod child;
 mod forks;
 mod leases;
+mod stores;
 #[path = "../support/checks.rs"]
 #[expect(dead_code, reason = "shared with the main suite")]
 mod support;

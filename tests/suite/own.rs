@@ -29,6 +29,8 @@ pub struct State {
     pub flaw: Option<&'static str>,
     pub uptime: Option<Duration>,
     pub server: Option<&'static str>,
+    /// Runs once, before the next write.
+    pub before_write: Option<Box<dyn FnOnce() + Send>>,
     /// Runs once, when the server is next asked for.
     pub before_server: Option<Box<dyn FnOnce() + Send>>,
 }
@@ -103,6 +105,8 @@ impl Backend for Own {
         expected: &[(i64, Option<Vec<u8>>)],
         new: &[u8],
     ) -> Result<bool, Error> {
+        let interruption = self.state().before_write.take();
+        interruption.into_iter().for_each(|interruption| interruption());
         let is_stuck = |state: &mut State| state.stuck_on.is_some_and(|part| key.contains(part));
         let mut state = self.state();
         state.stuck_requests += u64::from(is_stuck(&mut state));

@@ -21,6 +21,22 @@ fn renewals_go_on_while_earlier_ones_hang() {
 }
 
 #[test]
+fn calls_at_the_ceiling_outwait_one_renewal_that_gets_no_answer() {
+    let own = Own::default();
+    let lease = Lease::new(&own.open(), "orders").create(true).ttl(millis(400));
+    let ids = Generator::builder().lease(lease).build().unwrap();
+    let (_end_of_test, hang) = std::sync::mpsc::channel::<()>();
+    own.state().before_write = Some(Box::new(move || _ = hang.recv()));
+    // The request is given up only after the lease has run out.
+    eventually(|| {
+        let has_failed = ids.status().failed_renewals() > 0;
+        ids.next_id().unwrap();
+        has_failed.then_some(())
+    });
+    assert!(ids.status().waits() > 0);
+}
+
+#[test]
 fn an_empty_counter_does_not_wait_behind_those_that_only_prefetch() {
     let own = Own::default();
     let store = own.open();

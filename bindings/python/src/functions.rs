@@ -57,7 +57,7 @@ pub fn id_range(start: u64, end: u64, settings: Option<&Keywords<'_>>) -> PyResu
 /// The text of each preset layout, by its name.
 #[pyfunction]
 pub fn layouts() -> BTreeMap<&'static str, String> {
-    Layout::all_presets().map(|(name, layout)| (name, layout.to_string())).collect()
+    Layout::presets().map(|(name, layout)| (name, layout.to_string())).collect()
 }
 
 /// Makes the `namespace` in the `store`, with its `layout`, and tells whether it is new.

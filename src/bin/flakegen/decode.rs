@@ -8,9 +8,9 @@ use flakegen::ulid::Ulid;
 use flakegen::uuid::Uuid;
 use flakegen::{Id, Layout};
 
-use crate::LayoutArg;
 use crate::failure::{Outcome, warn};
 use crate::find::{self, Finder};
+use crate::flags::{self, Given};
 use crate::form::{Form, FormatArgs, ROUNDED};
 use crate::input::IdArgs;
 use crate::output::{self, Out};
@@ -26,9 +26,13 @@ const COLUMN: usize = 8;
 const NO_PRESET: &str = "no preset fits it";
 
 #[derive(Args)]
+#[command(args = flags::of(&["layout"]))]
 pub struct Decode {
     #[command(flatten)]
-    layout: LayoutArg,
+    given: Given,
+    /// The layout that `given` names, read once.
+    #[arg(skip)]
+    layout: Layout,
     /// Print one JSON object a line instead of a table
     #[arg(long)]
     json: bool,
@@ -51,7 +55,8 @@ enum Item {
 }
 
 impl Decode {
-    pub fn run(self) -> Outcome {
+    pub fn run(mut self) -> Outcome {
+        self.layout = self.given.layout();
         let form = self.format.form()?;
         let mut printer = Printer {
             options: &self,
@@ -78,7 +83,7 @@ impl Decode {
 
     fn read(&self, form: &Form, text: &str) -> Result<Item, String> {
         match form.read(text, self.ids.pad) {
-            Ok(id) if self.layout.layout.fits(id) => Ok(Item::Snowflake(id)),
+            Ok(id) if self.layout.fits(id) => Ok(Item::Snowflake(id)),
             Ok(id) => Err(format!(
                 "{id} has more bits than this layout, so another made it; {}",
                 self.presets_for(id).as_deref().unwrap_or(NO_PRESET)
@@ -120,7 +125,7 @@ impl Decode {
         loop {
             let length = input.read(&mut chunk).map_err(table::unreadable)?;
             finder.feed(&chunk[..length], &mut found);
-            unfit += found.extract_if(.., |id| !self.layout.layout.fits(*id)).count();
+            unfit += found.extract_if(.., |id| !self.layout.fits(*id)).count();
             found.drain(..).try_for_each(|id| printer.print(&Item::Snowflake(id), &mut out))?;
             // The next read may block, as on a log that is being followed.
             out.flush()?;
@@ -195,9 +200,7 @@ impl Printer<'_> {
     fn print(&mut self, item: &Item, out: &mut Out) -> io::Result<()> {
         let Decode { layout, json, zone, .. } = self.options;
         let (name, millis, parts): (&dyn std::fmt::Display, _, _) = match item {
-            Item::Snowflake(id) => {
-                (id, layout.layout.decode(*id).unix_millis(), Some(layout.layout.decode(*id)))
-            }
+            Item::Snowflake(id) => (id, layout.decode(*id).unix_millis(), Some(layout.decode(*id))),
             Item::Timed(text, millis) => (text, *millis, None),
         };
         let fields = parts
@@ -226,7 +229,7 @@ impl Printer<'_> {
         let width = if let Item::Timed(text, _) = first { text.len() } else { 19 };
         let time_width = self.options.zone.width();
         write!(out, "{:width$}  {:time_width$}", "id", "time")?;
-        for (name, _) in self.options.layout.layout.decode(Id::MIN).worker_parts() {
+        for (name, _) in self.options.layout.decode(Id::MIN).worker_parts() {
             write!(out, "  {name:>COLUMN$}")?;
         }
         writeln!(out, "  sequence")?;
@@ -236,7 +239,7 @@ impl Printer<'_> {
     /// Warns of a time in the future, and notes one near the epoch. An ID does not say which layout made it, but an
     /// unlikely time suggests another.
     fn check_time(&mut self, id: Id, millis: u64, out: &mut Out) -> io::Result<()> {
-        if is_early(&self.options.layout.layout, id) {
+        if is_early(&self.options.layout, id) {
             self.small.get_or_insert(id);
             return Ok(());
         }

@@ -4,7 +4,7 @@ use std::ops::Deref;
 
 use clap::error::ErrorKind;
 use clap::{Arg, ArgMatches, Args, Command, FromArgMatches};
-use flakegen::{Layout, Setting, Settings};
+use flakegen::{Setting, Settings};
 
 /// The text of such a flag. Its type tells it from a subcommand's own argument of the same name.
 #[derive(Clone)]
@@ -71,30 +71,5 @@ impl Args for Given {
 
     fn augment_args_for_update(command: Command) -> Command {
         command
-    }
-}
-
-/// `--layout`, for the subcommands that take no other setting.
-pub struct LayoutArg {
-    pub layout: Layout,
-}
-
-impl FromArgMatches for LayoutArg {
-    fn from_arg_matches(matches: &ArgMatches) -> Result<Self, clap::Error> {
-        Ok(Self { layout: Given::from_arg_matches(matches)?.layout() })
-    }
-
-    fn update_from_arg_matches(&mut self, matches: &ArgMatches) -> Result<(), clap::Error> {
-        Self::from_arg_matches(matches).map(|given| *self = given)
-    }
-}
-
-impl Args for LayoutArg {
-    fn augment_args(command: Command) -> Command {
-        command.args(of(&["layout"]))
-    }
-
-    fn augment_args_for_update(command: Command) -> Command {
-        Self::augment_args(command)
     }
 }

@@ -37,7 +37,6 @@ use std::process::ExitCode;
 
 use clap::{CommandFactory, Parser, Subcommand};
 use clap_complete::Shell;
-use flags::LayoutArg;
 
 /// Generates and decodes time-ordered 64-bit Snowflake IDs.
 #[derive(Parser)]

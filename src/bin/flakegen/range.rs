@@ -4,14 +4,15 @@ use std::io::{self, Write};
 
 use clap::Args;
 
-use crate::LayoutArg;
 use crate::failure::{Failure, Outcome, warn};
+use crate::flags::{self, Given};
 use crate::when::{Zone, system_time};
 
 #[derive(Args)]
+#[command(args = flags::of(&["layout"]))]
 pub struct Range {
     #[command(flatten)]
-    layout: LayoutArg,
+    given: Given,
     #[command(flatten)]
     zone: Zone,
     /// The start, like 2026-03-04, 2026-03-04T12:00+08:00, Unix seconds or milliseconds, or now
@@ -29,7 +30,7 @@ impl Range {
         if to < from {
             return Err(Failure::WrongCall(format!("TO ({to}) is before FROM ({from})")));
         }
-        let layout = self.layout.layout;
+        let layout = self.given.layout();
         let ids = layout.id_range(system_time(from)..system_time(to));
         if to.as_millisecond() < layout.epoch_millis() as i64
             || from.as_millisecond() >= layout.end_millis().try_into().unwrap_or(i64::MAX)

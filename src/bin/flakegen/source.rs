@@ -7,6 +7,7 @@ use flakegen::{Generator, Settings, Store, Topic};
 
 use crate::failure::Failure;
 use crate::flags::{self, Given};
+use crate::human::pasted;
 
 /// The store, and every setting of a generator or its lease.
 fn names() -> Vec<&'static str> {
@@ -37,8 +38,5 @@ impl SourceArgs {
 }
 
 pub fn parse_run(text: &str) -> Result<Range<u64>, &'static str> {
-    let run = text
-        .split_once("..")
-        .and_then(|(a, b)| Some(a.trim().parse().ok()?..b.trim().parse().ok()?));
-    run.ok_or("expected A..B with B exclusive, as in 0..256")
+    pasted::parse_run(text).ok_or("expected A..B with B exclusive, as in 0..256")
 }

@@ -7,7 +7,7 @@ use std::sync::{Arc, Weak};
 use crossbeam_utils::CachePadded;
 
 use super::ShardedGenerator;
-use super::shard::{Claim, Run};
+use super::shard::{Batch, Claim};
 use crate::generator::anchor::Anchor;
 use crate::generator::word::Word;
 use crate::id::Id;
@@ -19,7 +19,7 @@ use crate::sys::sync::unlikely;
 struct Current {
     /// The address of its generator's anchor, or 0.
     generator: Cell<usize>,
-    run: Run,
+    batch: Batch,
     /// A bitwise copy of the shard's word, or of the overflow generator's if the thread has no shard.
     /// A pointer to it would cost a cold call another cache miss.
     word: Cell<MaybeUninit<Word>>,
@@ -37,7 +37,11 @@ struct AllHeld(Option<HeldShard>, Vec<HeldShard>);
 
 impl Current {
     const fn new() -> Self {
-        Self { generator: Cell::new(0), run: Run::new(), word: Cell::new(MaybeUninit::uninit()) }
+        Self {
+            generator: Cell::new(0),
+            batch: Batch::new(),
+            word: Cell::new(MaybeUninit::uninit()),
+        }
     }
 }
 
@@ -67,15 +71,15 @@ pub(super) fn next(pool: &ShardedGenerator) -> Option<Id> {
     // has reset `CURRENT`. So the word is a copy of one that `pool` keeps alive.
     // Model: `a_thread_that_switches_generators_uses_the_word_of_each`.
     current
-        .run
+        .batch
         .next_if_fast(&pool.overflow, || unsafe { (*current.word.as_ptr()).assume_init_ref() })
 }
 
-/// Runs `work` on this thread's run and its shard's word, if it has one. The first use takes one.
+/// Runs `work` on this thread's batch and its shard's word, if it has one. The first use takes one.
 /// `None` if the thread is so far into its exit that it has given them back.
 pub(super) fn with_shard<T>(
     pool: &ShardedGenerator,
-    work: impl FnOnce(&Run, Option<&Word>) -> T,
+    work: impl FnOnce(&Batch, Option<&Word>) -> T,
 ) -> Option<T> {
     let anchor = &pool.overflow.anchor;
     let generator = Arc::as_ptr(anchor).addr();
@@ -96,7 +100,7 @@ pub(super) fn with_shard<T>(
         let copy = unsafe { std::ptr::read(word.unwrap_or(&pool.overflow.word)) };
         current.word.set(MaybeUninit::new(copy));
         current.generator.set(generator);
-        Some(work(&current.run, word))
+        Some(work(&current.batch, word))
     };
     HELD.try_with(|all| CURRENT.with(|current| borrowed(all, current))).ok().flatten()
 }
@@ -109,7 +113,7 @@ impl AllHeld {
     fn give_back(&self, current: &Current) {
         if let Some(HeldShard { claim: Some(claim), .. }) = self.find(current.generator.replace(0))
         {
-            current.run.give_back(claim.word());
+            current.batch.give_back(claim.word());
         }
     }
 }

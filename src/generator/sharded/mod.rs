@@ -11,10 +11,11 @@ pub use shard::Shard;
 use shard::{Claim, Place};
 
 use crate::error::{Error, ErrorKind, Result};
+use crate::generator::Generator;
 use crate::generator::wait::{self, Filling};
-use crate::generator::{Generator, Status};
 use crate::id::Id;
 use crate::layout::Layout;
+use crate::status::Status;
 
 const MAX_SHARDS: usize = 4096;
 
@@ -80,9 +81,9 @@ impl ShardedGenerator {
     ///
     /// As for [`Generator::try_fill`].
     pub fn try_fill(&self, ids: &mut [Id]) -> Result<usize> {
-        let filled = local::with_shard(self, |run, word| {
+        let filled = local::with_shard(self, |batch, word| {
             let word = word.unwrap_or(&self.overflow.word);
-            run.give_back(word);
+            batch.give_back(word);
             self.overflow.take_into(word, ids)
         });
         filled.unwrap_or_else(|| self.fill_while_exiting(ids))
@@ -126,8 +127,8 @@ impl ShardedGenerator {
     fn next_slowly(&self, waits: bool) -> Result<Id> {
         let ids = &self.overflow;
         let attempt = || {
-            let id = local::with_shard(self, |run, word| match word {
-                Some(word) => run.next_slowly(ids, word),
+            let id = local::with_shard(self, |batch, word| match word {
+                Some(word) => batch.next_slowly(ids, word),
                 None => ids.try_next_id(),
             });
             let mut one = [Id::MIN];

@@ -1,4 +1,4 @@
-//! A shard: one word with one owner, who takes IDs a run at a time.
+//! A shard: one word with one owner, who takes IDs a batch at a time.
 
 use std::fmt;
 use std::sync::Arc;
@@ -20,14 +20,14 @@ use crate::sys::sync::unlikely;
 /// Its IDs rise. They are distinct from those of other shards, but comparing the two does not tell
 /// which came first. Dropping it returns it to its generator.
 pub struct Shard {
-    run: Run,
+    batch: Batch,
     claim: Claim,
     pub(crate) ids: Generator,
 }
 
 impl Shard {
     pub(super) fn new(ids: Generator, claim: Claim) -> Self {
-        Self { run: Run::new(), claim, ids }
+        Self { batch: Batch::new(), claim, ids }
     }
 
     /// Returns the next ID, waiting for the next tick if this one is used up.
@@ -56,7 +56,7 @@ impl Shard {
     ///
     /// As for [`Generator::fill`](crate::Generator::fill).
     pub fn fill(&mut self, ids: &mut [Id]) -> Result<()> {
-        self.run.give_back(self.claim.word());
+        self.batch.give_back(self.claim.word());
         Filling::new(&self.ids, ids, |rest| self.ids.take_into(self.claim.word(), rest)).block()
     }
 
@@ -66,27 +66,27 @@ impl Shard {
     ///
     /// As for [`Generator::try_fill`](crate::Generator::try_fill).
     pub fn try_fill(&mut self, ids: &mut [Id]) -> Result<usize> {
-        self.run.give_back(self.claim.word());
+        self.batch.give_back(self.claim.word());
         self.ids.take_into(self.claim.word(), ids)
     }
 
     #[inline(always)]
     fn next(&mut self, waits: bool) -> Result<Id> {
-        let id = self.run.next_if_fast(&self.ids, || self.claim.word());
+        let id = self.batch.next_if_fast(&self.ids, || self.claim.word());
         id.map_or_else(|| self.next_slowly(waits), Ok)
     }
 
     #[cold]
     #[inline(never)]
     fn next_slowly(&mut self, waits: bool) -> Result<Id> {
-        let attempt = || self.run.next_slowly(&self.ids, self.claim.word());
+        let attempt = || self.batch.next_slowly(&self.ids, self.claim.word());
         attempt().or_else(|e| if waits { wait::for_one(&self.ids, attempt) } else { Err(e) })
     }
 }
 
 impl Drop for Shard {
     fn drop(&mut self) {
-        self.run.give_back(self.claim.word());
+        self.batch.give_back(self.claim.word());
     }
 }
 
@@ -99,27 +99,27 @@ impl fmt::Debug for Shard {
 /// Adjacent IDs that one owner took from its word, and hands out with plain loads and stores.
 // The atomics stand in for cells, which a `Shard` could not have and be `Sync`.
 #[repr(C)]
-pub(super) struct Run {
+pub(super) struct Batch {
     /// The tick in which the owner called last.
     base: AtomicU64,
     /// The last ID handed out, and the last one taken.
     issued: AtomicU64,
     taken: AtomicU64,
-    step: AtomicU64,
-    /// The process that took the run. In a forked child, the IDs are still the parent's.
+    spacing: AtomicU64,
+    /// The process that took the batch. In a forked child, the IDs are still the parent's.
     generation: AtomicU64,
     /// How many IDs the owner's latest swap took.
     len: AtomicU64,
 }
 
-impl Run {
+impl Batch {
     pub(super) const fn new() -> Self {
-        let [base, issued, taken, step, generation, len] = [const { AtomicU64::new(0) }; 6];
-        Self { base, issued, taken, step, generation, len }
+        let [base, issued, taken, spacing, generation, len] = [const { AtomicU64::new(0) }; 6];
+        Self { base, issued, taken, spacing, generation, len }
     }
 
     /// A shard's fast path. The owner's first ID in a tick is taken alone, as a plain generator takes
-    /// it, since at most rates there is no second. Later ones come from the run.
+    /// it, since at most rates there is no second. Later ones come from the batch.
     #[inline(always)]
     pub(super) fn next_if_fast<'a>(
         &self,
@@ -144,18 +144,18 @@ impl Run {
             unlikely();
             return None;
         }
-        let next = issued + self.step.load(Relaxed);
+        let next = issued + self.spacing.load(Relaxed);
         self.issued.store(next, Relaxed);
         Some(Id::from_bits(next))
     }
 
-    /// The next ID, from a new run if need be.
+    /// The next ID, from a new batch if need be.
     pub(super) fn next_slowly(&self, ids: &Generator, word: &Word) -> Result<Id> {
         if let Some(id) = self.next_if_fast(ids, || word) {
             return Ok(id);
         }
         self.give_back(word);
-        // Runs grow with use within a tick. They never take its last IDs, so that an owner who falls
+        // Batches grow with use within a tick. They never take its last IDs, so that an owner who falls
         // idle keeps little from others.
         let (grid, tick_mask) = (&word.grid, !ids.below_time);
         let (base, earlier) = (self.base.load(Relaxed), self.len.load(Relaxed));
@@ -171,9 +171,9 @@ impl Run {
         self.base.store(taken.first & tick_mask, Relaxed);
         self.issued.store(taken.start, Relaxed);
         self.taken.store(taken.end, Relaxed);
-        self.step.store(grid.step, Relaxed);
+        self.spacing.store(grid.spacing, Relaxed);
         self.generation.store(Process::generation(), Relaxed);
-        self.len.store((taken.end - taken.start) / grid.step + 1, Relaxed);
+        self.len.store((taken.end - taken.start) / grid.spacing + 1, Relaxed);
         Ok(Id::from_bits(taken.start))
     }
 

@@ -23,10 +23,10 @@ use crate::store::plain::Plain;
 const SLOTS_PER_TRANSACTION: usize = 64;
 
 /// What the URL says.
-struct Options {
+struct Login {
     hosts: Vec<String>,
     root: String,
-    login: Option<(String, String)>,
+    credentials: Option<(String, String)>,
     tls: Option<Tls>,
 }
 
@@ -34,18 +34,18 @@ pub(crate) fn target(rest: &str) -> Result<Target> {
     let mut address = Address::parse(rest)?;
     let tls = Some(Tls::take(&mut address)?).filter(Tls::is_asked_for);
     address.check_options()?;
-    let login = match address.user_and_password() {
+    let credentials = match address.user_and_password() {
         (user, Some(password)) => Some((user, password)),
         (user, None) if user.is_empty() => None,
         _ => return Err(malformed("etcd://user:password@host:port,host:port/prefix")),
     };
-    let options = Options {
+    let login = Login {
         hosts: address.hosts.iter().map(|host| host.with_port(2379)).collect(),
         root: format!("{}/flakegen/", decode(address.path.trim_end_matches('/'))),
-        login,
+        credentials,
         tls,
     };
-    let connect = move |host, timeout| Etcd::connect(&options, host, timeout).map(Plain);
+    let connect = move |host, timeout| Etcd::connect(&login, host, timeout).map(Plain);
     address.apply_to_ensemble(Target::new("etcd", connect))
 }
 
@@ -57,11 +57,11 @@ struct Etcd {
 }
 
 impl Etcd {
-    fn connect(options: &Options, host: usize, timeout: Duration) -> Result<Self> {
-        let scheme = if options.tls.is_some() { "https" } else { "http" };
-        let endpoint = Endpoint::from_shared(format!("{scheme}://{}", options.hosts[host]));
+    fn connect(login: &Login, host: usize, timeout: Duration) -> Result<Self> {
+        let scheme = if login.tls.is_some() { "https" } else { "http" };
+        let endpoint = Endpoint::from_shared(format!("{scheme}://{}", login.hosts[host]));
         let mut endpoint = endpoint.map_err(|_| malformed("a host name or an IP address"))?;
-        if let Some(tls) = &options.tls {
+        if let Some(tls) = &login.tls {
             let mut config = ClientTlsConfig::new();
             if let Some((cert, key)) = tls.read_identity()? {
                 config = config.identity(Identity::from_pem(cert, key));
@@ -70,19 +70,20 @@ impl Etcd {
             endpoint = secured.map_err(|error| Error::config(Error::store(error).to_string()))?;
         }
         let mut builder = Client::builder().add_endpoint(endpoint).retry_never();
-        if let Some((user, password)) = &options.login {
+        if let Some((user, password)) = &login.credentials {
             builder = builder.credentials(user, password);
         }
-        let reactor = Reactor::new(&mut tokio::runtime::Builder::new_current_thread(), timeout)?;
+        let reactor = Reactor::new(timeout)?;
         let client = reactor.run(async { builder.build() })?.map_err(Error::store)?;
-        let etcd = Self {
+        let mut etcd = Self {
             client,
             reactor,
-            has_login: options.login.is_some(),
-            root: options.root.clone(),
+            has_login: login.credentials.is_some(),
+            root: login.root.clone(),
         };
         // Only a member that is in touch with a leader answers a read.
         etcd.run(etcd.client.get(etcd.root.as_str()).into_future())?;
+        etcd.reactor.keep_sockets_from_children();
         Ok(etcd)
     }
 

@@ -11,10 +11,10 @@ use super::paths;
 use crate::error::{Error, Fault, Quoted, Result};
 use crate::store::backend::{Backend, Expected, Server};
 use crate::store::connection::{COUNTER_LOCK_WAIT, Connection, DEFAULT_TIMEOUT, Target};
-use crate::store::counter::{Advance, Key, StoredCounter, SwapsCounters, advance_by_swap};
+use crate::store::counter::{Advance, CounterKey, StoredCounter, SwapsCounters, advance_by_swap};
 use crate::store::record;
 use crate::sys::backoff::Backoff;
-use crate::sys::unshared::UnsharedFile;
+use crate::sys::fork::ParentOnly;
 
 /// Room for the records of about half a million worker ids.
 const MAX_FILE_MIB: u64 = 64;
@@ -126,7 +126,7 @@ impl Backend for Folder {
 }
 
 impl Connection for Folder {
-    fn counter_server(&mut self, Key { name, .. }: &Key) -> Result<Option<Server>> {
+    fn counter_server(&mut self, CounterKey { name, .. }: &CounterKey) -> Result<Option<Server>> {
         let path = self.path(name, COUNTER)?;
         let lock = path.with_added_extension("lock");
         // A backup may have left the lock file out. A new one shows that as the restore that it is.
@@ -140,11 +140,15 @@ impl Connection for Folder {
         self.names(COUNTER)
     }
 
-    fn counter(&mut self, Key { name, .. }: &Key) -> Result<Option<StoredCounter>> {
+    fn counter(&mut self, CounterKey { name, .. }: &CounterKey) -> Result<Option<StoredCounter>> {
         load(&self.path(name, COUNTER)?, StoredCounter::decode)
     }
 
-    fn create_counter(&mut self, Key { name, .. }: &Key, new: StoredCounter) -> Result<()> {
+    fn create_counter(
+        &mut self,
+        CounterKey { name, .. }: &CounterKey,
+        new: StoredCounter,
+    ) -> Result<()> {
         let path = self.path(name, COUNTER)?;
         self.update(&path, COUNTER_LOCK_WAIT, || {
             Ok(load(&path, StoredCounter::decode)?.is_none().then(|| new.encode()))
@@ -152,7 +156,11 @@ impl Connection for Folder {
         .map(drop)
     }
 
-    fn advance_counter(&mut self, Key { name, .. }: &Key, by: Advance) -> Result<Option<u64>> {
+    fn advance_counter(
+        &mut self,
+        CounterKey { name, .. }: &CounterKey,
+        by: Advance,
+    ) -> Result<Option<u64>> {
         advance_by_swap(self, name, by)
     }
 }
@@ -234,17 +242,31 @@ fn checksum(slots: &Slots) -> String {
     record::checksum(&slots.0.keys().map(i64::to_string).collect::<Vec<_>>().join(","))
 }
 
+/// An open lock file. A forked child does not get it, since the lock would then last as long as the child.
+struct LockFile {
+    file: File,
+    _parent_only: ParentOnly,
+}
+
+impl Drop for LockFile {
+    fn drop(&mut self) {
+        // Closing is not enough, since a child that was forked a moment ago still has a copy.
+        self.file.unlock().ok();
+    }
+}
+
 /// Locks the file at `path`, until the result is dropped. It polls, since a blocking lock could not time out on a
 /// holder that is paused. A crowd has to poll slowly, or it would take the CPU from the holder.
-fn take_lock(path: &Path, wait: Duration) -> Result<UnsharedFile> {
+fn take_lock(path: &Path, wait: Duration) -> Result<LockFile> {
     // Windows cannot lock a file that is open only for appending.
     let open = || File::options().write(true).create(true).truncate(false).open(path);
-    let file = UnsharedFile::open(open).map_err(failed_at(path))?;
+    let (_parent_only, file) = ParentOnly::open(open).map_err(failed_at(path))?;
+    let lock = LockFile { file, _parent_only };
     let started = Instant::now();
     let mut backoff = Backoff::between(Duration::from_micros(500), Duration::from_millis(50));
     while started.elapsed() < wait {
-        match file.0.try_lock() {
-            Ok(()) => return Ok(file),
+        match lock.file.try_lock() {
+            Ok(()) => return Ok(lock),
             Err(TryLockError::WouldBlock) => std::thread::sleep(backoff.fail()),
             Err(TryLockError::Error(error)) => return Err(failed_at(path)(error)),
         }

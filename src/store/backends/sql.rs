@@ -1,8 +1,11 @@
 //! What the SQL stores share.
 
 use std::cell::RefCell;
+use std::collections::VecDeque;
+use std::sync::Mutex;
 
 use crate::error::{Error, ErrorKind, Result};
+use crate::sys::fork::with_lock;
 
 /// A table that flakegen uses, and creates if it is missing.
 pub(super) struct Table {
@@ -37,7 +40,31 @@ impl CheckedTables {
     }
 }
 
-/// A tag is an SQL comment that leads our statements, so that one that was given up can be found and ended.
+/// A *tag* is a comment on a line of its own, which leads the statements of one connection.
 pub(super) fn new_tag() -> String {
     format!("/* flakegen {:016x} */", crate::sys::backoff::random())
+}
+
+/// The tags of a store's latest connections that gave up on a statement.
+///
+/// A statement that waits for a replica or a lock outlives its connection, so each new connection ends those that
+/// have these tags. A tag stays here afterwards, since the request to end its statement may have reached another
+/// host, or overtaken the statement in a pooler.
+#[derive(Default)]
+pub(super) struct Abandoned(Mutex<VecDeque<String>>);
+
+impl Abandoned {
+    /// How many tags are kept, which is more than a store has connections.
+    const KEPT: usize = 64;
+
+    pub(super) fn add(&self, tag: &str) {
+        with_lock(&self.0, |tags| {
+            tags.push_front(tag.to_owned());
+            tags.truncate(Self::KEPT);
+        });
+    }
+
+    pub(super) fn tags(&self) -> Vec<String> {
+        with_lock(&self.0, |tags| tags.iter().cloned().collect())
+    }
 }

@@ -17,7 +17,7 @@ use super::paths;
 use crate::error::{Error, ErrorKind, Result};
 use crate::store::backend::{Backend, Expected, Server};
 use crate::store::connection::{Connection, Target};
-use crate::store::counter::{Advance, Key, StoredCounter, SwapsCounters, advance_by_swap};
+use crate::store::counter::{Advance, CounterKey, StoredCounter, SwapsCounters, advance_by_swap};
 use crate::store::record;
 use crate::sys::fork::Process;
 
@@ -32,11 +32,11 @@ const ANY_VERSION: i32 = -1;
 const READS_PER_REQUEST: usize = 2048;
 
 /// What the URL says.
-struct Options {
+struct Login {
     hosts: Vec<String>,
     root: String,
     /// `user:password`, for the digest scheme.
-    login: Option<String>,
+    credentials: Option<String>,
     tls: Tls,
 }
 
@@ -50,13 +50,13 @@ pub(crate) fn target(rest: &str) -> Result<Target> {
     if tls.is_asked_for() && tls.ca_file().is_none() {
         return Err(malformed("tls_ca=FILE, which ZooKeeper needs for TLS"));
     }
-    let options = Options {
+    let login = Login {
         hosts: address.hosts.iter().map(|host| host.with_port(2181)).collect(),
         root: decode(address.path.trim_end_matches('/')),
-        login: (!address.login.is_empty()).then(|| decode(address.login)),
+        credentials: (!address.login.is_empty()).then(|| decode(address.login)),
         tls,
     };
-    let connect = move |host, timeout| ZooKeeper::connect(&options, host, timeout);
+    let connect = move |host, timeout| ZooKeeper::connect(&login, host, timeout);
     address.apply_to_ensemble(Target::new("zookeeper", connect))
 }
 
@@ -69,41 +69,40 @@ struct ZooKeeper {
 }
 
 impl ZooKeeper {
-    fn connect(options: &Options, host: usize, timeout: Duration) -> Result<Self> {
+    fn connect(login: &Login, host: usize, timeout: Duration) -> Result<Self> {
         // The driver has one I/O thread for the whole process, and never starts another.
         static FIRST_USER: AtomicU64 = AtomicU64::new(u64::MAX);
-        let generation = Process::current().map(|_| Process::generation())?;
+        let generation = Process::generation();
         if FIRST_USER.fetch_min(generation, Relaxed) < generation {
             return Err(Error::store_refused(
                 "a forked child cannot reach ZooKeeper once its parent has; keep the parent and its \
                  generator running, open the store only after fork, or use another store",
             ));
         }
-        // A thread of its own answers the server's heartbeats between requests.
-        let mut runtime = tokio::runtime::Builder::new_multi_thread();
-        let reactor = Reactor::new(runtime.worker_threads(1), timeout)?;
+        // The session has to answer the server's heartbeats between requests.
+        let reactor = Reactor::in_background(timeout)?;
         // The driver's limit lasts as long as the session, so a renewal's short one must not be it.
         let silence = timeout.max(crate::store::connection::DEFAULT_TIMEOUT);
         let connector = Client::connector().with_fail_eagerly().with_connection_timeout(silence);
         // The driver ignores that limit unless the session's is well above it.
         let connector = connector.with_session_timeout(2 * silence);
-        let host = &options.hosts[host];
-        let client = match options.tls.read_ca()? {
+        let host = &login.hosts[host];
+        let client = match login.tls.read_ca()? {
             Some(ca) => {
-                let tls = tls_options(&options.tls, &ca)?;
+                let tls = tls_options(&login.tls, &ca)?;
                 reactor.run(connector.with_tls(tls).secure_connect(host))
             }
             None => reactor.run(connector.connect(host)),
         };
         let client = client?.map_err(explain)?;
         let mut own = OPEN;
-        if let Some(login) = &options.login {
+        if let Some(credentials) = &login.credentials {
             // Not sent along with the connection request: a Netty server can answer it first,
             // which breaks the handshake.
-            reactor.run(client.auth("digest", login.as_bytes()))?.map_err(explain)?;
+            reactor.run(client.auth("digest", credentials.as_bytes()))?.map_err(explain)?;
             own = CreateMode::Persistent.with_acls(Acls::creator_all());
         }
-        Ok(Self { client, reactor, root: options.root.clone(), own })
+        Ok(Self { client, reactor, root: login.root.clone(), own })
     }
 
     fn path(&self, folder: &str, name: &str) -> Result<String> {
@@ -333,7 +332,7 @@ impl Backend for ZooKeeper {
 }
 
 impl Connection for ZooKeeper {
-    fn counter_server(&mut self, _: &Key) -> Result<Option<Server>> {
+    fn counter_server(&mut self, _: &CounterKey) -> Result<Option<Server>> {
         self.identify("counters")
     }
 
@@ -379,17 +378,25 @@ impl Connection for ZooKeeper {
         self.children(&format!("{}/flakegen/counters", self.root))
     }
 
-    fn counter(&mut self, Key { name, .. }: &Key) -> Result<Option<StoredCounter>> {
+    fn counter(&mut self, CounterKey { name, .. }: &CounterKey) -> Result<Option<StoredCounter>> {
         Ok(self.read_counter(name)?.map(|node| node.0))
     }
 
-    fn create_counter(&mut self, Key { name, .. }: &Key, new: StoredCounter) -> Result<()> {
+    fn create_counter(
+        &mut self,
+        CounterKey { name, .. }: &CounterKey,
+        new: StoredCounter,
+    ) -> Result<()> {
         let path = self.path("counters", name)?;
         self.make_path(&format!("{}/flakegen/counters", self.root), &self.own)?;
         self.run(self.client.create(&path, &new.encode(), &self.own)).map(drop)
     }
 
-    fn advance_counter(&mut self, Key { name, .. }: &Key, by: Advance) -> Result<Option<u64>> {
+    fn advance_counter(
+        &mut self,
+        CounterKey { name, .. }: &CounterKey,
+        by: Advance,
+    ) -> Result<Option<u64>> {
         advance_by_swap(self, name, by)
     }
 }

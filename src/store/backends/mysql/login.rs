@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 
 use mysql_async::{ClientIdentity, DriverError, IoError, OptsBuilder, SslOpts};
 
-use super::client::{Client, code, explain};
+use super::driver::{Driver, code, explain};
 use crate::error::Result;
 use crate::store::backends::network::address::{Address, Host, decode, malformed};
 use crate::store::backends::network::tls::Tls;
@@ -39,7 +39,7 @@ const UNCHECKED_NAME: &str = "NotValidForName.invalid";
 
 /// When a connection uses TLS.
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum Mode {
+enum TlsMode {
     Disable,
     /// If the server offers it, and with any certificate.
     Prefer,
@@ -53,7 +53,7 @@ pub(super) struct Login {
     pub hosts: Vec<Host>,
     /// All of the driver's settings but the host and TLS.
     options: OptsBuilder,
-    mode: Mode,
+    mode: TlsMode,
     tls: Tls,
     created: Instant,
     /// For each host, the second after `created` until which it is taken to have no TLS. Relaxed is
@@ -75,7 +75,7 @@ impl Login {
             return Err(malformed("mysql://user:password@host:port/database"));
         }
         // As in `mysql`, no mode asks for TLS on a Unix socket.
-        let mode = if socket.is_some() { Mode::Disable } else { mode };
+        let mode = if socket.is_some() { TlsMode::Disable } else { mode };
         let (user, password) = address.user_and_password();
         let options = OptsBuilder::default()
             .user(Some(user))
@@ -91,10 +91,10 @@ impl Login {
         Ok(Self { hosts, options, mode, tls, created: Instant::now(), plain_until })
     }
 
-    pub(super) fn connect(&self, host: usize, timeout: Duration) -> Result<Client> {
+    pub(super) fn connect(&self, host: usize, timeout: Duration) -> Result<Driver> {
         let Host { name, port } = &self.hosts[host];
         let options = self.options.clone().ip_or_hostname(name).tcp_port(port.unwrap_or(PORT));
-        let connect = |tls| Client::connect(options.clone().ssl_opts(tls).into(), timeout);
+        let connect = |tls| Driver::connect(options.clone().ssl_opts(tls).into(), timeout);
         let (now, plain_until) = (self.created.elapsed().as_secs(), &self.plain_until[host]);
         if now < plain_until.load(Relaxed) {
             match connect(None)? {
@@ -105,7 +105,7 @@ impl Login {
             }
         }
         match connect(self.tls_options()?)? {
-            Err(error) if self.mode == Mode::Prefer && lacks_tls(&error) => {
+            Err(error) if self.mode == TlsMode::Prefer && lacks_tls(&error) => {
                 plain_until.store(now + PLAIN_SECONDS, Relaxed);
                 connect(None)?
             }
@@ -115,7 +115,7 @@ impl Login {
     }
 
     fn tls_options(&self) -> Result<Option<SslOpts>> {
-        if self.mode == Mode::Disable {
+        if self.mode == TlsMode::Disable {
             return Ok(None);
         }
         // This names a bad certificate or key, and sets the crypto provider that the driver uses.
@@ -125,7 +125,7 @@ impl Login {
         });
         let mut options = SslOpts::default()
             .with_client_identity(identity)
-            .with_danger_accept_invalid_certs(self.mode != Mode::Verify);
+            .with_danger_accept_invalid_certs(self.mode != TlsMode::Verify);
         if self.tls.ca.is_some() {
             let roots = self.tls.roots()?.iter().map(|root| root.to_vec().into()).collect();
             options = options.with_root_certs(roots).with_disable_built_in_roots(true);
@@ -139,19 +139,19 @@ impl Login {
     }
 }
 
-fn take_tls(address: &mut Address<'_>) -> Result<(Mode, Tls)> {
+fn take_tls(address: &mut Address<'_>) -> Result<(TlsMode, Tls)> {
     let mut tls = Tls::take(address)?;
     let skips_name = address.take_flag("danger_skip_domain_validation")?;
     tls.check_name = tls.check_name.or(skips_name.map(|skips| !skips));
     let accepts_any = address.take_flag("danger_accept_invalid_certs")? == Some(true);
     let mode = address.take(&["ssl-mode", "ssl_mode", "sslmode"]);
     let mode = match mode.map(|mode| mode.to_ascii_uppercase().replace('-', "_")).as_deref() {
-        Some("DISABLED") => Mode::Disable,
+        Some("DISABLED") => TlsMode::Disable,
         // A CA would be of no use if an impostor could answer that it has no TLS.
-        Some("PREFERRED") if tls.ca.is_none() => Mode::Prefer,
-        None if !tls.is_asked_for() && !accepts_any => Mode::Prefer,
+        Some("PREFERRED") if tls.ca.is_none() => TlsMode::Prefer,
+        None if !tls.is_asked_for() && !accepts_any => TlsMode::Prefer,
         None | Some("PREFERRED" | "REQUIRED" | "VERIFY_CA" | "VERIFY_IDENTITY") => {
-            if accepts_any && tls.ca.is_none() { Mode::Encrypt } else { Mode::Verify }
+            if accepts_any && tls.ca.is_none() { TlsMode::Encrypt } else { TlsMode::Verify }
         }
         Some(_) => {
             return Err(malformed(

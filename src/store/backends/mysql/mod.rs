@@ -1,16 +1,16 @@
 //! `mysql://`, for MySQL and MariaDB. Each statement commits by itself, so no lock outlasts a
 //! paused client.
 
-mod client;
+mod driver;
 mod login;
 mod tables;
 mod variables;
 
 use std::ops::Range;
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 use std::time::Duration;
 
-use client::{Client, code, explain};
+use driver::{Driver, code, explain};
 use login::Login;
 use mysql_async::Value;
 use mysql_async::prelude::FromRow;
@@ -18,36 +18,31 @@ use variables::Variables;
 
 use super::network::address::Address;
 use super::network::if_allowed;
-use super::sql::{CheckedTables, Table, new_tag};
-use crate::error::{Error, Fault, Result};
+use super::sql::{Abandoned, CheckedTables, Table, new_tag};
+use crate::error::{Error, Result};
 use crate::store::backend::{Backend, Expected, Server};
 use crate::store::connection::{Connection, Target};
-use crate::store::counter::{Advance, Key, StoredCounter};
-use crate::sys::per_process::with_lock;
+use crate::store::counter::{Advance, CounterKey, StoredCounter};
 
 const DUPLICATE_KEY: u16 = 1062;
 const NO_SUCH_TABLE: u16 = 1146;
 const DEADLOCK: u16 = 1213;
+/// With this many writes that were given up and still run, no further one is sent.
+const MAX_LINGERING: usize = 2;
 
 pub(crate) fn target(rest: &str) -> Result<Target> {
     let mut address = Address::parse(rest)?;
     let login = Login::parse(&mut address)?;
-    let writes = Arc::new(AbandonedWrites { tag: new_tag(), connections: Mutex::default() });
-    let connect = move |host, timeout| MySql::connect(&login, &writes, host, timeout);
+    let abandoned = Arc::default();
+    let connect = move |host, timeout| MySql::connect(&login, &abandoned, host, timeout);
     address.apply_to(Target::new("mysql", connect))
 }
 
-/// The writes that were given up. One that waits for a replica has no time limit, and outlives its connection.
-struct AbandonedWrites {
-    /// Leads each write of this store, so that it can be told from anyone else's.
-    tag: String,
-    /// The ids of the connections that broke during a write.
-    connections: Mutex<Vec<u32>>,
-}
-
 struct MySql {
-    connection: Client,
-    writes: Arc<AbandonedWrites>,
+    connection: Driver,
+    /// The comment that leads each write of this connection.
+    tag: String,
+    abandoned: Arc<Abandoned>,
     checked: CheckedTables,
     warnings: Vec<String>,
 }
@@ -55,11 +50,12 @@ struct MySql {
 impl MySql {
     fn connect(
         login: &Login,
-        writes: &Arc<AbandonedWrites>,
+        abandoned: &Arc<Abandoned>,
         host: usize,
         timeout: Duration,
     ) -> Result<Self> {
         let mut connection = login.connect(host, timeout)?;
+        kill_writes(&mut connection, &abandoned.tags())?;
         let mut variables = Variables(Default::default());
         for sql in [variables::VARIABLES, variables::STATUS, variables::REPLICAS] {
             variables.0.extend(show::<(String, String)>(&mut connection, sql)?);
@@ -71,12 +67,8 @@ impl MySql {
         for table in show::<String>(&mut connection, tables::NOT_DURABLE)? {
             warnings.push(format!("{table} is not an InnoDB table, so a crash can lose writes"));
         }
-        Ok(Self {
-            connection,
-            writes: Arc::clone(writes),
-            checked: CheckedTables::default(),
-            warnings,
-        })
+        let (abandoned, checked) = (Arc::clone(abandoned), CheckedTables::default());
+        Ok(Self { connection, tag: new_tag(), abandoned, checked, warnings })
     }
 
     /// No rows if the table does not exist.
@@ -91,9 +83,8 @@ impl MySql {
     /// not exist.
     fn write(&mut self, table: &Table, sql: &str, params: &[Value]) -> Result<Option<u64>> {
         self.check_key(table)?;
-        self.end_abandoned_writes()?;
-        let id = self.connection.id();
-        let reply = self.connection.execute(&format!("{} {sql}", self.writes.tag), params.to_vec());
+
+        let reply = self.connection.execute(&format!("{}\n{sql}", self.tag), params.to_vec());
         let error = match reply {
             Ok(Ok(_)) => return Ok(Some(self.connection.affected_rows())),
             Ok(Err(error)) => match code(&error) {
@@ -104,7 +95,7 @@ impl MySql {
             },
             Err(late) => late,
         };
-        with_lock(&self.writes.connections, |ids| ids.push(id));
+        self.abandoned.add(&self.tag);
         Err(error)
     }
 
@@ -117,33 +108,6 @@ impl MySql {
         let create = format!("CREATE TABLE IF NOT EXISTS {} {}", table.name, table.definition);
         self.connection.query(&create)?;
         Ok(self.write(table, sql, params)?.unwrap_or(0))
-    }
-
-    /// Kills the writes that were given up and still run. If the server will not end them, no more
-    /// are sent, since each would hold another of its connections.
-    fn end_abandoned_writes(&mut self) -> Result<()> {
-        const MAX_LINGERING: usize = 2;
-        let abandoned = with_lock(&self.writes.connections, |ids| ids.clone());
-        if abandoned.is_empty() {
-            return Ok(());
-        }
-        let sql = format!(
-            "SELECT ID FROM information_schema.PROCESSLIST WHERE INFO LIKE '{}%'",
-            self.writes.tag
-        );
-        let mut lingering: Vec<u32> = show(&mut self.connection, &sql)?;
-        lingering.retain(|id| abandoned.contains(id));
-        with_lock(&self.writes.connections, |ids| {
-            ids.retain(|id| lingering.contains(id) || !abandoned.contains(id));
-        });
-        for id in &lingering {
-            show::<u8>(&mut self.connection, &format!("KILL {id}"))?;
-        }
-        if lingering.len() >= MAX_LINGERING {
-            let message = "earlier writes still wait on the server; is a synchronous replica away?";
-            return Err(Error::store(message).with_fault(Fault::Busy));
-        }
-        Ok(())
     }
 
     fn server_of(&mut self, table: &Table) -> Result<Server> {
@@ -164,12 +128,34 @@ impl MySql {
     }
 }
 
+/// Kills the writes that have one of `tags`. It fails while the server will not end them, since each further write
+/// would hold another of its connections.
+fn kill_writes(connection: &mut Driver, tags: &[String]) -> Result<()> {
+    if tags.is_empty() {
+        return Ok(());
+    }
+    let sql = format!(
+        "SELECT ID FROM information_schema.PROCESSLIST WHERE SUBSTRING_INDEX(INFO, '\\n', 1) IN ('{}')",
+        tags.join("', '")
+    );
+    let lingering: Vec<u64> = show(connection, &sql)?;
+    for id in &lingering {
+        show::<u8>(connection, &format!("KILL {id}"))?;
+    }
+    if lingering.len() >= MAX_LINGERING {
+        return Err(Error::store(
+            "earlier writes still wait on the server; is a synchronous replica away?",
+        ));
+    }
+    Ok(())
+}
+
 fn read_row<T: FromRow>(row: mysql_async::Row) -> Result<T> {
     T::from_row_opt(row).map_err(Error::store_refused)
 }
 
 /// Runs a statement that asks about the server, and has no parameters. It gives no rows if the server refuses it.
-fn show<T: FromRow>(connection: &mut Client, sql: &str) -> Result<Vec<T>> {
+fn show<T: FromRow>(connection: &mut Driver, sql: &str) -> Result<Vec<T>> {
     Ok(if_allowed(connection.query(sql))?.into_iter().flat_map(read_row).collect())
 }
 
@@ -233,7 +219,7 @@ impl Backend for MySql {
 }
 
 impl Connection for MySql {
-    fn counter_server(&mut self, _: &Key) -> Result<Option<Server>> {
+    fn counter_server(&mut self, _: &CounterKey) -> Result<Option<Server>> {
         self.server_of(&tables::COUNTERS).map(Some)
     }
 
@@ -256,14 +242,18 @@ impl Connection for MySql {
         self.query("SELECT biz_tag FROM leaf_alloc", Vec::new())
     }
 
-    fn counter(&mut self, Key { name, .. }: &Key) -> Result<Option<StoredCounter>> {
+    fn counter(&mut self, CounterKey { name, .. }: &CounterKey) -> Result<Option<StoredCounter>> {
         self.check_key(&tables::COUNTERS)?;
         let sql = "SELECT max_id, step FROM leaf_alloc WHERE biz_tag = ?";
         let row = self.query::<(i64, i64)>(sql, vec![name.into()])?.pop();
         Ok(row.map(|(next, step)| StoredCounter { next: next.into(), step: Some(step) }))
     }
 
-    fn create_counter(&mut self, Key { name, .. }: &Key, new: StoredCounter) -> Result<()> {
+    fn create_counter(
+        &mut self,
+        CounterKey { name, .. }: &CounterKey,
+        new: StoredCounter,
+    ) -> Result<()> {
         let sql = "INSERT INTO leaf_alloc (biz_tag, max_id, step) VALUES (?, ?, ?)";
         let params = [name.into(), (new.next as i64).into(), new.step.into()];
         self.insert(&tables::COUNTERS, sql, &params).map(drop)
@@ -278,7 +268,11 @@ impl Connection for MySql {
 
     /// Leaf's convention: `max_id` is the first number not yet given out. `LAST_INSERT_ID(x)` brings
     /// the new value back, so no transaction is needed.
-    fn advance_counter(&mut self, Key { name, .. }: &Key, by: Advance) -> Result<Option<u64>> {
+    fn advance_counter(
+        &mut self,
+        CounterKey { name, .. }: &CounterKey,
+        by: Advance,
+    ) -> Result<Option<u64>> {
         let sql = "UPDATE leaf_alloc SET max_id = LAST_INSERT_ID(max_id + ?)
                    WHERE biz_tag = ? AND step > 0 AND max_id BETWEEN ? AND ?";
         let params = [by.amount.into(), name.into(), by.lowest.into(), by.highest.into()];

@@ -1,24 +1,40 @@
 //! Runs an async driver on the store's thread, under a deadline.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use tokio::runtime::{Builder, Runtime};
 
 use crate::error::{Error, Result};
+use crate::sys::fork::ParentOnly;
 use crate::sys::threads::run_hook;
 
-/// A Tokio runtime that belongs to one connection.
+/// The Tokio runtime of one connection, and the time that each of its requests may take.
 pub(crate) struct Reactor {
     /// `None` only while it drops.
-    runtime: Option<Runtime>,
+    runtime: Option<Arc<Runtime>>,
     pub timeout: Duration,
+    sockets: Vec<ParentOnly>,
 }
 
 impl Reactor {
-    pub(crate) fn new(builder: &mut Builder, timeout: Duration) -> Result<Self> {
-        let runtime = builder.thread_name("flakegen-driver").enable_all();
-        let runtime = runtime.on_thread_start(|| run_hook("flakegen-driver")).build();
-        Ok(Self { runtime: Some(runtime.map_err(Error::store)?), timeout })
+    /// On a runtime of its own, which has no thread and runs only during a request.
+    pub(crate) fn new(timeout: Duration) -> Result<Self> {
+        Ok(Self {
+            runtime: Some(build(&mut Builder::new_current_thread())?),
+            timeout,
+            sockets: Vec::new(),
+        })
+    }
+
+    /// On a runtime with one thread for the whole process, for a driver that has work between requests.
+    #[cfg(feature = "zookeeper")]
+    pub(crate) fn in_background(timeout: Duration) -> Result<Self> {
+        static SHARED: std::sync::OnceLock<Arc<Runtime>> = std::sync::OnceLock::new();
+        if SHARED.get().is_none() {
+            SHARED.set(build(Builder::new_multi_thread().worker_threads(1))?).ok();
+        }
+        Ok(Self { runtime: SHARED.get().cloned(), timeout, sockets: Vec::new() })
     }
 
     pub(crate) fn run<T>(&self, work: impl Future<Output = T>) -> Result<T> {
@@ -27,13 +43,56 @@ impl Reactor {
         let outcome = self.runtime.as_ref().and_then(|runtime| runtime.block_on(bounded));
         outcome.ok_or_else(|| Error::store(format!("no answer within {time:?}")))
     }
+
+    /// Keeps the sockets that the driver has opened on this runtime out of forked children.
+    pub(crate) fn keep_sockets_from_children(&mut self) {
+        #[cfg(target_os = "linux")]
+        for socket in self.run(async { watched_descriptors() }).ok().flatten().unwrap_or_default() {
+            self.sockets.extend(ParentOnly::open(|| Ok(socket)).map(|opened| opened.0));
+        }
+    }
 }
 
 impl Drop for Reactor {
     fn drop(&mut self) {
+        self.sockets.clear();
         // A plain drop would wait for a hanging DNS look-up.
-        if let Some(runtime) = self.runtime.take() {
+        if let Some(runtime) = self.runtime.take().and_then(Arc::into_inner) {
             runtime.shutdown_background();
         }
     }
+}
+
+fn build(builder: &mut Builder) -> Result<Arc<Runtime>> {
+    let builder = builder.thread_name("flakegen-driver").enable_all();
+    builder
+        .on_thread_start(|| run_hook("flakegen-driver"))
+        .build()
+        .map(Arc::new)
+        .map_err(Error::store)
+}
+
+/// The descriptors that the current runtime waits on. No driver shows its socket, but Linux lists what each epoll
+/// instance watches. The runtime's instance is the one that watches a *marker*: a socket that is made here.
+#[cfg(target_os = "linux")]
+fn watched_descriptors() -> Option<Vec<i32>> {
+    use std::os::fd::AsRawFd;
+    use std::os::unix::fs::MetadataExt;
+
+    let marker_socket = tokio::net::UnixDatagram::unbound().ok()?;
+    let marker = marker_socket.as_raw_fd();
+    let inode =
+        format!(" ino:{:x} ", std::fs::metadata(format!("/proc/self/fd/{marker}")).ok()?.ino());
+    let watched_by = |number: i32| {
+        let text = std::fs::read_to_string(format!("/proc/self/fdinfo/{number}")).ok()?;
+        let watched =
+            |line: &str| line.strip_prefix("tfd:")?.split_whitespace().next()?.parse().ok();
+        text.lines().find(|line| watched(line) == Some(marker) && line.contains(&inode))?;
+        Some(text.lines().filter_map(watched).filter(|&number| number != marker).collect())
+    };
+    // The instance was made just before the marker, so its number is usually a little lower.
+    (0..marker).rev().take(16).find_map(watched_by).or_else(|| {
+        let open = std::fs::read_dir("/proc/self/fd").ok()?.flatten();
+        open.filter_map(|entry| entry.file_name().to_str()?.parse().ok()).find_map(watched_by)
+    })
 }

@@ -16,7 +16,7 @@ use crate::store::backends::network::tls::{self, Tls};
 
 /// When a connection uses TLS.
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum Mode {
+enum TlsMode {
     Disable,
     /// Only if the server refuses plain text.
     Allow,
@@ -31,7 +31,7 @@ enum Mode {
 pub(super) struct Login {
     /// The driver's settings for each host.
     configs: Vec<Config>,
-    mode: Mode,
+    mode: TlsMode,
     tls: Tls,
     password_file: Option<PathBuf>,
     /// Whether a standby is passed over.
@@ -90,16 +90,16 @@ impl Login {
         let is_socket = config.get_hostaddrs().is_empty()
             && !matches!(config.get_hosts(), [tokio_postgres::config::Host::Tcp(_)]);
         let (first, second) = match self.mode {
-            Mode::Disable => (SslMode::Disable, None),
+            TlsMode::Disable => (SslMode::Disable, None),
             // As in psql, no mode asks for TLS on a Unix socket.
             _ if is_socket => (SslMode::Disable, None),
-            Mode::Encrypt | Mode::Verify => (SslMode::Require, None),
-            Mode::Allow => (SslMode::Disable, Some(SslMode::Prefer)),
+            TlsMode::Encrypt | TlsMode::Verify => (SslMode::Require, None),
+            TlsMode::Allow => (SslMode::Disable, Some(SslMode::Prefer)),
             // As psql does, for a server that offers TLS and then cannot or will not use it.
-            Mode::Prefer => (SslMode::Prefer, self.tls.ca.is_none().then_some(SslMode::Disable)),
+            TlsMode::Prefer => (SslMode::Prefer, self.tls.ca.is_none().then_some(SslMode::Disable)),
         };
         let mut attempt = |mode| -> Result<std::result::Result<Client, tokio_postgres::Error>> {
-            let verifies = self.mode == Mode::Verify || self.tls.ca.is_some();
+            let verifies = self.mode == TlsMode::Verify || self.tls.ca.is_some();
             let tls = (mode != SslMode::Disable).then(|| self.tls.config(verifies)).transpose()?;
             let tls = tls.map(|mut tls| {
                 tls.alpn_protocols = vec![b"postgresql".to_vec()];
@@ -124,18 +124,18 @@ impl Login {
 }
 
 /// Takes the TLS options out of `address`, and completes them from psql's variables and files.
-fn take_tls(address: &mut Address<'_>) -> Result<(Mode, Tls)> {
+fn take_tls(address: &mut Address<'_>) -> Result<(TlsMode, Tls)> {
     let mut tls = Tls::take(address)?;
     let in_url = address.take(&["sslmode", "ssl-mode"]);
     let mut mode = match in_url.clone().or_else(|| variable("PGSSLMODE")).as_deref() {
-        _ if tls.is_asked_for() && in_url.is_none() => Mode::Verify,
-        Some("disable") => Mode::Disable,
+        _ if tls.is_asked_for() && in_url.is_none() => TlsMode::Verify,
+        Some("disable") => TlsMode::Disable,
         // A CA would be of no use if an impostor could answer that it has no TLS.
-        Some("allow" | "prefer") if tls.ca.is_some() => Mode::Verify,
-        Some("allow") => Mode::Allow,
-        None | Some("prefer") => Mode::Prefer,
-        Some("require") if in_url.is_none() => Mode::Encrypt,
-        Some("require" | "verify-ca" | "verify-full") => Mode::Verify,
+        Some("allow" | "prefer") if tls.ca.is_some() => TlsMode::Verify,
+        Some("allow") => TlsMode::Allow,
+        None | Some("prefer") => TlsMode::Prefer,
+        Some("require") if in_url.is_none() => TlsMode::Encrypt,
+        Some("require" | "verify-ca" | "verify-full") => TlsMode::Verify,
         Some(_) => {
             return Err(Error::config(
                 "sslmode or PGSSLMODE must be disable, allow, prefer, require, verify-ca or verify-full",
@@ -144,20 +144,20 @@ fn take_tls(address: &mut Address<'_>) -> Result<(Mode, Tls)> {
     };
     // The system's roots are of no use but to verify, so libpq takes them to demand that.
     if tls.ca.is_none() && variable("PGSSLROOTCERT").as_deref() == Some("system") {
-        if mode == Mode::Disable && in_url.is_some() {
+        if mode == TlsMode::Disable && in_url.is_some() {
             return Err(Error::config("sslmode=disable cannot go with PGSSLROOTCERT=system"));
         }
-        mode = Mode::Verify;
+        mode = TlsMode::Verify;
     }
 
     // As in psql, only a mode that verifies minds a variable whose file is missing.
     let exists = |path: &String| Path::new(path).exists();
-    let named = |name| variable(name).filter(|path| mode == Mode::Verify || exists(path));
+    let named = |name| variable(name).filter(|path| mode == TlsMode::Verify || exists(path));
     let in_home = |name| {
         let path = std::env::home_dir()?.join(".postgresql").join(name);
         path.into_os_string().into_string().ok().filter(exists)
     };
-    let is_required = matches!(mode, Mode::Encrypt | Mode::Verify);
+    let is_required = matches!(mode, TlsMode::Encrypt | TlsMode::Verify);
     let default_ca = in_home("root.crt").filter(|_| is_required);
     tls.ca = tls.ca.or_else(|| named("PGSSLROOTCERT")).or(default_ca);
     if is_required && tls.ca.is_some() && in_home("root.crl").is_some() {

@@ -1,7 +1,6 @@
 //! `postgres://`. Each request is one unnamed statement that commits by itself and sets nothing on
 //! the session. So it works behind a pooler, and no lock outlasts a paused client.
 
-mod abandoned;
 mod login;
 mod parameters;
 mod password;
@@ -11,7 +10,6 @@ use std::ops::Range;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use abandoned::Abandoned;
 use login::{Login, explain};
 use tokio_postgres::error::SqlState;
 use tokio_postgres::types::{FromSqlOwned, ToSql, Type};
@@ -20,11 +18,11 @@ use tokio_postgres::{Client, Row};
 use super::network::address::{Address, malformed};
 use super::network::reactor::Reactor;
 use super::network::{UNKNOWN_SERVER, if_allowed};
-use super::sql::{CheckedTables, Table, new_tag};
+use super::sql::{Abandoned, CheckedTables, Table, new_tag};
 use crate::error::{Error, Fault, Quoted, Result};
 use crate::store::backend::{Backend, Expected, Server};
 use crate::store::connection::{COUNTER_LOCK_WAIT, Connection, Target};
-use crate::store::counter::{Advance, Key, StoredCounter};
+use crate::store::counter::{Advance, CounterKey, StoredCounter};
 
 /// The start of each write, which must name `settings` in its condition. `$1` is the time to wait
 /// for a lock. Both last until the statement has committed, and no longer.
@@ -42,6 +40,11 @@ const LOSSY_SETTINGS: &str = "SELECT
         THEN 'synchronous_standby_names is empty, so a fail-over can lose writes; new leases then wait, and counters stop until they are resumed' END,
     (SELECT min(relname::text) || ' is unlogged, so a crash empties it' FROM pg_class
         WHERE relname IN ('flakegen_workers', 'leaf_alloc') AND relpersistence = 'u')";
+
+/// Cancels the statements whose tag is among `$1`. The protocol's own cancel request is no use: it has to stay
+/// connected to get through PgBouncer, and can crash version 1.18.
+const CANCEL: &str = "SELECT pg_cancel_backend(pid) FROM pg_stat_activity
+    WHERE state = 'active' AND split_part(query, E'\\n', 1) = ANY ($1)";
 
 const IS_WRITABLE: &str = "SELECT current_setting('transaction_read_only') = 'off'";
 
@@ -100,7 +103,7 @@ impl Postgres {
         host: usize,
         timeout: Duration,
     ) -> Result<Self> {
-        let reactor = Reactor::new(&mut tokio::runtime::Builder::new_current_thread(), timeout)?;
+        let reactor = Reactor::new(timeout)?;
         let mut postgres = Self {
             client: login.connect(host, &reactor)?,
             reactor,
@@ -110,9 +113,10 @@ impl Postgres {
             checked: CheckedTables::default(),
             warnings: Vec::new(),
         };
+        postgres.reactor.keep_sockets_from_children();
         let tags = abandoned.tags();
         if !tags.is_empty() {
-            if_allowed(postgres.query(abandoned::CANCEL, &[(&tags, Type::TEXT_ARRAY)]))?;
+            if_allowed(postgres.query(CANCEL, &[(&tags, Type::TEXT_ARRAY)]))?;
         }
         if login.must_be_writable && first(&postgres.query(IS_WRITABLE, &[])?)? != Some(true) {
             return Err(Error::store("the server is a standby, or read-only"));
@@ -317,7 +321,7 @@ impl Backend for Postgres {
 }
 
 impl Connection for Postgres {
-    fn counter_server(&mut self, _: &Key) -> Result<Option<Server>> {
+    fn counter_server(&mut self, _: &CounterKey) -> Result<Option<Server>> {
         self.server_of(&tables::COUNTERS).map(Some)
     }
 
@@ -342,7 +346,7 @@ impl Connection for Postgres {
         self.query(&sql, &[])?.iter().map(|row| get(row, 0)).collect()
     }
 
-    fn counter(&mut self, Key { name, .. }: &Key) -> Result<Option<StoredCounter>> {
+    fn counter(&mut self, CounterKey { name, .. }: &CounterKey) -> Result<Option<StoredCounter>> {
         self.check_key(&tables::COUNTERS)?;
         let table = self.name(&tables::COUNTERS);
         let sql = format!("SELECT max_id::bigint, step::bigint FROM {table} WHERE biz_tag = $1");
@@ -352,7 +356,11 @@ impl Connection for Postgres {
         self.query(&sql, &[(&name, Type::TEXT)])?.first().map(counter).transpose()
     }
 
-    fn create_counter(&mut self, Key { name, .. }: &Key, new: StoredCounter) -> Result<()> {
+    fn create_counter(
+        &mut self,
+        CounterKey { name, .. }: &CounterKey,
+        new: StoredCounter,
+    ) -> Result<()> {
         let sql = format!(
             "INSERT INTO {} (biz_tag, max_id, step) SELECT $2, $3, $4 WHERE {SETTINGS_APPLY}
              ON CONFLICT DO NOTHING",
@@ -371,7 +379,11 @@ impl Connection for Postgres {
     }
 
     /// Leaf's convention: `max_id` is the first number not yet given out.
-    fn advance_counter(&mut self, Key { name, .. }: &Key, by: Advance) -> Result<Option<u64>> {
+    fn advance_counter(
+        &mut self,
+        CounterKey { name, .. }: &CounterKey,
+        by: Advance,
+    ) -> Result<Option<u64>> {
         let sql = format!(
             "UPDATE {} SET max_id = max_id + $3, update_time = now()
              WHERE {SETTINGS_APPLY} AND biz_tag = $2 AND step > 0 AND max_id BETWEEN $4 AND $5

@@ -9,14 +9,14 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use redis::cmd;
-use routing::{Options, Router};
+use routing::{Login, Router};
 
 use super::network::address::Address;
 use super::network::if_allowed;
 use crate::error::{Error, ErrorKind, Quoted, Result};
 use crate::store::backend::{Backend, Expected, Server};
-use crate::store::connection::{Connection, Cursor, Target, list_in_parts};
-use crate::store::counter::{Advance, Key, StoredCounter};
+use crate::store::connection::{Connection, Target};
+use crate::store::counter::{Advance, CounterKey, StoredCounter};
 
 const WORKERS: &str = "flakegen:workers:";
 const COUNTER: &str = "flakegen:counter:";
@@ -64,9 +64,15 @@ const IDENTIFY: &str = "
 
 pub(crate) fn target(scheme: &str, rest: &str) -> Result<Target> {
     let mut address = Address::parse(rest)?;
-    let options = Arc::new(Options::parse(scheme, &mut address)?);
-    let connect = move |host, timeout| Router::connect(&options, host, timeout).map(Redis);
-    address.apply_to(Target { has_foreign_counters: true, ..Target::new("redis", connect) })
+    let login = Arc::new(Login::parse(scheme, &mut address)?);
+    let connect = move |host, timeout| Router::connect(&login, host, timeout).map(Redis);
+    // A listing scans every key of the database, in steps that each have the usual timeout.
+    let time_to_list = Duration::from_secs(3600);
+    address.apply_to(Target {
+        has_foreign_counters: true,
+        time_to_list,
+        ..Target::new("redis", connect)
+    })
 }
 
 struct Redis(Router);
@@ -142,7 +148,7 @@ impl Backend for Redis {
     }
 
     fn list(&mut self) -> Result<Vec<String>> {
-        list_in_parts(|cursor| self.list_from(cursor))
+        Ok(self.0.scan(WORKERS)?.iter().map(|key| key.replacen(WORKERS, "", 1)).collect())
     }
 
     fn clock_millis(&mut self) -> Result<Option<u64>> {
@@ -166,21 +172,16 @@ impl Backend for Redis {
 
 /// The Redis key of a counter. By Redis's convention, it holds the last number given out. Ours are under a prefix,
 /// with their steps beside them.
-fn place(Key { name, foreign }: &Key) -> String {
+fn place(CounterKey { name, foreign }: &CounterKey) -> String {
     foreign.clone().unwrap_or_else(|| format!("{COUNTER}{name}"))
 }
 
 impl Connection for Redis {
-    fn list_from(&mut self, cursor: Cursor) -> Result<(Vec<String>, Option<Cursor>)> {
-        let (keys, next) = self.0.scan(WORKERS, cursor)?;
-        Ok((keys.iter().map(|key| key.replacen(WORKERS, "", 1)).collect(), next))
-    }
-
     fn counter_names(&mut self) -> Result<Vec<String>> {
         self.0.read(STEPS, cmd("HKEYS").arg(STEPS))
     }
 
-    fn counter(&mut self, key: &Key) -> Result<Option<StoredCounter>> {
+    fn counter(&mut self, key: &CounterKey) -> Result<Option<StoredCounter>> {
         let place = place(key);
         let last: Option<Vec<u8>> = self.0.read(&place, cmd("GET").arg(&place))?;
         let Some(last) = last else { return Ok(None) };
@@ -192,14 +193,14 @@ impl Connection for Redis {
         Ok(Some(StoredCounter { next: i128::from(integer(&place, &last)?) + 1, step }))
     }
 
-    fn create_counter(&mut self, key: &Key, new: StoredCounter) -> Result<()> {
+    fn create_counter(&mut self, key: &CounterKey, new: StoredCounter) -> Result<()> {
         if key.foreign.is_none() {
             self.0.write::<()>(STEPS, cmd("HSETNX").arg(STEPS).arg(&key.name).arg(new.step))?;
         }
         self.0.write(&place(key), cmd("SETNX").arg(place(key)).arg((new.next - 1) as i64))
     }
 
-    fn advance_counter(&mut self, key: &Key, by: Advance) -> Result<Option<u64>> {
+    fn advance_counter(&mut self, key: &CounterKey, by: Advance) -> Result<Option<u64>> {
         let (place, bounds) = (place(key), [by.amount, by.lowest - 1, by.highest - 1]);
         let last: Option<i64> =
             self.0.write(&place, cmd("EVAL").arg(ADVANCE).arg(1).arg(&place).arg(&bounds))?;
@@ -210,7 +211,7 @@ impl Connection for Redis {
         Ok(Some(format!("ACL SETUSER USER ~{WORKERS}* +eval +hget +hgetall +hset")))
     }
 
-    fn counter_server(&mut self, key: &Key) -> Result<Option<Server>> {
+    fn counter_server(&mut self, key: &CounterKey) -> Result<Option<Server>> {
         self.server_of(&place(key), cmd("GET").arg(place(key)))
     }
 }

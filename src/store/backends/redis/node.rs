@@ -17,6 +17,7 @@ use crate::store::backends::network::if_allowed;
 use crate::store::backends::network::tls::{self, Tls};
 use crate::store::record;
 use crate::store::server::Server;
+use crate::sys::fork::ParentOnly;
 
 /// The user, which may be empty, and the password.
 pub(super) type Credentials = (String, Option<String>);
@@ -24,10 +25,14 @@ pub(super) type Credentials = (String, Option<String>);
 trait Stream: Read + Write + Send {}
 impl<T: Read + Write + Send> Stream for T {}
 
+/// A connection to one Redis process, or to a Sentinel.
 pub(super) struct Node {
+    /// A second descriptor of the stream's socket, for setting its timeouts.
     socket: TcpStream,
+    /// The socket itself, or TLS over it.
     stream: Box<dyn Stream>,
     parser: Parser,
+    _parent_only: [ParentOnly; 2],
 }
 
 impl Node {
@@ -43,16 +48,17 @@ impl Node {
         for address in addresses.map_err(Error::store)? {
             socket = socket.or_else(|_| TcpStream::connect_timeout(&address, timeout));
         }
-        let socket = socket.map_err(Error::store)?;
+        let (first, socket) = ParentOnly::open(|| socket).map_err(Error::store)?;
         socket.set_nodelay(true).map_err(Error::store)?;
-        let mut stream: Box<dyn Stream> = Box::new(socket.try_clone().map_err(Error::store)?);
+        let (second, stream) = ParentOnly::open(|| socket.try_clone()).map_err(Error::store)?;
+        let mut stream: Box<dyn Stream> = Box::new(stream);
         if let Some(tls) = tls {
             let name = host.name.clone().try_into().map_err(|_| malformed("a valid host name"))?;
             let session =
                 rustls::ClientConnection::new(Arc::new(tls), name).map_err(Error::store)?;
             stream = Box::new(rustls::StreamOwned::new(session, stream));
         }
-        let node = Self { socket, stream, parser: Parser::new() };
+        let node = Self { socket, stream, parser: Parser::new(), _parent_only: [first, second] };
         node.set_timeout(timeout);
         Ok(node)
     }

@@ -5,7 +5,7 @@
 
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use redis::{Cmd, FromRedisValue, cmd};
 
@@ -14,17 +14,17 @@ use crate::error::{Error, Fault, Quoted, Result};
 use crate::store::backends::network::UNKNOWN_SERVER;
 use crate::store::backends::network::address::{Address, Host, decode, malformed};
 use crate::store::backends::network::tls::Tls;
-use crate::store::connection::Cursor;
-use crate::sys::per_process::with_lock;
+
+use crate::sys::fork::with_lock;
 
 const PORT: u16 = 6379;
 const SENTINEL_PORT: u16 = 26379;
 const MAX_REDIRECTS: usize = 5;
 
 /// What the URL says.
-pub(super) struct Options {
+pub(super) struct Login {
     hosts: Vec<Host>,
-    login: Credentials,
+    credentials: Credentials,
     database: u64,
     tls: Option<Tls>,
     allow_volatile: bool,
@@ -36,7 +36,7 @@ pub(super) struct Options {
     members: Mutex<Vec<Host>>,
 }
 
-impl Options {
+impl Login {
     pub(super) fn parse(scheme: &str, address: &mut Address<'_>) -> Result<Self> {
         let tls = Tls::take(address)?;
         if tls.is_asked_for() && !scheme.starts_with("rediss") {
@@ -59,7 +59,7 @@ impl Options {
         let database = if path.is_empty() { Ok(0) } else { path.parse() };
         Ok(Self {
             hosts: address.hosts.clone(),
-            login: address.user_and_password(),
+            credentials: address.user_and_password(),
             database: database.map_err(|_| malformed("a database's number after the host"))?,
             tls: scheme.starts_with("rediss").then_some(tls),
             allow_volatile,
@@ -72,7 +72,7 @@ impl Options {
     /// Connects to `host` and logs in. It refuses a server that could forget a write, unless the URL allows that.
     fn open(&self, host: &Host, timeout: Duration) -> Result<Link> {
         let mut node = Node::connect(host, PORT, self.tls.as_ref(), timeout)?;
-        node.log_in(&self.login)?;
+        node.log_in(&self.credentials)?;
         if self.database != 0 {
             node.run::<()>(cmd("SELECT").arg(self.database))?;
         }
@@ -118,7 +118,7 @@ pub(super) struct Link {
 
 /// Sends each command to the server that has its key.
 pub(super) struct Router {
-    options: Arc<Options>,
+    login: Arc<Login>,
     timeout: Duration,
     /// The first is the one that the URL led to.
     links: Vec<Link>,
@@ -128,25 +128,21 @@ pub(super) struct Router {
 }
 
 impl Router {
-    pub(super) fn connect(options: &Arc<Options>, host: usize, timeout: Duration) -> Result<Self> {
-        let (mut host, mut sentinel) = (options.hosts[host].clone(), None);
-        if let Some((name, login)) = &options.sentinel {
-            let node = sentinel.insert(Node::connect(
-                &host,
-                SENTINEL_PORT,
-                options.tls.as_ref(),
-                timeout,
-            )?);
-            node.log_in(login)?;
+    pub(super) fn connect(login: &Arc<Login>, host: usize, timeout: Duration) -> Result<Self> {
+        let (mut host, mut sentinel) = (login.hosts[host].clone(), None);
+        if let Some((name, credentials)) = &login.sentinel {
+            let node =
+                sentinel.insert(Node::connect(&host, SENTINEL_PORT, login.tls.as_ref(), timeout)?);
+            node.log_in(credentials)?;
             host = primary(node, name)?;
         }
-        let first = options.open_any_member(&host, timeout)?;
+        let first = login.open_any_member(&host, timeout)?;
         let is_cluster = first.facts.is_cluster;
-        let (options, places) = (Arc::clone(options), HashMap::new());
-        let mut router = Self { options, timeout, links: vec![first], places, sentinel };
+        let (login, places) = (Arc::clone(login), HashMap::new());
+        let mut router = Self { login, timeout, links: vec![first], places, sentinel };
         if is_cluster && let Ok(members) = router.members() {
             let hosts = members.into_iter().map(|member| member.0).collect();
-            with_lock(&router.options.members, |members| *members = hosts);
+            with_lock(&router.login.members, |members| *members = hosts);
         }
         Ok(router)
     }
@@ -190,13 +186,13 @@ impl Router {
     /// As `read`, for a write. It returns once as many replicas have it as the URL asks for.
     pub(super) fn write<T: FromRedisValue>(&mut self, key: &str, command: &Cmd) -> Result<T> {
         // A primary that has been replaced goes on taking writes for some seconds.
-        if let (Some(sentinel), Some((name, _))) = (&mut self.sentinel, &self.options.sentinel)
+        if let (Some(sentinel), Some((name, _))) = (&mut self.sentinel, &self.login.sentinel)
             && primary(sentinel, name)? != self.links[0].host
         {
             return Err(Error::store("Sentinel has chosen another primary"));
         }
         let (reply, index) = self.route(key, command)?;
-        if let wanted @ 1.. = self.options.wait_replicas {
+        if let wanted @ 1.. = self.login.wait_replicas {
             let millis = (self.timeout / 2).as_millis() as u64;
             let count: u64 = self.links[index].node.run(cmd("WAIT").arg(wanted).arg(millis))?;
             if count < wanted {
@@ -226,35 +222,24 @@ impl Router {
         Ok((facts, node::read(reply)))
     }
 
-    /// The keys that start with `prefix`, on every primary: those found in a part of the timeout.
-    pub(super) fn scan(
-        &mut self,
-        prefix: &str,
-        from: Cursor,
-    ) -> Result<(Vec<String>, Option<Cursor>)> {
-        let mut primaries: Vec<_> = match self.first().facts.is_cluster {
-            true => self
-                .members()?
-                .into_iter()
-                .filter(|member| member.1)
-                .map(|member| member.0)
-                .collect(),
-            false => vec![self.links[0].host.clone()],
+    /// The keys that start with `prefix`, on every primary.
+    pub(super) fn scan(&mut self, prefix: &str) -> Result<Vec<String>> {
+        let members = match self.first().facts.is_cluster {
+            true => self.members()?,
+            false => vec![(self.links[0].host.clone(), true)],
         };
-        primaries.sort_by_key(|host| host.with_port(PORT));
-        let (mut keys, started, (mut server, mut cursor)) = (Vec::new(), Instant::now(), from);
-        while let Some(host) = primaries.get(server) {
-            if started.elapsed() > self.timeout / 8 && (server, cursor) != from {
-                return Ok((keys, Some((server, cursor))));
+        let mut keys = Vec::new();
+        for (host, _) in members.iter().filter(|(_, serves_keys)| *serves_keys) {
+            let (index, mut cursor) = (self.index_of(host)?, Some(0));
+            while let Some(from) = cursor {
+                let mut scan = cmd("SCAN");
+                scan.arg(from).arg("MATCH").arg(format!("{prefix}*")).arg("COUNT").arg(1000);
+                let (next, found): (u64, Vec<String>) = self.links[index].node.run(&scan)?;
+                keys.extend(found);
+                cursor = Some(next).filter(|&next| next != 0);
             }
-            let (index, mut scan) = (self.index_of(host)?, cmd("SCAN"));
-            scan.arg(cursor).arg("MATCH").arg(format!("{prefix}*")).arg("COUNT").arg(1000);
-            let found: Vec<String>;
-            (cursor, found) = self.links[index].node.run(&scan)?;
-            keys.extend(found);
-            server += usize::from(cursor == 0);
         }
-        Ok((keys, None))
+        Ok(keys)
     }
 
     pub(super) fn warnings(&self) -> Vec<String> {
@@ -268,7 +253,7 @@ impl Router {
                 "appendfsync is not always, or no-appendfsync-on-rewrite is on, so a power cut can lose writes",
             ),
             (
-                facts.has_replicas && self.options.wait_replicas == 0,
+                facts.has_replicas && self.login.wait_replicas == 0,
                 "the server has replicas and the URL no wait_replicas, so a fail-over can lose writes; \
                  new leases then wait, and counters stop until they are resumed",
             ),
@@ -300,7 +285,7 @@ impl Router {
         if let Some(index) = self.links.iter().position(|link| link.host == host) {
             return Ok(index);
         }
-        let opened = self.options.open(&host, self.timeout)?;
+        let opened = self.login.open(&host, self.timeout)?;
         self.links.push(opened);
         Ok(self.links.len() - 1)
     }

@@ -12,16 +12,18 @@ use crate::store::backends::network::tls;
 /// What the driver returned. A timeout is an error of the `Result` around it.
 pub(super) type Reply<T> = std::result::Result<T, mysql_async::Error>;
 
-pub(super) struct Client {
+/// One connection that is logged in.
+pub(super) struct Driver {
     /// `None` after a timeout, since a late reply must not be read as the next one.
     connection: Option<Conn>,
     reactor: Reactor,
 }
 
-impl Client {
+impl Driver {
     pub(super) fn connect(options: Opts, timeout: Duration) -> Result<Reply<Self>> {
-        let reactor = Reactor::new(&mut tokio::runtime::Builder::new_current_thread(), timeout)?;
+        let mut reactor = Reactor::new(timeout)?;
         let connection = reactor.run(Conn::new(options))?;
+        reactor.keep_sockets_from_children();
         Ok(connection.map(|connection| Self { connection: Some(connection), reactor }))
     }
 
@@ -43,11 +45,6 @@ impl Client {
         Ok(reply)
     }
 
-    /// The id by which the server knows this connection.
-    pub(super) fn id(&self) -> u32 {
-        self.connection.as_ref().map_or(0, Conn::id)
-    }
-
     pub(super) fn affected_rows(&self) -> u64 {
         self.connection.as_ref().map_or(0, Conn::affected_rows)
     }
@@ -62,7 +59,7 @@ impl Client {
 }
 
 /// Says goodbye, or the server would log an aborted connection.
-impl Drop for Client {
+impl Drop for Driver {
     fn drop(&mut self) {
         if let Some(connection) = self.connection.take() {
             self.reactor.timeout = Duration::from_millis(10);
