@@ -2,7 +2,7 @@
 #![cfg(target_os = "linux")]
 
 #[path = "support/child.rs"]
-#[expect(dead_code, reason = "shared with the fork tests")]
+#[allow(dead_code, reason = "shared with the fork tests")]
 mod child;
 #[path = "support/checks.rs"]
 #[expect(dead_code, reason = "shared with the main suite")]

@@ -87,7 +87,7 @@ fn no_call_outlasts_a_revoked_permit() {
         let (store, time) = (PlainStore::default(), ManualClock::at_millis(START));
         let mut rig = holder("a", &store, &time);
         store.set(0, &Record { floor: 0, holder: Some("b".into()), ..Record::free(1, START + 9) });
-        assert_eq!(rig.extend(&store), Some(Outcome::Conflict));
+        assert_eq!(rig.extend(&store), Some(Outcome::TryAgain));
 
         let (ids, other) = (child(&rig, &time), child(&rig, &time));
         let caller = other.clone();

@@ -6,7 +6,7 @@ use crate::sys::sync::atomic::AtomicU64;
 use crate::sys::sync::atomic::Ordering::Relaxed;
 
 /// A step forward by more than this is a *leap*.
-const LEAP_MICROS: u64 = super::CLOCK_TOLERANCE_MILLIS * 1000;
+const LEAP_MICROS: u64 = super::WRONG_CLOCK_MILLIS * 1000;
 
 /// ID time is `(base + monotonic) / 2`, and `base` is the largest `2 * wall - monotonic` so far.
 ///

@@ -23,7 +23,7 @@ pub(crate) fn now_millis() -> u64 {
 
 /// How far a host's clock may be off before it counts as wrong. A larger step forward is a *leap*, a host that is
 /// further ahead of the store is refused a lease, and a word that is further ahead of the clock is not followed.
-pub(crate) const CLOCK_TOLERANCE_MILLIS: u64 = 60_000;
+pub(crate) const WRONG_CLOCK_MILLIS: u64 = 60_000;
 
 /// How a generator tells the time.
 ///

@@ -6,7 +6,7 @@
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
 use super::ticker::Ticker;
-use crate::clock::{CLOCK_TOLERANCE_MILLIS, Reading, RunningClock, Timer};
+use crate::clock::{Reading, RunningClock, Timer, WRONG_CLOCK_MILLIS};
 use crate::error::{Reason, Result};
 use crate::layout::Layout;
 use crate::sys::fork::Process;
@@ -148,7 +148,7 @@ impl Anchor {
     pub(super) fn check_lead(&self, now: Reading, reached: u64) -> Result<()> {
         let unstepped = self.built.micros + now.monotonic.saturating_sub(self.built.monotonic);
         let word_millis = self.layout.tick_start(reached);
-        if word_millis > now.micros.max(unstepped) / 1000 + CLOCK_TOLERANCE_MILLIS {
+        if word_millis > now.micros.max(unstepped) / 1000 + WRONG_CLOCK_MILLIS {
             return Err(Reason::WordAhead { word_millis }.error());
         }
         Ok(())

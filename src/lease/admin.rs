@@ -145,7 +145,7 @@ impl Store {
     /// [`ErrorKind::Store`] if the store fails. A damaged record is listed, not an error.
     pub fn workers(&self, namespace: &str) -> Result<Vec<WorkerRecord>> {
         let (namespace, mut store) = (Namespace::new(namespace)?, self.in_lane(Lane::Waiting));
-        let found = namespace.workers(&mut store, ALL_WORKERS)?;
+        let found = namespace.read_records(&mut store, ALL_WORKERS)?;
         let layout = namespace.layout(&namespace.header(&mut store)?).ok().flatten();
         let layout = layout.filter(|layout| *layout != RETIRED);
         let listed = |(worker, record): (u64, Result<Record>)| {
@@ -233,7 +233,7 @@ impl Store {
             // A renewal does not read the layout, so each record has to change too. Only a round that finds
             // nothing to do shows that no holder has moved to another meanwhile.
             let mut is_done = true;
-            for (worker, old) in namespace.workers(&mut store, ALL_WORKERS)?.sound {
+            for (worker, old) in namespace.read_records(&mut store, ALL_WORKERS)?.sound {
                 if !old.is_retired {
                     let new = Record {
                         version: old.version.wrapping_add(1),

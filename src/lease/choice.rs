@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use std::ops::Range;
 
 use super::records::Records;
-use crate::clock::CLOCK_TOLERANCE_MILLIS;
+use crate::clock::WRONG_CLOCK_MILLIS;
 
 /// A holder who scatters picks among this many of the lowest free blocks. Each worker id that was ever used keeps a
 /// record, so a layout with millions must not get to use them all.
@@ -16,6 +16,16 @@ const SPREAD: usize = 64;
 const PART: u64 = 32;
 /// How many parts it tries before it reads the whole pool.
 const PARTS_TRIED: u32 = 3;
+
+/// Stands for the time at which a block becomes free, if waiting will not free it.
+pub(super) const FOR_GOOD: u64 = u64::MAX;
+
+/// What a holder should do next.
+pub(super) enum Choice {
+    Take(Range<u64>),
+    /// No block in view is free before this Unix millisecond.
+    BusyUntil(u64),
+}
 
 /// How good a choice a worker id is, the best first. A block is as good as its worst worker id.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -50,8 +60,8 @@ pub(super) struct Chooser<'a> {
     pub now_millis: u64,
     /// During a quarantine, the pass that a record must have to be taken.
     pub pass: Option<u64>,
-    /// How many of the holder's writes in a row have failed.
-    pub failures: u64,
+    /// How many of the holder's writes in a row were not confirmed, as after races that it lost.
+    pub unconfirmed_writes: u64,
     pub random: u64,
 }
 
@@ -91,15 +101,10 @@ impl Blocks {
         self.part.take().is_some()
     }
 
-    /// The block to take, given the `records` in view. Otherwise the time at which the first one becomes free, which
-    /// is `u64::MAX` if none will.
-    pub(super) fn choose(
-        &self,
-        records: &Records,
-        chooser: &Chooser<'_>,
-    ) -> Result<Range<u64>, u64> {
+    /// Chooses among the blocks in view, given their `records`.
+    pub(super) fn choose(&self, records: &Records, chooser: &Chooser<'_>) -> Choice {
         // How many of the best blocks the choice falls among.
-        let spread = match chooser.failures {
+        let spread = match chooser.unconfirmed_writes {
             0 if !self.scatters => 1,
             1 if !self.scatters => SPREAD,
             2 if !self.scatters => 4 * SPREAD,
@@ -113,14 +118,16 @@ impl Blocks {
         let mut ranked: Vec<_> =
             self.candidates(records, spread).into_iter().filter_map(rank_block).collect();
         ranked.sort_unstable();
-        match ranked.first().map_or(Rank::BusyUntil(u64::MAX), |best| best.0) {
-            Rank::BusyUntil(time) => Err(time),
+        match ranked.first().map_or(Rank::BusyUntil(FOR_GOOD), |best| best.0) {
+            Rank::BusyUntil(time) => Choice::BusyUntil(time),
             // Another part may have a better one.
-            Rank::JustExpired | Rank::Fixed if self.part.is_some() => Err(chooser.now_millis),
+            Rank::JustExpired | Rank::Fixed if self.part.is_some() => {
+                Choice::BusyUntil(chooser.now_millis)
+            }
             best => {
                 let equals = ranked.partition_point(|block| block.0 == best).min(spread);
                 let (_, first) = ranked[chooser.random as usize % equals];
-                Ok(first..first + self.count)
+                Choice::Take(first..first + self.count)
             }
         }
     }
@@ -148,13 +155,13 @@ impl Blocks {
         let is_fixed = self.fixed.iter().any(|run| run.contains(&worker));
         let lacks_pass = |pass| is_fixed || !record.is_some_and(|record| record.has_pass(pass));
         if chooser.pass.is_some_and(lacks_pass) || records.unreadable.contains_key(&worker) {
-            return Rank::BusyUntil(u64::MAX);
+            return Rank::BusyUntil(FOR_GOOD);
         }
         let rank = match record {
             Some(record) if record.is_held_by(chooser.name) => Rank::Mine,
             Some(record) if now < record.ceiling => Rank::BusyUntil(record.ceiling),
             Some(record)
-                if record.holder.is_some() && now - record.ceiling < CLOCK_TOLERANCE_MILLIS =>
+                if record.holder.is_some() && now - record.ceiling < WRONG_CLOCK_MILLIS =>
             {
                 Rank::JustExpired
             }

@@ -12,7 +12,7 @@ use super::Lease;
 use super::mailbox::{Health, Mailbox, RenewerThread};
 use super::renewer::Renewer;
 use super::time::TAKE_OVER;
-use crate::clock::{CLOCK_TOLERANCE_MILLIS, Reading, RunningClock};
+use crate::clock::{Reading, RunningClock, WRONG_CLOCK_MILLIS};
 use crate::error::{Error, Result};
 use crate::generator::word::Words;
 use crate::status::Status;
@@ -65,7 +65,7 @@ impl LeaseHandle {
     /// overdue. Of several children, only the one that replaces the lapsed promise of life does so.
     pub(crate) fn take_over_if_overdue(&self, now: Reading) {
         let health = self.health();
-        if now.is_leap && now.millis() <= health.believed.load(Relaxed) + CLOCK_TOLERANCE_MILLIS {
+        if now.is_leap && now.millis() <= health.believed.load(Relaxed) + WRONG_CLOCK_MILLIS {
             // A renewer has confirmed this leap of the clock.
             return self.clock.accept(now);
         }
@@ -85,7 +85,7 @@ impl LeaseHandle {
         // Whoever holds the lock is starting or stopping a stand-in already.
         let Ok(mut running) = mailbox.thread.try_lock() else { return Ok(()) };
         running.take_if(|running| running.released.try_recv().is_ok());
-        if running.is_none() && !mailbox.is_stopped.load(Relaxed) {
+        if running.is_none() && !mailbox.must_stop.load(Relaxed) {
             let Self { lease, pool, clock, words, .. } = self;
             let mut renewer =
                 Renewer::new(lease.clone(), pool.clone(), clock.clone(), words.clone(), mailbox)?;
@@ -106,10 +106,11 @@ impl LeaseHandle {
         lock(&mailbox.status).clone()
     }
 
-    /// Stops this process's renewer, if it has one, and waits for up to `limit` for its release.
+    /// Stops this process's renewer, if it has one, and waits for up to `limit` for its release. If that time
+    /// runs out, the result is `Ok` and the release goes on in the background.
     pub(crate) fn release(&self, limit: Duration) -> Result<()> {
         let Some(mailbox) = self.mailbox.get() else { return Ok(()) };
-        mailbox.is_stopped.store(true, Relaxed);
+        mailbox.must_stop.store(true, Relaxed);
         // The lock is held while waiting, so a second caller returns only after the release too.
         let mut running = lock(&mailbox.thread);
         let Some(RenewerThread { thread, released }) = running.take() else { return Ok(()) };

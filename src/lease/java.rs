@@ -15,6 +15,7 @@ use crate::store::{self, QueuedStore};
 /// Java Leaf's last ID can be this much later than the timestamp in its node.
 const LEAF_HEARTBEAT_MILLIS: u64 = 3_000;
 
+/// Adds a row to Baidu's table, and returns its id as the worker id.
 pub(super) fn baidu_worker(
     store: &QueuedStore,
     host: &str,
@@ -33,6 +34,7 @@ pub(super) fn baidu_worker(
     })
 }
 
+/// The node of Leaf's ZooKeeper tree that gives an address its worker id.
 #[derive(Clone, Debug)]
 pub(super) struct LeafNode {
     pub service: String,
@@ -40,6 +42,7 @@ pub(super) struct LeafNode {
 }
 
 impl LeafNode {
+    /// Raises its timestamp. Returns its worker id and, unless the node is new, the timestamp that it had.
     pub(super) fn touch(
         &self,
         store: &QueuedStore,
@@ -79,7 +82,7 @@ impl LeafNode {
             return Err(Error::new(ErrorKind::ClockSkew, message));
         }
         // Our release leaves its ceiling in the node. Any other time may be Java's.
-        let record = namespace.workers(store, worker..worker + 1)?.sound.remove(&worker);
+        let record = namespace.read_records(store, worker..worker + 1)?.sound.remove(&worker);
         let is_ours =
             record.is_some_and(|record| record.holder.is_none() && record.ceiling == timestamp);
         let start = timestamp.saturating_add(if is_ours { 0 } else { LEAF_HEARTBEAT_MILLIS });

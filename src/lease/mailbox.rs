@@ -44,11 +44,11 @@ impl Health {
 }
 
 /// What a renewer shares with the callers of its own process.
-// Relaxed: `unpark` orders `is_stopped`, and a caller who misses `is_parked` asks again.
+// Relaxed: `unpark` orders `must_stop`, and a caller who misses `is_parked` asks again.
 pub(crate) struct Mailbox {
     pub(super) health: Element<Health>,
     /// Tells the renewer to release the lease and end.
-    pub(super) is_stopped: AtomicBool,
+    pub(super) must_stop: AtomicBool,
     /// Whether the renewer waits for its next turn, and not for the store. Only then is it worth waking.
     pub(super) is_parked: AtomicBool,
     /// The lease's fields of the generator's status.
@@ -70,7 +70,7 @@ impl Mailbox {
 
     /// A forked child's mailbox, which has the `health` of its parent's.
     pub(super) fn sharing(health: Element<Health>) -> Arc<Self> {
-        let (is_stopped, is_parked, status, thread) = Default::default();
-        Arc::new(Self { health, is_stopped, is_parked, status, thread })
+        let (must_stop, is_parked, status, thread) = Default::default();
+        Arc::new(Self { health, must_stop, is_parked, status, thread })
     }
 }

@@ -16,17 +16,19 @@
 
 mod admin;
 pub(crate) mod choice;
-mod fixed;
+
 mod handle;
 mod java;
 pub(crate) mod mailbox;
+mod named;
 pub(crate) mod namespace;
 pub(crate) mod protocol;
 mod quarantine;
 pub(crate) mod records;
 pub(crate) mod renewer;
-mod reservation;
-mod time;
+mod reservations;
+mod reserve;
+pub(crate) mod time;
 
 use std::net::SocketAddrV4;
 use std::ops::Range;
@@ -210,7 +212,9 @@ impl Lease {
         let find_pool = || self.find_pool(&mut store, &words.layout, &clock);
         let pool = backoff::retry(self.longest_wait(), find_pool)?;
         let mut renewer = Renewer::new(self, pool, clock, words, &Mailbox::new()?)?;
-        if let Err(error) = renewer.acquire(&mut store, is_cancelled.unwrap_or(&|| false)) {
+        if let Err(error) =
+            renewer.wait_for_first_block(&mut store, is_cancelled.unwrap_or(&|| false))
+        {
             renewer.release(&mut store).ok();
             return Err(error);
         }

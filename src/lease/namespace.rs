@@ -1,5 +1,6 @@
 //! A namespace in a store: how it is created, and how its records are read and written.
 
+use std::collections::BTreeMap;
 use std::fmt;
 use std::ops::Range;
 use std::time::{Duration, Instant};
@@ -43,8 +44,8 @@ impl Namespace {
         !store.read(name, LAYOUT_SLOT..i64::MAX).is_ok_and(|records| records.is_empty())
     }
 
-    /// Worker ids have at most 61 bits, so they convert to and from slots without loss.
-    pub(crate) fn workers(&self, store: &mut dyn Backend, ids: Range<u64>) -> Result<Records> {
+    /// Reads the records of the worker ids `ids`. Those have at most 61 bits, so each is also its slot.
+    pub(crate) fn read_records(&self, store: &mut dyn Backend, ids: Range<u64>) -> Result<Records> {
         let mut workers = Records::default();
         for (slot, bytes) in store.read(&self.name, ids.start as i64..ids.end as i64)? {
             match Record::decode(&bytes) {
@@ -61,7 +62,7 @@ impl Namespace {
         Ok(workers)
     }
 
-    /// True if every worker had the record expected, and now durably has `new`.
+    /// Writes `new` to each worker that has the record `expected`. True if that was all of them.
     pub(super) fn swap(
         &self,
         store: &mut dyn Backend,
@@ -71,6 +72,25 @@ impl Namespace {
         for part in expected.chunks(MAX_BLOCK as usize) {
             let raw = part.iter().map(|(worker, old)| (*worker as i64, old.map(Record::encode)));
             if !store.compare_and_swap(&self.name, &raw.collect::<Vec<_>>(), &new.encode())? {
+                return Ok(false);
+            }
+        }
+        Ok(true)
+    }
+
+    /// Replaces records of `found`, with one swap for all workers that get the same. False if a swap is lost.
+    pub(super) fn swap_each(
+        &self,
+        store: &mut dyn Backend,
+        found: &Records,
+        changes: Vec<(u64, Record)>,
+    ) -> Result<bool> {
+        let mut swaps = BTreeMap::<_, Vec<_>>::new();
+        for (worker, new) in changes {
+            swaps.entry(new).or_default().push((worker, found.sound.get(&worker)));
+        }
+        for (new, expected) in &swaps {
+            if !self.swap(store, expected, new)? {
                 return Ok(false);
             }
         }
@@ -94,7 +114,8 @@ impl Namespace {
         matches!(self.layout(header), Ok(Some(layout)) if layout == RETIRED)
     }
 
-    /// IDs of two layouts can be equal whatever their worker ids.
+    /// Fails if the namespace is retired or has another layout. IDs of two layouts can be equal whatever their
+    /// worker ids.
     pub(super) fn check_layout(&self, stored: Option<Layout>, layout: &Layout) -> Result<()> {
         match stored.filter(|stored| stored != layout) {
             None => Ok(()),
@@ -161,7 +182,7 @@ impl Namespace {
     }
 }
 
-/// False if someone else has changed the layout since `header` was read.
+/// Writes the layout's record. False if someone else has changed it since `header` was read.
 pub(super) fn set_layout(
     store: &mut dyn Backend,
     header: &mut Header,

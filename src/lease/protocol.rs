@@ -17,14 +17,14 @@
 //! This file has no thread and no clock of its own, so that the simulation and the loom models can drive it.
 
 use std::hash::{DefaultHasher, Hash, Hasher};
-use std::ops::Range;
+use std::ops::{ControlFlow, Range};
 
-use super::choice::{Blocks, Chooser};
+use super::choice::{Blocks, Choice, Chooser, FOR_GOOD};
 use super::namespace::{Namespace, set_layout};
 use super::quarantine::Quarantine;
 use super::records::{Record, Records};
-use super::reservation::Reservations;
-use super::time::{Time, check_clock, margin, time_unless_leapt};
+use super::reservations::Reservations;
+use super::time::{TryTime, check_clock, margin};
 use crate::error::{Error, Result};
 use crate::event::event;
 use crate::generator::permit::Permit;
@@ -43,6 +43,7 @@ pub(crate) struct Holder {
     layout: Layout,
     pub blocks: Blocks,
     ttl_millis: u64,
+    /// Its say in which IDs the generator's calls may issue.
     pub permit: Permit,
     pub obeys_quarantine: bool,
     /// Whether it makes the namespace if that is missing, as it always does once it has held a block.
@@ -61,9 +62,10 @@ pub(crate) struct Holder {
     first_store: Identity,
     /// A renewal has failed to match, so the next try has to read the records first.
     must_read: bool,
+    /// Whether it has had a block before, and so knows that the namespace was made.
     has_ever_held: bool,
-    /// Writes since the last one that succeeded.
-    attempts: u64,
+    /// How many writes it has sent since the last one that was confirmed. Any of them may have landed.
+    unconfirmed_writes: u64,
 
     /// The namespace's quarantine and reservations as last seen, which may be more than the store
     /// still knows.
@@ -81,12 +83,14 @@ pub(crate) struct Holder {
 #[derive(Debug, PartialEq, Eq)]
 pub(crate) enum Outcome {
     Extended,
-    /// Someone else wrote first. Another try can follow at once.
-    Conflict,
+    /// Nothing was gained, and another try can follow at once: a swap was lost, more of the pool has come into view,
+    /// the clock has leapt, or the store has changed during the try.
+    TryAgain,
     /// Another holder has this worker id, and the permit is revoked. Another try can follow at once.
     Taken(u64),
     /// No block is free before this Unix millisecond, unless one is released.
     BusyUntil(u64),
+    /// No block can be taken before the quarantine ends, at this Unix millisecond.
     QuarantineUntil(u64),
 }
 
@@ -115,7 +119,7 @@ impl Holder {
             first_store: Identity::default(),
             must_read: false,
             has_ever_held: false,
-            attempts: 0,
+            unconfirmed_writes: 0,
             quarantine: Quarantine::default(),
             reservations: Reservations::default(),
             lost_write: None,
@@ -125,15 +129,14 @@ impl Holder {
     }
 
     /// Tries once to hold a block until a ttl from now.
-    pub(crate) fn extend(&mut self, store: &mut dyn Backend, clock: Time<'_>) -> Result<Outcome> {
-        let now = clock();
-        if self.must_read || !self.is_safe(now) {
-            return self.recover(store, now, clock);
+    pub(crate) fn extend(&mut self, store: &mut dyn Backend, time: TryTime<'_>) -> Result<Outcome> {
+        if self.must_read || !self.is_safe(time.start) {
+            return self.recover(store, time);
         }
         // A renewal in time adds at most a ttl, so it need not ask for the store's clock.
         let record = self.record.clone();
         let own: Vec<_> = self.block.clone().map(|worker| (worker, Some(&record))).collect();
-        self.renew(store, &own, false, now, clock)
+        self.renew(store, &own, false, time)
     }
 
     /// Raises the ceiling of the block that is held, if its records are as `expected`.
@@ -142,26 +145,34 @@ impl Holder {
         store: &mut dyn Backend,
         expected: &[(u64, Option<&Record>)],
         has_failed_over: bool,
-        now: u64,
-        clock: Time<'_>,
+        time: TryTime<'_>,
     ) -> Result<Outcome> {
         let found = expected.iter().filter_map(|expected| expected.1);
         let found = found.filter(|found| !self.is_predecessor(found, has_failed_over));
-        let new = self.record_after(found.chain([&self.record]), now);
-        self.attempts += 1;
-        // A write that lands late may follow a successor whom the store has forgotten since.
-        if !(self.namespace.swap(store, expected, &new)? && self.is_safe(clock())) {
+        let new = self.record_after(found.chain([&self.record]), time.start);
+        self.unconfirmed_writes += 1;
+        // If the reply comes near the old ceiling or after it, another holder may have taken the block meanwhile and
+        // been lost in a fail-over. Then the write proves nothing, and the next try reads the records.
+        if !(self.namespace.swap(store, expected, &new)? && self.is_safe((time.read)())) {
             self.must_read = true;
-            return Ok(Outcome::Conflict);
+            return Ok(Outcome::TryAgain);
         }
-        (self.record, self.written_millis, self.must_read, self.attempts) = (new, now, false, 0);
-        Ok(Outcome::Extended)
+        Ok(self.confirm(new, time.start))
     }
 
-    /// Finds out what the store has and whether it has lost anything, and goes on from there.
-    fn recover(&mut self, store: &mut dyn Backend, now: u64, clock: Time<'_>) -> Result<Outcome> {
+    /// Takes note that the store has acknowledged `record`, which was made at the time `now`.
+    fn confirm(&mut self, record: Record, now: u64) -> Outcome {
+        (self.record, self.written_millis) = (record, now);
+        (self.must_read, self.unconfirmed_writes) = (false, 0);
+        Outcome::Extended
+    }
+
+    /// Reads what the store has, and goes on from there: it writes the block back if that is still its own, and
+    /// otherwise takes one anew.
+    fn recover(&mut self, store: &mut dyn Backend, time: TryTime<'_>) -> Result<Outcome> {
+        let now = time.start;
         check_clock(now, store.clock_millis()?)?;
-        let records = self.namespace.workers(store, self.blocks.in_view())?;
+        let records = self.namespace.read_records(store, self.blocks.in_view())?;
         self.damage = records.unreadable.values().cloned().collect();
         let server = store.server(&self.namespace.name)?;
         let has_failed_over =
@@ -170,17 +181,10 @@ impl Holder {
             self.lost_write = Some(self.written_millis);
         }
 
-        // The worker ids of the block under which someone else may issue from now on.
-        let mut claimed = records.sound.range(self.block.clone()).filter(|(_, found)| {
-            !found.is_held_by(&self.name)
-                && found.ceiling > now
-                && !self.is_predecessor(found, has_failed_over)
-        });
-        let can_write_back = claimed.clone().next().is_none()
-            && records.unreadable.range(self.block.clone()).next().is_none();
-        // A successor who saw this holder's record starts at its ceiling, and is no danger.
-        if let Some((&worker, _)) =
-            claimed.find(|(_, found)| found.floor.max(now) < self.record.ceiling)
+        // A successor who saw this holder's record starts at its ceiling, and is no danger. One who starts below is.
+        let successors = self.successors(&records, has_failed_over, now);
+        if let Some(&(worker, _)) =
+            successors.iter().find(|(_, floor)| now.max(*floor) < self.record.ceiling)
         {
             self.block = 0..0;
             self.permit.revoke();
@@ -188,76 +192,114 @@ impl Holder {
         }
 
         records.newer_format.clone().map_or(Ok(()), Err)?;
-        if !self.update_header(store, server.as_ref(), now, clock)? {
-            Ok(Outcome::Conflict)
-        } else if self.is_safe(now) && can_write_back {
-            self.renew(store, &records.of(self.block.clone()), has_failed_over, now, clock)
-        } else {
-            self.acquire(store, &records, identity_of(server), now, clock)
+        if !self.update_header(store, server.as_ref(), time)? {
+            return Ok(Outcome::TryAgain);
+        }
+        let is_readable = records.unreadable.range(self.block.clone()).next().is_none();
+        if self.is_safe(now) && successors.is_empty() && is_readable {
+            return self.renew(store, &records.of(self.block.clone()), has_failed_over, time);
+        }
+        match self.choose_block(store, &records, now)? {
+            ControlFlow::Continue(block) => {
+                self.take_block(store, &records, block, identity_of(server), time)
+            }
+            ControlFlow::Break(outcome) => Ok(outcome),
         }
     }
 
-    /// Takes a block anew, from among `records` as they were found in the store with this `identity`.
-    fn acquire(
+    /// The worker ids of the block under which someone else may issue IDs from `now` on, each with the time from
+    /// which they may.
+    fn successors(&self, records: &Records, has_failed_over: bool, now: u64) -> Vec<(u64, u64)> {
+        let is_successor = |found: &Record| {
+            !found.is_held_by(&self.name)
+                && found.ceiling > now
+                && !self.is_predecessor(found, has_failed_over)
+        };
+        let of_block = records.sound.range(self.block.clone());
+        of_block
+            .filter(|(_, found)| is_successor(found))
+            .map(|(worker, found)| (*worker, found.floor))
+            .collect()
+    }
+
+    /// Picks the block to take from among `records`, or else says how the try ends.
+    ///
+    /// It also frees this holder's records outside that block. Those are left from a swap that only partly applied,
+    /// or from a block that it has half lost.
+    fn choose_block(
         &mut self,
         store: &mut dyn Backend,
         records: &Records,
-        identity: Identity,
         now: u64,
-        clock: Time<'_>,
-    ) -> Result<Outcome> {
-        let is_in_quarantine = self.obeys_quarantine && now < self.quarantine.end();
+    ) -> Result<ControlFlow<Outcome, Range<u64>>> {
+        let quarantine_end = self.quarantine.end();
+        let is_in_quarantine = self.obeys_quarantine && now < quarantine_end;
         // The few worker ids that can be taken during a quarantine may be anywhere in the pool.
         if is_in_quarantine && self.blocks.view_all() {
-            return Ok(Outcome::Conflict);
+            return Ok(ControlFlow::Break(Outcome::TryAgain));
         }
-        let (pass, random) = (is_in_quarantine.then(|| self.quarantine.pass()), self.random());
-        let chooser =
-            Chooser { name: &self.name, now_millis: now, pass, failures: self.attempts, random };
-        let choice = self.blocks.choose(records, &chooser);
-
-        // Records of this holder outside its block are left from a swap that only partly applied, or from a block
-        // that it has half lost. They are freed from the first tick that its calls cannot use.
-        let in_use = self.permit.ceiling();
-        if is_in_quarantine && choice.as_ref().is_err_and(|&time| time >= self.quarantine.end()) {
-            self.give_back(store, records, self.block.clone(), in_use)?;
-            return Ok(Outcome::QuarantineUntil(self.quarantine.end()));
-        }
-        if choice.as_ref() != Ok(&self.block) {
+        let chooser = Chooser {
+            name: &self.name,
+            now_millis: now,
+            pass: is_in_quarantine.then(|| self.quarantine.pass()),
+            unconfirmed_writes: self.unconfirmed_writes,
+            random: self.random(),
+        };
+        let (choice, random) = (self.blocks.choose(records, &chooser), chooser.random);
+        let (kept, next) = match choice {
+            Choice::Take(block) => (block.clone(), ControlFlow::Continue(block)),
+            Choice::BusyUntil(time) if is_in_quarantine && time >= quarantine_end => {
+                (self.block.clone(), ControlFlow::Break(Outcome::QuarantineUntil(quarantine_end)))
+            }
+            Choice::BusyUntil(time) => (0..0, ControlFlow::Break(Outcome::BusyUntil(time))),
+        };
+        if kept != self.block {
             self.block = 0..0;
         }
-        self.give_back(store, records, choice.clone().unwrap_or_default(), in_use)?;
-        let block = match choice {
-            Ok(block) => block,
-            Err(_) if self.blocks.view_another_part(random) => return Ok(Outcome::Conflict),
-            Err(u64::MAX) if !self.damage.is_empty() => return Err(self.damage[0].clone()),
-            Err(time) => return Ok(Outcome::BusyUntil(time)),
-        };
+        self.give_back(store, records, kept, self.permit.ceiling())?;
+        match next {
+            ControlFlow::Break(Outcome::BusyUntil(_)) if self.blocks.view_another_part(random) => {
+                Ok(ControlFlow::Break(Outcome::TryAgain))
+            }
+            ControlFlow::Break(Outcome::BusyUntil(FOR_GOOD)) if !self.damage.is_empty() => {
+                Err(self.damage[0].clone())
+            }
+            next => Ok(next),
+        }
+    }
 
+    /// Takes `block` anew, if its records are still as they were found in the store with this `identity`.
+    fn take_block(
+        &mut self,
+        store: &mut dyn Backend,
+        records: &Records,
+        block: Range<u64>,
+        identity: Identity,
+        time: TryTime<'_>,
+    ) -> Result<Outcome> {
         // On a slow store, the requests so far may have taken much of a short ttl.
-        let Some(now) = time_unless_leapt(now, clock) else { return Ok(Outcome::Conflict) };
+        let Some(now) = time.now_unless_leapt() else { return Ok(Outcome::TryAgain) };
         let expected = records.of(block.clone());
         let new = self.record_after(expected.iter().filter_map(|expected| expected.1), now);
-        self.attempts += 1;
+        self.unconfirmed_writes += 1;
         if !self.namespace.swap(store, &expected, &new)? {
-            return Ok(Outcome::Conflict);
+            return Ok(Outcome::TryAgain);
         }
         // After a fail-over since `records` were read, the block's holder may be forgotten.
         if identity_of(store.server(&self.namespace.name)?) != identity {
-            return Ok(Outcome::Conflict);
+            return Ok(Outcome::TryAgain);
         }
         // Until that write, nothing kept others from lowering the recorded ttl, or retiring the namespace.
         let header = self.namespace.header(store)?;
-        if !Quarantine::decode(&header).is_ok_and(|recorded| recorded.ttl >= self.ttl_millis)
-            || self.namespace.is_retired(&header)
-        {
-            return Ok(Outcome::Conflict);
+        let covers_own_ttl =
+            Quarantine::decode(&header).is_ok_and(|recorded| recorded.ttl >= self.ttl_millis);
+        if !covers_own_ttl || self.namespace.is_retired(&header) {
+            return Ok(Outcome::TryAgain);
         }
         (self.block, self.first_record, self.first_store) = (block, new.clone(), identity);
-        (self.record, self.written_millis, self.must_read, self.attempts) = (new, now, false, 0);
         self.has_ever_held = true;
         self.blocks.view_all();
-        Ok(Outcome::Extended)
+        Ok(self.confirm(new, now))
     }
 
     /// Whether it holds a block that no clock within the margin sees as expired yet.
@@ -280,7 +322,8 @@ impl Holder {
         new
     }
 
-    /// On a store that keeps its writes, a record never goes, and its version only rises.
+    /// Whether the store has lost this holder's last write. On one that keeps its writes, a record never goes, and
+    /// its version only rises.
     fn was_forgotten(&self, records: &Records) -> bool {
         self.block.clone().any(|worker| match records.sound.get(&worker) {
             None => !records.unreadable.contains_key(&worker),
@@ -298,18 +341,17 @@ impl Holder {
     }
 
     /// Checks the namespace, and writes what the store should know: any loss, the longest ttl in use,
-    /// lost reservations, and a missing layout. False after a conflict.
+    /// lost reservations, and a missing layout. False after a lost swap or a leap.
     fn update_header(
         &mut self,
         store: &mut dyn Backend,
         server: Option<&Server>,
-        start: u64,
-        clock: Time<'_>,
+        time: TryTime<'_>,
     ) -> Result<bool> {
         let namespace = &self.namespace;
         self.is_server_unknown = server.is_some_and(Server::is_unknown);
         let mut header = namespace.header(store)?;
-        let Some(now) = time_unless_leapt(start, clock) else { return Ok(false) };
+        let Some(now) = time.now_unless_leapt() else { return Ok(false) };
         match namespace.layout(&header) {
             Ok(None) if !self.may_create && !self.has_ever_held => {
                 return Err(namespace.missing(store));
@@ -323,7 +365,7 @@ impl Holder {
         let mut quarantine =
             Quarantine::find(&header, server, now).map_err(|error| error.within(namespace))?;
         if let Some(written) = self.lost_write {
-            // One that began after that write is for the same loss.
+            // A quarantine that began after the lost write covers it already.
             if quarantine.start < written {
                 quarantine.start = now;
             }
@@ -339,15 +381,19 @@ impl Holder {
         (self.quarantine, self.lost_write) = (quarantine, None);
 
         // The layout goes last, since after a wipe it is what lets newcomers in.
-        Ok(self.reservations.keep(namespace, store, &mut header)?
+        Ok(self.reservations.sync_if_changed(namespace, store, &mut header)?
             && (header.get(LAYOUT_SLOT).is_some() || set_layout(store, &mut header, &self.layout)?))
     }
 
     /// Checks for a loss that took none of this holder's writes, so that its quarantine is over by
     /// the time a newcomer comes. It also learns what it would have to write back after a wipe.
-    pub(crate) fn watch_server(&mut self, store: &mut dyn Backend, clock: Time<'_>) -> Result<()> {
-        let (start, server) = (clock(), store.server(&self.namespace.name)?);
-        self.update_header(store, server.as_ref(), start, clock).map(drop)
+    pub(crate) fn watch_server(
+        &mut self,
+        store: &mut dyn Backend,
+        time: TryTime<'_>,
+    ) -> Result<()> {
+        let server = store.server(&self.namespace.name)?;
+        self.update_header(store, server.as_ref(), time).map(drop)
     }
 
     pub(super) fn block(&self) -> Option<Range<u64>> {
@@ -374,30 +420,23 @@ impl Holder {
     }
 
     /// Frees every record from `first_unused_tick` on. The words must have been closed before.
-    /// `clock` is `None` while the time cannot be trusted.
+    /// `time` is `None` while the time cannot be trusted.
     pub(crate) fn release(
         &mut self,
         store: &mut dyn Backend,
         first_unused_tick: u64,
-        clock: Option<Time<'_>>,
+        time: Option<TryTime<'_>>,
     ) -> Result<()> {
-        let ids = match (self.block(), self.attempts) {
+        let ids = match (self.block(), self.unconfirmed_writes) {
             (None, 0) => return Ok(()),
             (Some(block), 0) => block,
             // A write with no reply may have landed anywhere.
             _ => self.blocks.pool.clone(),
         };
-        let records = self.namespace.workers(store, ids)?;
+        let records = self.namespace.read_records(store, ids)?;
         let own = records.of(self.block.clone());
         let mut freed = 0..0;
-        // The clock is read after the quarantine, so that the lease is known to have outlasted its loss.
-        if let Some(clock) = clock.filter(|_| !own.is_empty())
-            && own.iter().all(|(_, found)| found.is_some_and(|found| found.is_held_by(&self.name)))
-            && self.watch_server(store, clock).is_ok()
-            && let now = clock()
-            && now < self.quarantine.end()
-            && self.is_safe(now)
-        {
+        if time.is_some_and(|time| self.earns_pass(store, &own, time)) {
             // The store may have lost renewals, so the ceiling that it shows can be too low.
             let last =
                 self.record_after(own.iter().filter_map(|own| own.1).chain([&self.record]), 0);
@@ -408,6 +447,24 @@ impl Holder {
         }
         self.block = 0..0;
         self.give_back(store, &records, freed, first_unused_tick)
+    }
+
+    /// Whether this holder has kept its block, whose records are `own`, through the loss of a quarantine that still
+    /// runs. No forgotten holder can have those worker ids then.
+    fn earns_pass(
+        &mut self,
+        store: &mut dyn Backend,
+        own: &[(u64, Option<&Record>)],
+        time: TryTime<'_>,
+    ) -> bool {
+        let is_held =
+            |(_, found): &(u64, Option<&Record>)| found.is_some_and(|it| it.is_held_by(&self.name));
+        if own.is_empty() || !own.iter().all(is_held) || self.watch_server(store, time).is_err() {
+            return false;
+        }
+        // The clock is read after the quarantine, so that the lease is known to have outlasted its loss.
+        let now = (time.read)();
+        now < self.quarantine.end() && self.is_safe(now)
     }
 
     /// Frees this holder's records among `records`, but for those in `kept`.
@@ -436,7 +493,7 @@ impl Holder {
     /// A number that differs between holders and between tries, and that a seeded test can repeat.
     fn random(&self) -> u64 {
         let mut hasher = DefaultHasher::new();
-        (&self.name, self.attempts, self.blocks.in_view()).hash(&mut hasher);
+        (&self.name, self.unconfirmed_writes, self.blocks.in_view()).hash(&mut hasher);
         hasher.finish()
     }
 }

@@ -9,14 +9,15 @@ use std::time::Duration;
 use super::namespace::{ALL_WORKERS, Namespace};
 use super::records::Record;
 use super::time::margin;
-use crate::clock::CLOCK_TOLERANCE_MILLIS;
+use crate::clock::WRONG_CLOCK_MILLIS;
 use crate::error::Result;
 use crate::store::backend::{Backend, Server};
 use crate::store::header::{HISTORY_SLOT, Header, IDENTITY_SLOT, QUARANTINE_SLOT};
 use crate::store::record::{self, number};
 use crate::store::server::{Identity, Loss, UNKNOWN};
 
-/// The latest quarantine of a namespace, and what is needed to begin the next.
+/// What a namespace's header says about losses: when its latest quarantine began, if it has had one, and the ttl and
+/// the identity that the next would go by.
 #[derive(Clone, Debug, Default)]
 pub(super) struct Quarantine {
     /// The Unix millisecond at which writes were last found to be lost, or 0.
@@ -74,7 +75,7 @@ impl Quarantine {
         record::seal(&[("server", &id), ("ttl", &self.ttl), ("quarantine", &self.start)])
     }
 
-    /// False if someone else has written since `header` was read.
+    /// Writes itself to the header. False if someone else has written since `header` was read.
     ///
     /// The identity goes last. So whoever finds it unchanged also finds the quarantine for any
     /// change before, since the header is one snapshot on each store that has more than an id.
@@ -103,15 +104,17 @@ impl Quarantine {
         }
     }
 
-    /// A number that stands for this quarantine on this store, and for no other. A holder that kept
+    /// The *pass*: a number that stands for this quarantine on this store, and for no other. A holder that kept
     /// its lease through the loss puts it into its record as it releases: no forgotten holder can
     /// have that worker id, so a newcomer need not wait for it. A further loss changes the number.
     pub(super) fn pass(&self) -> u64 {
         crc32fast::hash(&[&self.identity.encode(), &self.start.to_be_bytes()[..]].concat()).into()
     }
 
-    /// Makes `ttl` the longest in use, for a client whose own is `own_ttl`. `header`, `server` and
-    /// `now` are those that [`find`](Self::find) was given.
+    /// Sets `ttl` to the longest in use, for a client whose own is `own_ttl`. During a quarantine it may only rise.
+    /// Otherwise it may fall to what the live records name, unless the store changes while they are read.
+    ///
+    /// `header`, `server` and `now` are those that [`find`](Self::find) was given.
     pub(super) fn update_ttl(
         &mut self,
         namespace: &Namespace,
@@ -122,12 +125,13 @@ impl Quarantine {
         now: u64,
     ) -> Result<()> {
         let is_recorded = header.get(QUARANTINE_SLOT) == Some(&self.encode());
-        // A longer ttl must not bring back a quarantine that is over on every clock.
+        // A quarantine that is over on every clock is cleared first, or a longer ttl would bring it back.
         if is_recorded && self.ttl < own_ttl && self.end().saturating_add(margin(self.ttl)) <= now {
             self.start = 0;
         }
-        if self.end() > now || (self.start > 0 && !is_recorded) {
-            // A client of format 1.1 may have lowered the recorded ttl by an estimate.
+        let is_new = self.start > 0 && !is_recorded;
+        if self.end() > now || is_new {
+            // The recorded ttl may be too low, since a client of format 1.1 lowers it by an estimate.
             self.ttl = self.ttl.max(self.longest_ttl_in_use(namespace, store, now)?);
         } else if self.ttl > own_ttl {
             let longest = self.longest_ttl_in_use(namespace, store, now)?;
@@ -143,7 +147,7 @@ impl Quarantine {
         Ok(())
     }
 
-    /// Among the holders that may be inside their ceilings, or only slow to renew. One that does not
+    /// The longest ttl among the holders that may be inside their ceilings, or only slow to renew. One that does not
     /// say its ttl may have the recorded one.
     fn longest_ttl_in_use(
         &self,
@@ -151,9 +155,9 @@ impl Quarantine {
         store: &mut dyn Backend,
         now: u64,
     ) -> Result<u64> {
-        let workers = namespace.workers(store, ALL_WORKERS)?;
+        let workers = namespace.read_records(store, ALL_WORKERS)?;
         let is_in_use = |record: &&Record| {
-            record.holder.is_some() && now < record.ceiling.saturating_add(CLOCK_TOLERANCE_MILLIS)
+            record.holder.is_some() && now < record.ceiling.saturating_add(WRONG_CLOCK_MILLIS)
         };
         let ttls = workers.sound.values().filter(is_in_use).map(Record::holder_ttl);
         let ttls = ttls.chain(workers.unreadable.values().map(|_| None));

@@ -12,19 +12,21 @@ const RESERVED: &str = "reserved+0/0/";
 /// The start of the year 9999, the last that every client can show as a date.
 pub(super) const NEVER: u64 = 253_370_764_800_000;
 
-/// One worker id. Times are Unix milliseconds on tick boundaries.
+/// What the store holds for one worker id. Times are Unix milliseconds.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) struct Record {
     /// Rises with each write, so that a swap on the whole record cannot match an older state.
     pub version: u64,
-    /// The ceiling that the holder found. Its own IDs are at or after this. Without a holder it is
-    /// the ceiling again, or the pass of a quarantine.
+    /// With a holder, the ceiling that this holder found, which none of its IDs lies before. Without one it equals
+    /// `ceiling`, or else it is no time but a *pass*: the checksum of a quarantine during which this worker id may
+    /// be taken.
     pub floor: u64,
     /// No ID of this worker, from any holder, is at or after this.
     pub ceiling: u64,
     /// `TOKEN+TTL/PID/HOST`
     pub holder: Option<String>,
-    /// A client of format 1 or 1.1 cannot read such a record, and so it stops too.
+    /// Whether the namespace is closed for good. The last field then has another name, which stops even a client of
+    /// format 1 or 1.1, since it cannot read that.
     pub is_retired: bool,
 }
 
@@ -53,13 +55,13 @@ impl Record {
         Some(self.holder.as_ref()?.strip_prefix(RESERVED)?.replace("%20", " ").replace("%25", "%"))
     }
 
-    /// It may come from a write whose reply was lost. Its floor still marks where the holder's
-    /// range began, since nobody else has written since.
+    /// Whether `holder` wrote this record, perhaps by a swap whose reply it never got. `floor` is then still where
+    /// that holder's IDs begin.
     pub(super) fn is_held_by(&self, holder: &str) -> bool {
         self.holder.as_deref() == Some(holder)
     }
 
-    /// A holder of format 1 or 1.1 does not say its ttl.
+    /// The ttl in the holder's name, which formats 1 and 1.1 leave out.
     pub(super) fn holder_ttl(&self) -> Option<u64> {
         self.holder.as_ref()?.split('/').next()?.split_once('+')?.1.parse().ok()
     }
@@ -95,6 +97,7 @@ impl Record {
 /// The records of some worker ids.
 #[derive(Default)]
 pub(crate) struct Records {
+    /// Those that could be read, by worker id.
     pub sound: BTreeMap<u64, Record>,
     /// Why each of the others is unreadable. They count as taken, and are never overwritten.
     pub unreadable: BTreeMap<u64, Error>,

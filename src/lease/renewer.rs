@@ -15,13 +15,14 @@ use super::namespace::Namespace;
 use super::protocol::{Holder, Outcome};
 use super::records::{self, NEVER};
 use super::time::{
-    LONGEST_PAUSE, QUARANTINE_WAIT, SHORTEST_TIMEOUT, TAKE_OVER, Time, confirmed_now, time_from,
+    LONGEST_PAUSE, QUARANTINE_WAIT, SHORTEST_TIMEOUT, TAKE_OVER, TryTime, confirmed_now,
 };
 use super::{Lease, Strategy};
 use crate::clock::{Reading, RunningClock};
 use crate::error::{Error, ErrorKind, Result};
 use crate::event::{WaitNotice, event};
-use crate::generator::fixed;
+
+use crate::generator;
 use crate::generator::word::Words;
 use crate::human::date::Date;
 use crate::store::Lane;
@@ -29,9 +30,9 @@ use crate::store::backend::Backend;
 use crate::sys::backoff::{self, Backoff};
 use crate::sys::sync::lock;
 
-/// How many races for a worker id one try may lose. Each means that someone else got one, so a real crowd needs far
-/// fewer.
-const MAX_CONFLICTS: u32 = 300;
+/// How many tries can follow each other at once. Most are for a lost race, which means that someone else got a worker
+/// id, so a real crowd needs far fewer.
+const MAX_TRIES: u32 = 300;
 
 /// Keeps one generator's lease alive.
 pub(crate) struct Renewer {
@@ -45,7 +46,8 @@ pub(crate) struct Renewer {
     pub is_stand_in: bool,
     /// The first worker id that it last let calls use.
     first_worker: Option<u64>,
-    /// That another holder has taken its worker ids, until it has new ones.
+    /// The error from when another holder took this lease's worker ids. It is kept until a renewal succeeds, so that
+    /// later errors name the first cause.
     revocation: Option<Error>,
     /// How many renewals in a row have failed, and the pause after the next such.
     failures: u32,
@@ -96,7 +98,7 @@ impl Renewer {
     }
 
     /// Takes the first worker ids. It waits for them, or for the store, only while that can succeed in time.
-    pub(crate) fn acquire(
+    pub(crate) fn wait_for_first_block(
         &mut self,
         store: &mut dyn Backend,
         is_cancelled: &dyn Fn() -> bool,
@@ -106,7 +108,7 @@ impl Renewer {
         loop {
             let started = Instant::now();
             // `needed` is the wait until a try can succeed, and `pause` the longest wait until the next try.
-            let (cause, needed, pause) = match self.extend(store, true) {
+            let (cause, needed, pause) = match self.extend_or_say_why(store, true) {
                 Ok(None) => break,
                 Ok(Some(Blocked { until, cause, is_quarantine: false })) => {
                     // A full pool is read often, since a restart waits for its predecessor's release.
@@ -164,10 +166,10 @@ impl Renewer {
     /// told to stop or is a stand-in that another process has relieved.
     pub(crate) fn renew_if_due(&mut self, store: &mut dyn Backend) -> Option<Duration> {
         let is_relieved = self.is_stand_in && self.holder.permit.is_superseded();
-        if is_relieved || self.mailbox.is_stopped.load(Relaxed) {
+        if is_relieved || self.mailbox.must_stop.load(Relaxed) {
             return None;
         }
-        // Another process's renewer may have replaced this one's permit and then ended its own, which leaves none.
+        // The permit is granted again, since a renewer in another process may have replaced it and then revoked its own.
         self.holder.publish();
         let now = self.clock.now();
         if self.failures == 0 && !now.is_leap && now.millis() < self.holder.due_millis() {
@@ -187,7 +189,7 @@ impl Renewer {
         }
 
         let next_ticks = now.millis() + 2 * self.words.layout.tick_millis();
-        match self.extend(store, false) {
+        match self.extend_or_say_why(store, false) {
             // The only block is the one that a stand-in's predecessor left, so this is no failure. Calls go on until
             // it expires or, if it was released, wait for the next tick.
             Ok(Some(Blocked { until, .. }))
@@ -206,22 +208,28 @@ impl Renewer {
         }
     }
 
-    /// Tries to extend the lease, and lets calls use it. Otherwise it says what has to be waited for.
-    fn extend(&mut self, store: &mut dyn Backend, is_first: bool) -> Result<Option<Blocked>> {
-        for _ in 0..MAX_CONFLICTS {
+    /// Extends the lease and lets calls use it, or else returns what has to be waited for. It repeats each try that
+    /// can follow at once.
+    fn extend_or_say_why(
+        &mut self,
+        store: &mut dyn Backend,
+        is_first: bool,
+    ) -> Result<Option<Blocked>> {
+        for _ in 0..MAX_TRIES {
             // The first reading has nothing to leap from.
             let now = if is_first { self.clock.now() } else { confirmed_now(&self.clock, store)? };
             let before = self.holder.block();
             // Tests on a memory store get the same ids whatever else runs in their process.
             if !self.lease.store.target().is_in_memory {
-                self.holder.blocks.fixed = fixed::in_use(&self.words.layout);
+                self.holder.blocks.fixed = generator::fixed::in_use(&self.words.layout);
             }
-            let outcome = self.holder.extend(store, &time_from(&self.clock, now));
+            let time = TryTime { start: now.millis(), read: &|| self.clock.now().millis() };
+            let outcome = self.holder.extend(store, time);
             self.report_findings();
             let namespace = &self.holder.namespace.name;
             event!(DEBUG, "tried to extend the lease: {outcome:?}", namespace);
             match outcome? {
-                Outcome::Conflict => {}
+                Outcome::TryAgain => {}
                 Outcome::Taken(worker) => self.report_taken(worker, now),
                 Outcome::BusyUntil(until) => return Ok(Some(self.busy(until))),
                 Outcome::QuarantineUntil(until) => return Ok(Some(self.quarantined(until))),
@@ -232,7 +240,7 @@ impl Renewer {
             }
         }
         let namespace = &self.holder.namespace;
-        let message = format!("lost {MAX_CONFLICTS} races in a row for a worker id in {namespace}");
+        let message = format!("lost {MAX_TRIES} races in a row for a worker id in {namespace}");
         Err(Error::new(ErrorKind::WorkerInUse, message))
     }
 
@@ -241,10 +249,10 @@ impl Renewer {
         if let Some(block) = self.holder.block().filter(|block| Some(block) != before.as_ref())
             && self.clock.manual().is_none()
         {
-            self.holder.first_tick = fixed::hand_over(&self.words.layout, &block);
+            self.holder.first_tick = generator::fixed::hand_over(&self.words.layout, &block);
         }
         self.clock.accept(now);
-        // ID time never falls below a reading, so after this one it is not below where the permit starts.
+        // This reading is taken for its effect: it raises ID time, so that no call sees a time from before the permit.
         self.clock.now();
         self.holder.publish();
         self.report_workers();
@@ -262,7 +270,8 @@ impl Renewer {
             (status.renewals, status.last_store_error) = (status.renewals + 1, None);
         }
         let now = self.clock.now();
-        if !now.is_leap && self.holder.watch_server(store, &time_from(&self.clock, now)).is_ok() {
+        let time = TryTime { start: now.millis(), read: &|| self.clock.now().millis() };
+        if !now.is_leap && self.holder.watch_server(store, time).is_ok() {
             self.report_findings();
         }
     }
@@ -321,9 +330,8 @@ impl Renewer {
             touched = self.touch_leaf_node(layout.tick_start(first_unused_tick), Duration::MAX);
         }
         let now = self.clock.now();
-        let time = time_from(&self.clock, now);
-        let time = (!now.is_leap).then_some::<Time<'_>>(&time);
-        self.holder.release(store, first_unused_tick, time).and(touched)
+        let time = TryTime { start: now.millis(), read: &|| self.clock.now().millis() };
+        self.holder.release(store, first_unused_tick, (!now.is_leap).then_some(time)).and(touched)
     }
 
     fn time_until(&self, unix_millis: u64) -> Duration {

@@ -4,7 +4,7 @@
 
 use std::time::Duration;
 
-use crate::clock::{CLOCK_TOLERANCE_MILLIS, Reading, RunningClock};
+use crate::clock::{Reading, RunningClock, WRONG_CLOCK_MILLIS};
 use crate::error::{Error, ErrorKind, Result};
 use crate::human::date::Date;
 use crate::store::backend::Backend;
@@ -28,8 +28,22 @@ pub(super) const QUARANTINE_WAIT: Duration = Duration::from_secs(300);
 /// How long a leap of the clock must last to be believed, if the store has no clock to confirm it.
 const LEAP_WAIT: Duration = Duration::from_millis(750);
 
-/// Reads ID time, in Unix milliseconds.
-pub(crate) type Time<'a> = &'a dyn Fn() -> u64;
+/// The time during one try of the protocol, in Unix milliseconds.
+#[derive(Clone, Copy)]
+pub(crate) struct TryTime<'a> {
+    /// When the try began. Any leap up to then has been [confirmed](confirmed_now).
+    pub start: u64,
+    /// Reads the clock, which may have leapt since.
+    pub read: &'a dyn Fn() -> u64,
+}
+
+impl TryTime<'_> {
+    /// The present time, if it can be written to the store. `None` a minute after the start, since the clock may
+    /// then have leapt, and a ceiling or a quarantine that went by it would keep others waiting.
+    pub(super) fn now_unless_leapt(self) -> Option<u64> {
+        Some((self.read)()).filter(|now| now.saturating_sub(self.start) < WRONG_CLOCK_MILLIS)
+    }
+}
 
 /// The clock margin for leases of this ttl, of which it takes at most a quarter.
 pub(super) fn margin(ttl_millis: u64) -> u64 {
@@ -40,9 +54,8 @@ pub(super) fn margin(ttl_millis: u64) -> u64 {
 /// never are.
 pub(super) fn check_clock(now_millis: u64, store_millis: Option<u64>) -> Result<()> {
     match store_millis {
-        Some(store) if now_millis.saturating_sub(store) > CLOCK_TOLERANCE_MILLIS => {
-            let (now, store, limit) =
-                (Date(now_millis), Date(store), CLOCK_TOLERANCE_MILLIS / 1000);
+        Some(store) if now_millis.saturating_sub(store) > WRONG_CLOCK_MILLIS => {
+            let (now, store, limit) = (Date(now_millis), Date(store), WRONG_CLOCK_MILLIS / 1000);
             let message = format!(
                 "ID time here is {now}, over {limit} s ahead of the store's clock, {store}"
             );
@@ -78,21 +91,4 @@ pub(super) fn confirmed_now(clock: &RunningClock, store: &mut dyn Backend) -> Re
             std::thread::sleep(LEAP_WAIT / 30);
         }
     }
-}
-
-/// The time for the protocol, during one try that began at `start`. Its first answer is `start` itself. A leap in
-/// the middle of the try is not confirmed, so it shows only as a minute that may have passed.
-pub(super) fn time_from(clock: &RunningClock, start: Reading) -> impl Fn() -> u64 {
-    let is_first = std::cell::Cell::new(true);
-    move || match clock.now() {
-        _ if is_first.take() => start.millis(),
-        now if now.is_leap => now.millis().min(start.millis() + CLOCK_TOLERANCE_MILLIS),
-        now => now.millis(),
-    }
-}
-
-/// The time, or `None` if the clock has leapt since a try's `start`. A ceiling or a quarantine that went by that
-/// time would keep others waiting for a minute.
-pub(super) fn time_unless_leapt(start: u64, clock: Time<'_>) -> Option<u64> {
-    Some(clock()).filter(|now| now.saturating_sub(start) < CLOCK_TOLERANCE_MILLIS)
 }

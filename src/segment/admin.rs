@@ -1,6 +1,7 @@
 //! What operators do with counters: list them, let them go on after a loss, and retire them.
 
 use super::client::{CounterClient, END, MAX_TRIES};
+use super::loss::Numbers;
 use super::options::{CounterOptions, parent_name};
 use crate::error::{Error, ErrorKind, Result};
 use crate::store::connection::Connection;
@@ -86,7 +87,8 @@ impl Store {
     /// With no name, it does so for every counter. Returns the names of those that it advanced.
     ///
     /// `skip` must be more than the numbers that any one of them can have lost. A counter that is known to have lost nothing
-    /// is left alone, so calling this again changes nothing. Running clients recover by themselves.
+    /// is left alone, so calling this again changes nothing, except on a store that does not say which server it is.
+    /// Running clients recover by themselves.
     ///
     /// # Errors
     ///
@@ -120,7 +122,7 @@ impl Store {
         self.on_counter(name, move |client, store| {
             client.read_header(store)?;
             // A counter on another program's Redis key has only its header under this name.
-            if client.header.is_empty() {
+            if client.header.lacks_counter() {
                 client.inspect(store)?;
             }
             client.write_skip(store, skip)?.then_some(()).ok_or_else(|| client.contended())
@@ -163,7 +165,7 @@ impl CounterClient {
     fn describe(&mut self, store: &mut dyn Connection) -> Result<Option<Found>> {
         let Some(counter) = store.counter(&self.options.key)? else { return Ok(None) };
         self.read_header(store)?;
-        let skip = self.skip(store)?;
+        let skip = self.fetch_skip(store)?;
         let is_stopped = match store.counter_server(&self.options.key)? {
             Some(server) if skip.is_none() && counter.next < END.into() => {
                 self.loss(store, &server)?.is_some()
@@ -185,12 +187,12 @@ impl CounterClient {
             (Some(server), Some(stored)) => server.loss_since(&stored).is_none(),
             _ => false,
         };
-        let skip = skip.max(self.skip(store)?.unwrap_or(0));
+        let skip = skip.max(self.fetch_skip(store)?.unwrap_or(0));
         if !is_intact {
             self.skip_ahead(store, skip)?;
             server.map(|server| self.accept(store, &server)).transpose()?;
         }
-        // It was given a start, which has left open where its lost periods go on.
+        // If it was resumed with a start, that said nothing about its lost periods. They now go by `skip`.
         if self.stored_resumed()?.is_some_and(|resumed| resumed.skipped.is_none()) {
             self.write_resumed(store, Some(skip))?;
         }
@@ -207,11 +209,12 @@ impl CounterClient {
             self.read_header(store)?;
             let problem = "has ended without being retired, so the store has no note of where";
             return self
-                .stored_end()?
+                .stored_retired_at()?
                 .map(Some)
                 .ok_or_else(|| self.error(ErrorKind::CounterEnded, problem));
         }
-        let is_written = self.check_store(store)? && self.write_end(store, next)?;
+        let is_written =
+            self.ensure_intact(store)? == Numbers::Keep && self.write_retired_at(store, next)?;
         if is_written { self.advance(store, END - next, next..=next) } else { Ok(None) }
     }
 }

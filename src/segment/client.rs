@@ -1,12 +1,14 @@
-//! One client's dealings with a counter in the store: opening it, and loading ranges from it.
+//! One client's dealings with a counter in the store, and how it loads a range.
 //!
-//! All of this runs on one of the store's I/O threads. `loss.rs` has what follows a fail-over or a restore.
+//! All of this runs on one of the store's I/O threads. `header.rs` has the records that a client reads and writes,
+//! `open.rs` its first use of the counter, and `loss.rs` what follows a fail-over or a restore.
 
 use std::fmt::Display;
 use std::ops::{Range, RangeInclusive};
 use std::time::Duration;
 
-use super::options::{CounterOptions, Plan};
+use super::loss::Numbers;
+use super::options::CounterOptions;
 use super::stride::Stride;
 use crate::error::{Error, ErrorKind, Fault, Quoted, Result};
 use crate::store::connection::Connection;
@@ -33,17 +35,17 @@ pub(super) struct CounterClient {
     /// No range may start below this: the end of the last one, or the user's start.
     pub floor: u64,
     /// The identity of the store on which this client last found that the counter had lost nothing.
-    pub accepted: Identity,
+    pub accepted_identity: Identity,
     /// Whether the store may have lost numbers since then.
-    pub is_stopped: bool,
+    pub suspects_loss: bool,
     /// How many times this client has found such a loss.
     pub server_changes: u64,
     /// Whether the store hid which server it is when it was last asked.
     pub is_server_unknown: bool,
     /// Whether the store refuses this client the header. The client then goes by its own stride and skip.
     pub lacks_rights: bool,
-    /// The end that someone who retires the counter has stored, as of the last load.
-    stored_end: Option<u64>,
+    /// Where someone was retiring the counter, as of the last load.
+    pub retired_at: Option<u64>,
 }
 
 impl CounterClient {
@@ -53,16 +55,16 @@ impl CounterClient {
             options,
             header: Header::default(),
             floor: 0,
-            accepted: Identity::default(),
-            is_stopped: false,
+            accepted_identity: Identity::default(),
+            suspects_loss: false,
             server_changes: 0,
             is_server_unknown: false,
             lacks_rights: false,
-            stored_end: None,
+            retired_at: None,
         }
     }
 
-    /// Takes `count` positions, or fewer at the counter's end.
+    /// Takes `count` [positions](Stride), or fewer at the counter's end.
     ///
     /// The header is read before the advance, and the store is asked who it is afterwards. If the two agree, the
     /// range came from a store that had lost nothing, or on which the loss had been skipped already.
@@ -72,14 +74,14 @@ impl CounterClient {
             self.read_header(store)?;
             self.check_stride()?;
             self.make_way_for_retirement()?;
-            if self.is_stopped {
+            if self.suspects_loss {
                 // This fails for as long as the counter stays stopped, so that its tries use up no numbers.
-                self.check_store(store)?;
+                self.ensure_intact(store)?;
             }
             // A counter below the floor is left as it is. Advancing it past our own numbers would hide the fault,
             // and lead on to those of other clients.
             let start = self.advance(store, amount, self.floor..=END - amount)?;
-            if !self.check_store(store)? {
+            if self.ensure_intact(store)? == Numbers::Discard {
                 continue;
             }
             if let Some(start) = start {
@@ -100,94 +102,11 @@ impl CounterClient {
     pub(super) fn probe(&mut self, store: &mut dyn Connection) -> Result<()> {
         self.read_header(store)?;
         self.check_stride()?;
-        self.check_store(store)?;
+        self.ensure_intact(store)?;
         match self.advance(store, 0, self.floor..=END)? {
             Some(_) => Ok(()),
             None => self.next_above_floor(store).map(drop),
         }
-    }
-
-    /// Finds or creates the counter, checks that it may be used, and says how to draw from it.
-    pub(super) fn open(&mut self, store: &mut dyn Connection) -> Result<Plan> {
-        let parents_stop = self.open_parent(store)?;
-        let (next, step) = self.find_or_create(store)?;
-        let start = self.options.start.unwrap_or(0);
-        // A set-up script that is run again gives the start that the counter once had, and must not pass for an
-        // operator. So only a start above `next` resumes: a backup may be from before the first number was drawn.
-        if self.options.resume && start > next {
-            self.resume_at(store, start)?;
-        } else if self.options.parent_name().is_some() && self.stored_identity()?.is_none() {
-            // A period that was created in format 1.2 or lower has no identity, so it stops with its parent.
-            parents_stop.map_or(Ok(()), Err)?;
-            self.follow_parent(store)?;
-        }
-        self.check_store(store)?;
-        if next < start {
-            self.raise_to(store, start)?;
-        }
-        (self.floor, self.stored_end) = (start, self.stored_end()?);
-        let skip = self.skip(store)?;
-        Ok(self.options.plan(self.stride, step, skip))
-    }
-
-    /// Returns the counter's next number and its step. It also reads the header, and settles the stride.
-    pub(super) fn find_or_create(
-        &mut self,
-        store: &mut dyn Connection,
-    ) -> Result<(u64, Option<u64>)> {
-        let may_create = self.options.create || self.options.period.is_some();
-        let (next, step) = match self.inspect(store) {
-            Err(error) if may_create && error.kind() == ErrorKind::UnknownCounter => {
-                self.create(store)?;
-                self.inspect(store)?
-            }
-            found => found?,
-        };
-        if next >= END {
-            return Err(self.ended());
-        }
-        self.read_header(store)?;
-        if self.options.fixes_stride
-            && self.options.stride.is_some()
-            && self.stored_stride()?.is_none()
-        {
-            self.write_stride(store)?;
-            self.read_header(store)?;
-        }
-        self.stride = self.options.stride.or(self.stored_stride()?).unwrap_or(Stride::EVERY_NUMBER);
-        self.check_stride().map(|()| (next, step))
-    }
-
-    /// Creates the counter. Its header is written first, so that no client finds the counter without one.
-    pub(super) fn create(&mut self, store: &mut dyn Connection) -> Result<()> {
-        let server = store.counter_server(&self.options.key)?;
-        let lost = match self.options.resume {
-            true => 0,
-            false => self.numbers_lost_by_period(store, "it is missing")?,
-        };
-        self.read_header(store)?;
-        if self.stride != Stride::EVERY_NUMBER && self.stored_stride()?.is_none() {
-            self.write_stride(store)?;
-        }
-        if let Some(skip) = self.options.skip.filter(|_| self.options.period.is_none()) {
-            self.write_skip(store, skip)?;
-        }
-        // An identity that is stored already belongs to an earlier counter of this name, which the store has lost.
-        let is_intact = lost > 0 || self.stored_identity()?.is_none();
-        if let Some(server) = server.as_ref().filter(|_| is_intact) {
-            self.accept(store, server)?;
-        }
-        let next = self.options.start.unwrap_or(1).saturating_add(lost).min(END);
-        let step = Some(self.options.least_step(None) as i64);
-        store.create_counter(&self.options.key, StoredCounter { next: next.into(), step })?;
-        // In a folder, a counter has an identity only once it exists.
-        if is_intact
-            && server.is_none()
-            && let Some(server) = store.counter_server(&self.options.key)?
-        {
-            self.accept(store, &server)?;
-        }
-        Ok(())
     }
 
     /// The counter's next number and its step, if it is fit for use.
@@ -243,7 +162,7 @@ impl CounterClient {
     }
 
     /// Fails if the store has another stride than the one in force.
-    fn check_stride(&self) -> Result<()> {
+    pub(super) fn check_stride(&self) -> Result<()> {
         let other = self.stored_stride()?.filter(|&stored| stored != self.stride);
         let Some(Stride { size, offset }) = other else { return Ok(()) };
         let problem = format!(
@@ -253,11 +172,11 @@ impl CounterClient {
         Err(self.error(ErrorKind::InvalidConfig, problem))
     }
 
-    /// Pauses when someone has stored a new end. Retiring needs the counter to stand still between two requests,
+    /// Pauses when someone has begun to retire the counter. Retiring needs the counter to stand still between two requests,
     /// which a busy one would never do.
     fn make_way_for_retirement(&mut self) -> Result<()> {
-        let end = self.stored_end()?;
-        if std::mem::replace(&mut self.stored_end, end) != end {
+        let retired_at = self.stored_retired_at()?;
+        if std::mem::replace(&mut self.retired_at, retired_at) != retired_at {
             std::thread::sleep(RETIREMENT_PAUSE);
         }
         Ok(())

@@ -51,7 +51,7 @@ impl CounterClient {
 
     /// How far the counter advances by itself after a loss: the larger of this client's own skip and the stored one.
     /// For a period, that takes a request for its parent's.
-    pub(super) fn skip(&mut self, store: &mut dyn Connection) -> Result<Option<u64>> {
+    pub(super) fn fetch_skip(&mut self, store: &mut dyn Connection) -> Result<Option<u64>> {
         let parents = self.with_rights(store, |store, this| match this.options.parent_name() {
             Some(parent) => Header::read(store, parent),
             None => Ok(Header::default()),
@@ -112,13 +112,17 @@ impl CounterClient {
     }
 
     /// The first number that a retired counter did not give out.
-    pub(super) fn stored_end(&self) -> Result<Option<u64>> {
+    pub(super) fn stored_retired_at(&self) -> Result<Option<u64>> {
         decode(&self.header, RETIRED_SLOT, "end", |bytes| {
             number(record::open(bytes, ["retired"])?[0])
         })
     }
 
-    pub(super) fn write_end(&mut self, store: &mut dyn Connection, next: u64) -> Result<bool> {
+    pub(super) fn write_retired_at(
+        &mut self,
+        store: &mut dyn Connection,
+        next: u64,
+    ) -> Result<bool> {
         self.write(store, RETIRED_SLOT, record::seal(&[("retired", &next)]))
     }
 

@@ -14,38 +14,47 @@ use crate::event::event;
 use crate::store::connection::Connection;
 use crate::store::server::{Identity, Loss, Server};
 
+/// What to do with numbers that were taken from the counter since its header was read.
+#[derive(PartialEq, Eq)]
+pub(super) enum Numbers {
+    Keep,
+    /// They may repeat lost ones. Those that are taken from now on will not.
+    Discard,
+}
+
 impl CounterClient {
     /// Asks the store who it is, and compares that with the header. After a loss the counter skips ahead, or else
-    /// this fails since it has stopped.
-    ///
-    /// Returns false if numbers that were taken since the header was read may repeat lost ones. The caller must
-    /// then drop them, and can take others.
-    pub(super) fn check_store(&mut self, store: &mut dyn Connection) -> Result<bool> {
+    /// this fails since it has stopped. A caller that has taken no numbers can ignore the result.
+    pub(super) fn ensure_intact(&mut self, store: &mut dyn Connection) -> Result<Numbers> {
         let Some(server) = store.counter_server(&self.options.key)? else {
             // The store has no identity to give. If it had one before, the file that gave it is gone, as after a
             // restore from before the counter was made.
-            let is_gone = self.accepted != Identity::default();
-            return Ok(!(is_gone && self.recreate_lost_period(store)?));
+            let is_gone = self.accepted_identity != Identity::default();
+            if is_gone && self.recreate_lost_period(store)? {
+                return Ok(Numbers::Discard);
+            }
+            return Ok(Numbers::Keep);
         };
         self.is_server_unknown = server.is_unknown();
-        if self.is_server_unknown && self.skip(store)?.is_none() {
+        if self.is_server_unknown && self.fetch_skip(store)?.is_none() {
             return Err(self.unknown_server());
         }
-        if !self.is_stopped && server.loss_since(&self.accepted).is_some() {
+        if !self.suspects_loss && server.loss_since(&self.accepted_identity).is_some() {
             self.server_changes += 1;
-            self.is_stopped = true;
+            self.suspects_loss = true;
         }
         let was_intact = self.loss(store, &server)?.is_none();
         if !was_intact {
             // Someone else may have dealt with it meanwhile.
             self.read_header(store)?;
             if let Some(loss) = self.loss(store, &server)? {
-                self.is_stopped = true;
+                self.suspects_loss = true;
                 self.recover(store, &server, loss)?;
-                return Ok(false);
+                return Ok(Numbers::Discard);
             }
         }
-        self.accept(store, &server).map(|()| was_intact)
+        self.accept(store, &server)?;
+        Ok(if was_intact { Numbers::Keep } else { Numbers::Discard })
     }
 
     /// Why the counter may have lost numbers on `server`, if it may.
@@ -58,8 +67,8 @@ impl CounterClient {
             return Ok(server.loss_since(&stored));
         }
         // The identity may be among what was lost, or only clients of format 1.2 or lower have used the counter.
-        let mut known = self.accepted.clone();
-        if self.skip(store)?.is_some() {
+        let mut known = self.accepted_identity.clone();
+        if self.fetch_skip(store)?.is_some() {
             known = known.or(&self.stored_identity_of_old_formats()?);
         }
         Ok(server.loss_since(&known))
@@ -74,10 +83,10 @@ impl CounterClient {
         if next >= END {
             return Err(self.ended());
         }
-        let Some(skip) = self.skip(store)? else {
+        let Some(skip) = self.fetch_skip(store)? else {
             if self.stored_identity()?.is_none() {
                 // The old store's identity makes newcomers stop too, and lets an operator see it.
-                self.write_identity(store, &self.accepted.clone())?;
+                self.write_identity(store, &self.accepted_identity.clone())?;
             }
             return Err(self.stopped_because(&format!("the store {loss}")));
         };
@@ -95,6 +104,7 @@ impl CounterClient {
         if count == 0 {
             return Ok(());
         }
+        // If this loses its swap, another client has just recorded the same loss.
         self.write_resumed(store, Some(count))?;
         let amount = count.min(END);
         self.advance(store, amount, 0..=END - amount)?.map(drop).ok_or_else(|| {
@@ -105,7 +115,7 @@ impl CounterClient {
     /// Lets the counter go on from the `start` that an operator gave, if it has stopped.
     pub(super) fn resume_at(&mut self, store: &mut dyn Connection, start: u64) -> Result<()> {
         let Some(server) = store.counter_server(&self.options.key)? else { return Ok(()) };
-        let skip = self.skip(store)?;
+        let skip = self.fetch_skip(store)?;
         if self.loss(store, &server)?.is_some() {
             self.write_resumed(store, skip)?;
             self.raise_to(store, start)?;
@@ -118,9 +128,10 @@ impl CounterClient {
     pub(super) fn accept(&mut self, store: &mut dyn Connection, server: &Server) -> Result<()> {
         let identity = server.identity.or(&self.stored_identity()?.unwrap_or_default());
         if identity != Identity::default() {
+            // If someone else has written meanwhile, the next load reads that and checks it.
             self.write_identity(store, &identity)?;
         }
-        (self.accepted, self.is_stopped) = (identity, false);
+        (self.accepted_identity, self.suspects_loss) = (identity, false);
         Ok(())
     }
 

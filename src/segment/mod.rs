@@ -1,8 +1,8 @@
 //! Dense integers with no clock: ranges of a store's counter, handed out locally.
 //!
-//! A *range* is the numbers that one trip to the store takes from a counter, and the *step* is how many those are.
-//! A *stride* is something else: the distance between the numbers that one store hands out, where several share a
-//! series. Numbers that are loaded and not yet used are *in hand*.
+//! A *range*, which the public API calls a segment, is the numbers that one trip to the store takes from a counter.
+//! The *step* is how many those are. A *stride* is something else: the distance between the numbers that one store
+//! hands out, where several share a series. Numbers that are loaded and not yet used are *in hand*.
 //!
 //! One load of a range goes through these files in turn:
 //!
@@ -22,8 +22,8 @@ mod client;
 pub(crate) mod dated;
 mod header;
 mod loss;
+mod open;
 mod options;
-mod period;
 mod stride;
 pub(crate) mod supply;
 pub(crate) mod wait;
@@ -116,7 +116,7 @@ impl Segments {
         if supply.note_dry() {
             supply.ticket.wake();
         }
-        Err(failure.map_or(Reason::RangeUsedUp.error(), |failure| failure.0))
+        Err(failure.map_or(Reason::RangeUsedUp.error(), |failure| failure.error))
     }
 
     /// Whether each `next_id` or `fill` makes its own trip to the store, as with a step of 1. A `try_` call then gives

@@ -33,7 +33,7 @@ pub(super) struct CounterOptions {
     pub clock: Option<ManualClock>,
 }
 
-/// What makes a counter a [period](super::period).
+/// What makes a counter a [period](super::open).
 #[derive(Clone, Debug)]
 pub(super) struct PeriodOf {
     pub parent: String,

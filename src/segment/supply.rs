@@ -50,15 +50,15 @@ pub(super) struct SupplyState {
     step: u64,
     /// When the last range was loaded, and how many numbers were in hand with it.
     last_load: Option<(Instant, u64)>,
-    /// The orders that wait for their numbers. One is gone once its caller has them, has failed or was cancelled.
-    pub orders: Vec<Weak<Order>>,
+    /// The bookings that wait for their numbers. One is gone once its caller has them, has failed or was cancelled.
+    pub bookings: Vec<Weak<Booking>>,
     /// The async callers that wait for the end of an attempt.
     pub wakers: Vec<Waker>,
     /// Callers tell by these two counts which attempts began and ended after they came.
     pub attempts_begun: u64,
     pub attempts_ended: u64,
-    /// Why the latest attempt to end failed, and how many had begun by then.
-    pub failure: Option<(Error, u64)>,
+    /// Set if the latest attempt to end has failed.
+    pub failure: Option<Failure>,
     /// When the latest attempt ended.
     ended_at: Instant,
     backoff: Backoff,
@@ -66,9 +66,17 @@ pub(super) struct SupplyState {
     failed_loads: u64,
 }
 
+/// Why an attempt has failed.
+#[derive(Clone)]
+pub(super) struct Failure {
+    pub error: Error,
+    /// How many attempts had begun by its end.
+    pub attempts_begun: u64,
+}
+
 /// One call's request for numbers that are loaded after it began, and for it alone. Only a handle that [is
-/// ordered](Plan::is_ordered) places orders, in place of using the buffer.
-pub(super) struct Order {
+/// ordered](Plan::is_ordered) makes bookings, in place of using the buffer.
+pub(super) struct Booking {
     pub count: u64,
     pub positions: OnceLock<Range<u64>>,
 }
@@ -99,7 +107,7 @@ impl Supply {
                 client: CounterClient::new(options.clone()),
                 step: 0,
                 last_load: None,
-                orders: Vec::new(),
+                bookings: Vec::new(),
                 wakers: Vec::new(),
                 attempts_begun: 0,
                 attempts_ended: 0,
@@ -126,7 +134,7 @@ impl Supply {
             failed_loads: state.failed_loads,
             server_changes: state.client.server_changes,
             is_server_unknown: state.client.is_server_unknown,
-            last_store_error: state.failure.clone().map(|failure| failure.0),
+            last_store_error: state.failure.clone().map(|failure| failure.error),
         }
     }
 
@@ -140,7 +148,7 @@ impl Supply {
     /// A flag that was raised just as a range came in is lowered here, so that the next caller to raise it wakes
     /// the job. The lock of `state` must be held. A waiter raises the flag under that lock, so its flag is never
     /// lost.
-    fn is_dry(&self) -> bool {
+    fn recheck_dry(&self) -> bool {
         if self.buffer.len() > 0 {
             self.ran_dry.store(false, Relaxed);
         }
@@ -149,48 +157,48 @@ impl Supply {
 
     fn wants_range(&self) -> bool {
         let prefetch = self.plan.get().is_some_and(|plan| plan.prefetch);
-        (prefetch || self.is_dry()) && self.buffer.has_room()
+        (prefetch || self.recheck_dry()) && self.buffer.has_room()
     }
 
-    /// Chooses an attempt's task. It also returns the orders that the attempt serves, and a copy of the client.
-    fn begin_attempt(&self) -> (Task, Vec<Arc<Order>>, CounterClient) {
+    /// Chooses an attempt's task. It also returns the bookings that the attempt serves, and a copy of the client.
+    fn begin_attempt(&self) -> (Task, Vec<Arc<Booking>>, CounterClient) {
         let state = &mut *lock(&self.state);
         state.attempts_begun += 1;
-        let orders: Vec<_> = state.orders.iter().filter_map(Weak::upgrade).collect();
+        let bookings: Vec<_> = state.bookings.iter().filter_map(Weak::upgrade).collect();
         let task = match self.plan.get() {
             None => Task::Open,
-            Some(_) if !orders.is_empty() => {
-                Task::Load(orders.iter().map(|order| order.count).sum())
+            Some(_) if !bookings.is_empty() => {
+                Task::Load(bookings.iter().map(|booking| booking.count).sum())
             }
             Some(plan) if self.wants_range() => {
                 if let Some((time, in_hand)) = state.last_load.take() {
                     let used = in_hand.saturating_sub(self.buffer.len());
-                    let step = next_step(state.step, used, time.elapsed(), self.is_dry());
+                    let step = next_step(state.step, used, time.elapsed(), self.recheck_dry());
                     state.step = step.clamp(plan.step, plan.max_step);
                 }
                 Task::Load(state.step)
             }
             Some(_) => Task::Probe,
         };
-        (task, orders, state.client.clone())
+        (task, bookings, state.client.clone())
     }
 
-    /// Hands a range to the orders that it was loaded for, or else to the buffer.
+    /// Hands a range to the bookings that it was loaded for, or else to the buffer.
     fn deliver(
         &self,
         state: &mut SupplyState,
-        orders: &[Arc<Order>],
+        bookings: &[Arc<Booking>],
         (plan, mut positions): Delivery,
     ) {
         if let Some(plan) = plan {
             state.step = self.plan.get_or_init(|| plan).step;
         }
-        if !orders.is_empty() {
+        if !bookings.is_empty() {
             // A number that a `try_` call asked for and left would now be out of order.
             self.buffer.take(u64::MAX, || ());
-            for order in orders {
-                let end = positions.end.min(positions.start.saturating_add(order.count));
-                order.positions.set(positions.start..end).ok();
+            for booking in bookings {
+                let end = positions.end.min(positions.start.saturating_add(booking.count));
+                booking.positions.set(positions.start..end).ok();
                 positions.start = end;
             }
         } else if !positions.is_empty() {
@@ -204,7 +212,7 @@ impl Supply {
     fn end_attempt(
         &self,
         client: Option<CounterClient>,
-        orders: &[Arc<Order>],
+        bookings: &[Arc<Booking>],
         outcome: Result<Delivery>,
     ) {
         let mut state = lock(&self.state);
@@ -218,10 +226,10 @@ impl Supply {
             Ok(delivery) => {
                 state.failure = None;
                 state.backoff.reset();
-                self.deliver(&mut state, orders, delivery);
+                self.deliver(&mut state, bookings, delivery);
             }
             Err(error) => {
-                state.failure = Some((error, state.attempts_begun));
+                state.failure = Some(Failure { error, attempts_begun: state.attempts_begun });
                 state.failed_loads += 1;
                 state.backoff.fail();
             }
@@ -239,7 +247,7 @@ impl Supply {
         if error.kind() == ErrorKind::Store {
             error = self.store.named(error);
         }
-        let before = lock(&self.state).failure.as_ref().map(|failure| failure.0.to_string());
+        let before = lock(&self.state).failure.as_ref().map(|failure| failure.error.to_string());
         if self.plan.get().is_some() && before != Some(error.to_string()) {
             event!(WARN, "cannot load a range: {error}");
         }
@@ -250,10 +258,10 @@ impl Supply {
 impl Job for Supply {
     fn due(&self) -> Option<(Lane, Duration)> {
         let state = &mut *lock(&self.state);
-        state
-            .orders
-            .retain(|order| order.upgrade().is_some_and(|order| order.positions.get().is_none()));
-        let is_awaited = self.is_dry() || !state.orders.is_empty();
+        state.bookings.retain(|booking| {
+            booking.upgrade().is_some_and(|booking| booking.positions.get().is_none())
+        });
+        let is_awaited = self.recheck_dry() || !state.bookings.is_empty();
         match &state.failure {
             None if is_awaited => Some((Lane::Waiting, Duration::ZERO)),
             None => self.wants_range().then_some((Lane::Prefetch, Duration::ZERO)),
@@ -261,7 +269,7 @@ impl Job for Supply {
             Some(_) if is_awaited => {
                 Some((Lane::Retry, Backoff::FIRST.saturating_sub(state.ended_at.elapsed())))
             }
-            Some((error, _)) => {
+            Some(Failure { error, .. }) => {
                 let may_recover =
                     self.plan.get().is_some() && error.kind() != ErrorKind::CounterEnded;
                 may_recover.then(|| (Lane::Recheck, state.backoff.left()))
@@ -275,7 +283,7 @@ impl Job for Supply {
     }
 
     fn run(self: Arc<Self>, session: &mut Session) -> Finish {
-        let (task, orders, mut client) = self.begin_attempt();
+        let (task, bookings, mut client) = self.begin_attempt();
         let outcome = session.run(self.store.target().timeout, |store| match task {
             Task::Open => {
                 let plan = client.open(store)?;
@@ -290,7 +298,7 @@ impl Job for Supply {
             event!(DEBUG, "loaded a range", count);
         }
         let outcome = outcome.map_err(|error| self.report(error));
-        Box::new(move || self.end_attempt(Some(client), &orders, outcome))
+        Box::new(move || self.end_attempt(Some(client), &bookings, outcome))
     }
 
     fn fail(&self, error: Error) {

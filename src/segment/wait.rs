@@ -5,7 +5,7 @@ use std::sync::{Arc, OnceLock};
 use std::task::{Context, Poll, Waker};
 use std::time::{Duration, Instant};
 
-use super::supply::{Order, Supply};
+use super::supply::{Booking, Failure, Supply};
 use crate::error::{Error, ErrorKind, Result};
 use crate::event::WaitNotice;
 use crate::id::Id;
@@ -35,8 +35,8 @@ enum Need {
     Nothing,
     /// An open counter, or numbers in its buffer.
     Buffer,
-    /// The numbers of an order that it has placed.
-    Order,
+    /// The numbers of a booking that it has made.
+    Booking,
 }
 
 impl Supply {
@@ -51,7 +51,8 @@ impl Supply {
         let started = Instant::now();
         self.pause(wait, 0, Need::Buffer, self.time_limit()).await;
         let failure = lock(&self.state).failure.clone();
-        if let Some((error, _)) = failure.filter(|failure| self.is_lasting(&failure.0))
+        if let Some(Failure { error, .. }) =
+            failure.filter(|failure| self.is_lasting(&failure.error))
             && self.plan.get().is_none()
         {
             return Err(error);
@@ -59,14 +60,14 @@ impl Supply {
         self.open(wait, self.options.max_wait.saturating_sub(started.elapsed())).await
     }
 
-    /// Fills `rest` from the buffer or, on an ordered handle, by an order. It waits for the store up to `max_wait`.
+    /// Fills `rest` from the buffer or, on an ordered handle, by a booking. It waits for the store up to `max_wait`.
     pub(super) async fn fill(&self, wait: Wait, mut rest: &mut [Id]) -> Result<()> {
-        let mut order: Option<Arc<Order>> = None;
+        let mut booking: Option<Arc<Booking>> = None;
         let take_ready = || {
             let Some(plan) = self.plan.get() else { return Need::Buffer };
-            let filled = match order.take_if(|order| order.positions.get().is_some()) {
+            let filled = match booking.take_if(|booking| booking.positions.get().is_some()) {
                 _ if !plan.is_ordered() => self.drain_into(rest),
-                Some(order) => plan.stride.write(order.positions.wait().clone(), rest),
+                Some(booking) => plan.stride.write(booking.positions.wait().clone(), rest),
                 None => 0,
             };
             rest = &mut std::mem::take(&mut rest)[filled..];
@@ -76,13 +77,13 @@ impl Supply {
             if !plan.is_ordered() {
                 return Need::Buffer;
             }
-            order.get_or_insert_with(|| {
-                let order =
-                    Arc::new(Order { count: rest.len() as u64, positions: OnceLock::new() });
-                lock(&self.state).orders.push(Arc::downgrade(&order));
-                order
+            booking.get_or_insert_with(|| {
+                let booking =
+                    Arc::new(Booking { count: rest.len() as u64, positions: OnceLock::new() });
+                lock(&self.state).bookings.push(Arc::downgrade(&booking));
+                booking
             });
-            Need::Order
+            Need::Booking
         };
         self.wait_until(wait, self.options.max_wait, take_ready).await
     }
@@ -121,17 +122,16 @@ impl Supply {
                 (state.attempts_ended, state.failure.clone())
             };
             let (need, left) = (take_ready(), limit.saturating_sub(started.elapsed()));
-            match (&need, failure) {
-                (Need::Nothing, _) => return Ok(()),
-                (_, Some((error, _))) if left.is_zero() => return Err(error),
+            if matches!(need, Need::Nothing) {
+                return Ok(());
+            }
+            if let Some(Failure { error, attempts_begun }) = failure {
                 // Someone may have mended the fault since an attempt that began before this call.
-                (_, Some((error, attempt)))
-                    if attempt > earlier_attempts && self.is_lasting(&error) =>
-                {
+                let is_final = attempts_begun > earlier_attempts && self.is_lasting(&error);
+                if is_final || left.is_zero() {
                     return Err(error);
                 }
-                (_, Some((error, _))) => notice.retrying(&error, left),
-                (_, None) => {}
+                notice.retrying(&error, left);
             }
             self.pause(wait, ended, need, left).await;
             if left.is_zero() {

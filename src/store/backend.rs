@@ -78,8 +78,8 @@ pub trait Backend {
         Vec::new()
     }
 
-    /// Says how long the next request should take at most. Its caller gives up after twice that in
-    /// any case, but a request that hangs on keeps its thread.
+    /// Says how long the next request should take at most. Its caller gives up after two to four times that
+    /// in any case, but a request that hangs on keeps its thread.
     fn set_timeout(&mut self, timeout: Duration) {
         let _ = timeout;
     }

@@ -29,7 +29,7 @@ pub(crate) trait Connection: Backend + Send {
     fn create_counter(&mut self, key: &CounterKey, new: StoredCounter) -> Result<()>;
 
     /// Takes numbers and returns the first. `None`, with nothing changed, if the counter is missing,
-    /// is outside the bounds in `by`, or has a step below 1.
+    /// is outside the bounds in `by`, or in SQL has a step below 1.
     ///
     /// A server that can add atomically does so, since a swap would lose each race against a program that does.
     /// The other stores use [`advance_by_swap`](super::counter::advance_by_swap).
@@ -58,7 +58,12 @@ pub(crate) trait Connection: Backend + Send {
 
     /// Finds or creates Leaf's node for an address, and raises its timestamp to a Unix millisecond.
     /// Returns its worker id and, unless it is new, the timestamp that it had.
-    fn touch_leaf_node(&mut self, _: &str, _: SocketAddrV4, _: u64) -> Result<(u64, Option<u64>)> {
+    fn touch_leaf_node(
+        &mut self,
+        _service: &str,
+        _address: SocketAddrV4,
+        _unix_millis: u64,
+    ) -> Result<(u64, Option<u64>)> {
         Err(Error::config(NO_LEAF_TREE))
     }
 }

@@ -1,7 +1,7 @@
 //! A counter as every store presents it, whatever its own convention.
 
 use super::record::{self, number};
-use crate::error::Result;
+use crate::error::{Error, Fault, Result};
 
 /// Which counter a request is about.
 #[derive(Clone, Debug, Default)]
@@ -38,8 +38,13 @@ pub(super) trait SwapsCounters {
 
     fn read_counter(&mut self, name: &str) -> Result<Option<(StoredCounter, Self::Version)>>;
 
-    /// Writes `new` if the counter is still at `old`, and returns whether it was.
-    fn swap_counter(&mut self, name: &str, old: Self::Version, new: StoredCounter) -> Result<bool>;
+    /// Writes `new` if the counter is still at `old`, or for `None` if it does not exist. Returns whether it did.
+    fn swap_counter(
+        &mut self,
+        name: &str,
+        old: Option<Self::Version>,
+        new: StoredCounter,
+    ) -> Result<bool>;
 }
 
 /// How many swaps an advance tries. Each that is lost is one that another client won, so only a huge crowd reaches
@@ -54,17 +59,18 @@ pub(super) fn advance_by_swap(
 ) -> Result<Option<u64>> {
     for _ in 0..MAX_RACES {
         let Some((StoredCounter { next, step }, version)) = store.read_counter(name)? else {
-            break;
+            return Ok(None);
         };
         if !(by.lowest.into()..=by.highest.into()).contains(&next) {
-            break;
+            return Ok(None);
         }
         let advanced = StoredCounter { next: next + i128::from(by.amount), step };
-        if store.swap_counter(name, version, advanced)? {
+        if store.swap_counter(name, Some(version), advanced)? {
             return Ok(Some(next as u64));
         }
     }
-    Ok(None)
+    Err(Error::store(format!("lost {MAX_RACES} races in a row for a counter"))
+        .with_fault(Fault::Busy))
 }
 
 impl StoredCounter {

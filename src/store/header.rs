@@ -20,6 +20,9 @@ pub(crate) const IDENTITY_SLOT: i64 = -8;
 /// A summary of its reservations.
 pub(crate) const RESERVATIONS_SLOT: i64 = -9;
 
+const NAMESPACE_SLOTS: [i64; 5] =
+    [LAYOUT_SLOT, QUARANTINE_SLOT, HISTORY_SLOT, IDENTITY_SLOT, RESERVATIONS_SLOT];
+
 // The slots of a counter.
 /// The server on which a client of format 1.1 or 1.2 last skipped.
 pub(crate) const COUNTER_SERVER_SLOT: i64 = -3;
@@ -51,8 +54,9 @@ impl Header {
         Ok(Self { name: name.to_owned(), records })
     }
 
-    pub(crate) fn is_empty(&self) -> bool {
-        self.records.is_empty()
+    /// Whether it has no record of a counter's.
+    pub(crate) fn lacks_counter(&self) -> bool {
+        self.records.keys().all(|slot| NAMESPACE_SLOTS.contains(slot))
     }
 
     pub(crate) fn get(&self, slot: i64) -> Option<&[u8]> {

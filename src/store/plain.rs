@@ -8,7 +8,7 @@ use super::connection::Connection;
 use super::counter::{Advance, CounterKey, StoredCounter, SwapsCounters, advance_by_swap};
 use crate::error::Result;
 
-/// The prefix of the keys that hold a namespace's records, or a counter's notes.
+/// The prefix of the keys that hold a namespace's records, or a counter's header.
 const WORKERS: &str = "workers/";
 /// The prefix of the keys that hold a counter, as the record in slot 0.
 const COUNTERS: &str = "counters/";
@@ -33,8 +33,13 @@ impl<B: Backend> SwapsCounters for Plain<B> {
         Ok(Some((StoredCounter::decode(&record).map_err(|error| error.within(key))?, record)))
     }
 
-    fn swap_counter(&mut self, name: &str, old: Vec<u8>, new: StoredCounter) -> Result<bool> {
-        self.0.compare_and_swap(&format!("{COUNTERS}{name}"), &[(0, Some(old))], &new.encode())
+    fn swap_counter(
+        &mut self,
+        name: &str,
+        old: Option<Vec<u8>>,
+        new: StoredCounter,
+    ) -> Result<bool> {
+        self.0.compare_and_swap(&format!("{COUNTERS}{name}"), &[(0, old)], &new.encode())
     }
 }
 
@@ -82,7 +87,7 @@ impl<B: Backend + Send> Connection for Plain<B> {
         CounterKey { name, .. }: &CounterKey,
         new: StoredCounter,
     ) -> Result<()> {
-        self.0.compare_and_swap(&format!("{COUNTERS}{name}"), &[(0, None)], &new.encode()).map(drop)
+        self.swap_counter(name, None, new).map(drop)
     }
 
     fn advance_counter(

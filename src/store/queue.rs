@@ -141,7 +141,7 @@ impl Queue {
         lock(&self.connector.warnings).clone()
     }
 
-    /// The answer is right only if an I/O thread has been busy since `time`.
+    /// Whether the process was frozen after `time`. An idle queue looks frozen too, so ask only while jobs run.
     pub(super) fn was_frozen_since(&self, time: Instant) -> bool {
         self.connector.freezes.thawed_at() > time
     }
@@ -207,6 +207,8 @@ struct Attempt {
     lane: Lane,
     started: Instant,
     time_limit: Duration,
+    /// Whether its time has been started anew after a freeze. That happens only once.
+    was_restarted: bool,
 }
 
 impl Dispatcher {
@@ -236,9 +238,9 @@ impl Dispatcher {
 
     /// Finishes the attempts that have returned, fails those that are late, and returns the jobs of both.
     fn end_attempts(&mut self) -> Vec<u64> {
-        // After a freeze the session tries again, so an attempt's time starts anew.
-        let (now, thawed_at) = (Instant::now(), self.connector.freezes.thawed_at());
-        let is_late = |attempt: Attempt| attempt.started.max(thawed_at) + attempt.time_limit <= now;
+        let thawed_at = self.connector.freezes.thawed_at();
+        let now = Instant::now();
+        let is_late = |attempt: Attempt| attempt.started + attempt.time_limit <= now;
         let mut ended = Vec::new();
         for index in 0..self.threads.len() {
             let thread = &mut self.threads[index];
@@ -247,6 +249,13 @@ impl Dispatcher {
                     thread.activity = Activity::Idle(now);
                     finish();
                     ended.push(attempt.job);
+                }
+                // After a freeze the session tries again, which needs time.
+                (Activity::Running(attempt), Err(_))
+                    if attempt.started < thawed_at && !attempt.was_restarted =>
+                {
+                    thread.activity =
+                        Activity::Running(Attempt { started: now, was_restarted: true, ..attempt });
                 }
                 (Activity::Running(attempt), Err(_)) if is_late(attempt) => {
                     thread.activity = Activity::Hung(attempt.lane);
@@ -309,8 +318,13 @@ impl Dispatcher {
             match self.idle_thread() {
                 Ok(thread) => {
                     let (started, time_limit) = (Instant::now(), job.time_limit());
-                    thread.activity =
-                        Activity::Running(Attempt { job: id, lane, started, time_limit });
+                    thread.activity = Activity::Running(Attempt {
+                        job: id,
+                        lane,
+                        started,
+                        time_limit,
+                        was_restarted: false,
+                    });
                     thread.jobs.send(job).ok();
                 }
                 Err(error) => {

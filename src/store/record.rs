@@ -2,6 +2,9 @@
 
 use crate::error::{Error, ErrorKind, Result};
 
+/// The number that starts each record. The formats 1 to 1.3, which `docs/maintaining.md` lists, all write this one,
+/// and differ only in which slots and fields they use. Code that names one is there so that old and new replicas can
+/// share a store.
 const FORMAT: u64 = 1;
 
 /// Makes a record of `fields`, between the format and the checksum. No value may hold a space.

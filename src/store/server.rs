@@ -22,16 +22,18 @@ pub struct Server {
     pub(crate) started_empty: Option<Duration>,
 }
 
-/// What changes when a store may have lost writes. A part is `None` if the store has no such thing,
-/// or hides it from this client.
+/// What changes when a store may have lost writes.
+///
+/// Each part is a text that is only compared for equality, and is `None` if the store has no such thing or hides it
+/// from this client. A change in any part is a loss, and the part only picks the message. A new store needs only `id`.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub(crate) struct Identity {
-    /// The server that takes the writes. Clients of every format must compute it alike.
+    /// The server, cluster or file that takes the writes. Clients of every format must compute it alike.
     pub id: Option<String>,
-    /// What differs after a fail-over and back, where `id` does not or is hidden. It is empty if the
-    /// server recalls no promotion, and to become empty is no change.
+    /// Whatever else shows a fail-over, where `id` is hidden or is the same after a fail-over and back. It is empty
+    /// if the server recalls no promotion, and to become empty is no change.
     pub history: Option<String>,
-    /// The table or file that holds the records, which a restore or a copy makes anew.
+    /// What a restore or a copy makes anew, such as a table, where `id` does not show that.
     pub data: Option<String>,
     /// When the server started, if it acknowledges writes that are not on disk yet.
     pub start: Option<String>,
@@ -59,13 +61,15 @@ impl Server {
     /// `id` must be new after each fail-over, even one back to an earlier server, and if you can tell,
     /// after a restore. It should outlast a restart, and must be the same for every client.
     pub fn new(id: &str) -> Self {
-        Self::of(Some(id), None)
+        Self::with_history(Some(id), None)
     }
 
-    /// A server that a fail-over can replace, but that does not say which it is. The statuses of
-    /// leases and counters then show that they cannot see one.
+    /// A server that a fail-over can replace, but that does not say which it is. A counter without a
+    /// skip refuses to run on it, and a lease's status shows that it cannot see a fail-over.
+    ///
+    /// For a server that cannot answer just now, return an error instead.
     pub fn unknown() -> Self {
-        Self::of(None, None)
+        Self::with_history(None, None)
     }
 
     /// Says that its id, if that is new, is so only because it restarted `uptime` ago. Any loss is
@@ -82,7 +86,8 @@ impl Server {
         Self { started_empty: Some(uptime), ..self }
     }
 
-    pub(crate) fn of(id: Option<&str>, history: Option<&str>) -> Self {
+    /// A server with these two parts of its [`Identity`].
+    pub(crate) fn with_history(id: Option<&str>, history: Option<&str>) -> Self {
         let identity =
             Identity { id: id.map(part), history: history.map(part), ..Identity::default() };
         Self { identity, restarted: None, started_empty: None }

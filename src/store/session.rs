@@ -22,14 +22,16 @@ pub(crate) struct Session {
     connection: Option<Box<dyn Connection>>,
     /// How many connections of the store had broken when this one was last known to be current.
     breaks: u64,
-    /// Why the latest attempt to connect failed, and until when that answer is given again without a new attempt.
-    /// Callers have backoffs too, but there may be thousands of callers.
-    refusal: Option<(Error, Instant)>,
+    /// Why the latest attempt to connect has failed, if it has. Until the backoff has passed, each request gets this
+    /// answer at once. Callers have backoffs too, but there may be thousands of callers.
+    connect_failure: Option<Error>,
+    backoff: Backoff,
 }
 
 impl Session {
     pub(super) fn new(connector: Arc<Connector>) -> Self {
-        Self { connector, connection: None, breaks: 0, refusal: None }
+        let backoff = Backoff::up_to(Backoff::LONGEST / 5);
+        Self { connector, connection: None, breaks: 0, connect_failure: None, backoff }
     }
 
     /// Runs `request`, and again if its failure says nothing about the store.
@@ -53,6 +55,7 @@ impl Session {
             if !was_stale && !was_frozen {
                 return outcome;
             }
+            self.backoff.reset();
         }
         self.try_once(timeout, &mut request)
     }
@@ -82,13 +85,18 @@ impl Session {
     }
 
     fn connect(&mut self, timeout: Duration) -> Result<Box<dyn Connection>> {
-        let started = Instant::now();
-        if let Some((error, _)) = self.refusal.as_ref().filter(|refusal| started < refusal.1) {
+        if let Some(error) =
+            self.connect_failure.as_ref().filter(|_| !self.backoff.left().is_zero())
+        {
             return Err(error.clone());
         }
         let connection = without_panic(|| self.connector.connect(timeout));
+        self.connect_failure = connection.as_ref().err().cloned();
+        match connection {
+            Ok(_) => self.backoff.reset(),
+            Err(_) => _ = self.backoff.fail(),
+        }
         connection
-            .inspect_err(|error| self.refusal = Some((error.clone(), started + Backoff::FIRST)))
     }
 }
 
@@ -128,6 +136,9 @@ impl Connector {
     fn connect(&self, timeout: Duration) -> Result<Box<dyn Connection>> {
         let connection = if self.target.hosts == 1 {
             (self.target.connect)(0, timeout)
+        } else if timeout < self.target.timeout {
+            // A renewal that is short of time must not wait for another session's search.
+            self.connect_to_any(timeout)
         } else if let Ok(_searching) = self.search.try_lock() {
             self.connect_to_any(timeout)
         } else {

@@ -45,6 +45,8 @@ impl Process {
 
 /// Makes `fork` wait until the result is dropped. Hold this around every process-wide lock or lazy initialisation:
 /// a child that inherited one half done would wait for ever on a thread that it does not have.
+///
+/// The guard also gives the list of the descriptors that a child closes.
 pub(crate) fn hold_off_forks() -> MutexGuard<'static, Vec<Descriptor>> {
     #[cfg(unix)]
     hooks::install();
@@ -103,6 +105,8 @@ impl Drop for ParentOnly {
 mod hooks {
     use std::cell::Cell;
     use std::mem::ManuallyDrop;
+    use std::os::fd::FromRawFd;
+    use std::os::unix::fs::MetadataExt;
     use std::sync::atomic::AtomicBool;
     use std::sync::atomic::Ordering::{Acquire, Release};
 
@@ -135,14 +139,9 @@ mod hooks {
     }
 
     pub(super) fn inode(number: i32) -> std::io::Result<u64> {
-        // SAFETY: all zeros are a valid `stat`, and the call writes only to that.
-        unsafe {
-            let mut found: libc::stat = std::mem::zeroed();
-            match libc::fstat(number, &raw mut found) {
-                0 => Ok(found.st_ino as _),
-                _ => Err(std::io::Error::last_os_error()),
-            }
-        }
+        // SAFETY: the file is only asked about, and is never closed. If the number is not open, that is an error.
+        let file = ManuallyDrop::new(unsafe { std::fs::File::from_raw_fd(number) });
+        Ok(file.metadata()?.ino())
     }
 
     /// Not a `Once`, which a child could inherit half done. Threads that race here each add the hooks, which does

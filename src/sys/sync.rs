@@ -1,4 +1,5 @@
-//! The seam where `loom-tests` swaps in loom's primitives, so that the models run the real source.
+//! Helpers for locks and lost swaps, and the seam where `loom-tests` swaps in loom's primitives, so that the models
+//! run the real source.
 
 #[cfg(flakegen_loom)]
 pub(crate) use loom::{sync::atomic, thread};
@@ -16,7 +17,8 @@ pub(crate) struct Race {
 }
 
 impl Race {
-    /// The word has `moved` since this call saw it, by one `spacing` for each ID.
+    /// Pauses once, if others took at least four IDs meanwhile or the tick `is_crowded`. The word has `moved` by one
+    /// `spacing` for each ID.
     #[inline(always)]
     pub(crate) fn lost(&mut self, moved: u64, spacing: u64, is_crowded: bool) {
         if !self.has_paused && (is_crowded || moved / 4 >= spacing) && !cfg!(flakegen_loom) {

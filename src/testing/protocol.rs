@@ -4,7 +4,7 @@ use std::cell::{Cell, RefCell};
 use std::ops::Range;
 use std::time::Duration;
 
-use super::rig::{PlainStore, Rig};
+use super::rig::{PlainStore, Rig, starting_now};
 use crate::error::{Error, ErrorKind, Result};
 use crate::lease::protocol::Outcome;
 use crate::lease::records::Record;
@@ -114,13 +114,16 @@ impl Backend for &Stopped {
 #[test]
 fn a_host_over_a_minute_ahead_of_the_store_may_renew_in_time_but_not_acquire() {
     let (store, mut holder) = (Stopped::default(), rig("a", 1).1.holder);
-    let error = holder.extend(&mut &store, &|| START + 60_001).unwrap_err();
+    let error = holder.extend(&mut &store, starting_now(&|| START + 60_001)).unwrap_err();
     assert!(error.kind() == ErrorKind::ClockSkew && error.to_string().contains("over 60 s"));
     assert!(store.store.0.lock().unwrap().is_empty());
 
-    assert!(holder.extend(&mut &store, &|| START + 60_000).is_ok());
-    assert!(holder.extend(&mut &store, &|| START + 60_070).is_ok());
-    assert!(holder.extend(&mut &store, &|| START + 60_199).is_err(), "the ceiling has passed");
+    assert!(holder.extend(&mut &store, starting_now(&|| START + 60_000)).is_ok());
+    assert!(holder.extend(&mut &store, starting_now(&|| START + 60_070)).is_ok());
+    assert!(
+        holder.extend(&mut &store, starting_now(&|| START + 60_199)).is_err(),
+        "the ceiling has passed"
+    );
 }
 
 #[test]
@@ -147,7 +150,7 @@ fn an_acquisition_whose_reply_was_lost_grants_nothing_but_is_found_again() {
 fn a_fail_over_in_the_middle_of_an_acquisition_grants_nothing_and_leaves_the_id_free() {
     let (store, (_, mut a)) = (Stopped::default(), rig("a", 1));
     store.fails_over_in_next_write.set(true);
-    assert_eq!(a.extend(&store), Some(Outcome::Conflict));
+    assert_eq!(a.extend(&store), Some(Outcome::TryAgain));
     assert_eq!(a.extend(&store), Some(Outcome::QuarantineUntil(START + 125)));
     assert!(worker_of_next_id(&a).is_err());
     assert_eq!(store.store.record(0), Some(Record::free(2, Layout::DEFAULT.epoch_millis())));
@@ -166,7 +169,7 @@ fn the_record_of_a_predecessor_does_not_stop_a_holder_if_it_comes_back_in_a_fail
         store.store.set(0, &before_its_release);
         store.server.set(server);
         time.advance(Duration::from_millis(25));
-        assert_eq!([(); 2].map(|()| new.extend(&store)), [Some(Outcome::Conflict), Some(step)]);
+        assert_eq!([(); 2].map(|()| new.extend(&store)), [Some(Outcome::TryAgain), Some(step)]);
         assert_eq!(worker_of_next_id(&new).is_ok(), server == 1);
     }
 }
@@ -176,7 +179,7 @@ fn after_a_wipe_the_quarantine_covers_a_holder_that_has_not_renewed_yet() {
     let (store, (time, mut short)) = (PlainStore::default(), rig("short", 1));
     short.extend(&store);
     Rig::new("long", Layout::DEFAULT, 0..4, 1, 8_000, &time).extend(&store);
-    short.holder.watch_server(&mut &store, &|| START).unwrap();
+    short.holder.watch_server(&mut &store, starting_now(&|| START)).unwrap();
     store.0.lock().unwrap().clear();
     (0..2).for_each(|_| _ = short.extend(&store));
     assert_eq!(rig("late", 1).1.extend(&store), Some(Outcome::QuarantineUntil(START + 9_000)));
@@ -196,9 +199,13 @@ fn a_quarantine_lasts_the_longest_ttl_that_is_still_in_use() {
             if has_left {
                 long.release(&store);
             }
-            short.holder.watch_server(&mut &store, &|| START + passed).unwrap();
+            short.holder.watch_server(&mut &store, starting_now(&|| START + passed)).unwrap();
             store.server.set(1);
-            let step = rig("late", 1).1.holder.extend(&mut &store, &|| START + passed).unwrap();
+            let step = rig("late", 1)
+                .1
+                .holder
+                .extend(&mut &store, starting_now(&|| START + passed))
+                .unwrap();
             assert_eq!(step, Outcome::QuarantineUntil(START + passed + end), "{name} {passed}");
         }
     }
@@ -209,7 +216,7 @@ fn the_ttl_of_a_holder_that_has_crashed_counts_for_a_minute_after_its_ceiling() 
     let (store, (time, mut short)) = (Stopped::default(), rig("short+100", 1));
     Rig::new("long+8000", Layout::DEFAULT, 0..4, 1, 8_000, &time).extend(&store);
     for (passed, ttl) in [(67_999, " ttl=8000 "), (68_000, " ttl=100 ")] {
-        short.holder.watch_server(&mut &store, &|| START + passed).unwrap();
+        short.holder.watch_server(&mut &store, starting_now(&|| START + passed)).unwrap();
         assert!(
             str::from_utf8(&store.store.0.lock().unwrap()[&QUARANTINE_SLOT]).unwrap().contains(ttl)
         );
@@ -232,7 +239,7 @@ fn a_longer_ttl_does_not_bring_back_a_quarantine_that_is_over() {
     let (store, (time, mut short)) = (Stopped::default(), rig("short+100", 1));
     short.extend(&store);
     store.server.set(1);
-    short.holder.watch_server(&mut &store, &|| START).unwrap();
+    short.holder.watch_server(&mut &store, starting_now(&|| START)).unwrap();
     time.advance(Duration::from_millis(150));
     let mut long = Rig::new("long+8000", Layout::DEFAULT, 0..4, 1, 8_000, &time);
     assert_eq!(long.extend(&store), Some(Outcome::Extended));
@@ -244,7 +251,7 @@ fn a_crowd_that_scatters_fills_the_pool_and_seldom_reads_all_of_it() {
     let start = |number: u64| {
         let mut rig = Rig::new(&number.to_string(), Layout::DEFAULT, 5..506, 2, 100, &time);
         rig.holder.blocks.scatter(fastrand::Rng::with_seed(number).u64(..));
-        std::iter::repeat_with(|| rig.extend(&store)).find(|step| *step != Some(Outcome::Conflict));
+        std::iter::repeat_with(|| rig.extend(&store)).find(|step| *step != Some(Outcome::TryAgain));
         worker_of_next_id(&rig).ok()
     };
     let mut workers: Vec<_> = (0..250).map(|number| start(number).unwrap()).collect();
@@ -259,7 +266,7 @@ fn a_holder_that_lost_nothing_starts_the_quarantine_for_later_newcomers() {
     let (store, (_, mut a)) = (Stopped::default(), rig("a", 1));
     a.extend(&store);
     store.server.set(1);
-    a.holder.watch_server(&mut &store, &|| START).unwrap();
+    a.holder.watch_server(&mut &store, starting_now(&|| START)).unwrap();
     let (time, mut late) = rig("late", 1);
     time.advance(Duration::from_millis(125));
     assert_eq!(late.extend(&store), Some(Outcome::Extended));
@@ -426,7 +433,7 @@ fn those_who_scatter_keep_to_the_start_of_a_huge_pool() {
 }
 
 #[test]
-fn a_leap_in_the_middle_of_a_step_reaches_no_record() {
+fn a_leap_in_the_middle_of_a_try_reaches_no_record() {
     for sound_readings in 1..6 {
         let (store, (_, mut a)) = (PlainStore::default(), rig("a", 1));
         let readings = Cell::new(0);
@@ -434,7 +441,7 @@ fn a_leap_in_the_middle_of_a_step_reaches_no_record() {
             true => START,
             false => START + 60_000,
         };
-        a.holder.extend(&mut &store, &clock).unwrap();
+        a.holder.extend(&mut &store, starting_now(&clock)).unwrap();
         let ceiling = store.record(0).map_or(0, |record| record.ceiling);
         assert!(ceiling <= START + 100, "after {sound_readings} readings");
     }

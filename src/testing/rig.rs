@@ -19,6 +19,7 @@ use crate::lease::choice::Blocks;
 use crate::lease::namespace::Namespace;
 use crate::lease::protocol::{Holder, Outcome};
 use crate::lease::records::Record;
+use crate::lease::time::TryTime;
 use crate::store::backend::{Backend, Expected};
 use crate::{Clock, Generator, Layout, ManualClock};
 
@@ -34,6 +35,10 @@ pub(crate) fn generator_on(words: &Words, time: &ManualClock) -> Generator {
     let source = WorkerSource::Fixed(Fixed::alone());
     let shared = Shared { words: words.clone(), source, max_wait: None, waits: 0.into() };
     Generator::join(anchor, shared, false)
+}
+
+pub(crate) fn starting_now(read: &dyn Fn() -> u64) -> TryTime<'_> {
+    TryTime { start: read(), read }
 }
 
 impl Rig {
@@ -64,14 +69,16 @@ impl Rig {
 
     pub(crate) fn extend(&mut self, mut store: impl Backend) -> Option<Outcome> {
         let clock = &self.ids.anchor.clock;
-        let step = self.holder.extend(&mut store, &|| clock.now().millis()).ok();
+        let step = self.holder.extend(&mut store, starting_now(&|| clock.now().millis())).ok();
         self.holder.publish();
         step
     }
 
     pub(crate) fn release(&mut self, mut store: impl Backend) {
         let (clock, first_unused_tick) = (&self.ids.anchor.clock, self.holder.permit.revoke());
-        self.holder.release(&mut store, first_unused_tick, Some(&|| clock.now().millis())).ok();
+        self.holder
+            .release(&mut store, first_unused_tick, Some(starting_now(&|| clock.now().millis())))
+            .ok();
     }
 }
 

@@ -144,7 +144,7 @@ impl World {
         let goes_on = match (slot.as_mut(), event) {
             (None, _) => {
                 let renewer = slot.insert(self.start_process(host));
-                renewer.is_stand_in || renewer.acquire(store, &|| false).is_ok()
+                renewer.is_stand_in || renewer.wait_for_first_block(store, &|| false).is_ok()
             }
             // It crashes, and releases nothing.
             (Some(_), 66) => return *slot = None,
@@ -228,7 +228,9 @@ impl Backend for &World {
 
     fn server(&mut self, _: &str) -> Result<Option<Server>> {
         let [id, history] = [self.failovers.get() % 2, self.failovers.get()].map(|n| n.to_string());
-        Ok(self.forgets.then(|| Server::of(Some(&*id).filter(|_| !self.hides_id), Some(&history))))
+        Ok(self
+            .forgets
+            .then(|| Server::with_history(Some(&*id).filter(|_| !self.hides_id), Some(&history))))
     }
 
     fn read(&mut self, key: &str, slots: Range<i64>) -> Result<Vec<(i64, Vec<u8>)>> {

@@ -94,6 +94,24 @@ fn writes_that_wait_for_an_absent_replica_do_not_pile_up() {
 
 #[test]
 #[ignore = "needs scripts/with-stores"]
+fn reads_go_on_while_writes_wait_for_an_absent_replica() {
+    let server = MySql.start("");
+    let store = Store::open(&format!("{}?timeout=500ms", MySql.url(&[server.port]))).unwrap();
+    store.create_namespace("orders", flakegen::Layout::DEFAULT).unwrap();
+    let wait_for_replica = "SET GLOBAL rpl_semi_sync_master_timeout = 3600000, GLOBAL rpl_semi_sync_master_enabled = 1";
+    MySql.ask(server.port, wait_for_replica);
+    let write =
+        |name: &str| assert!(store.create_namespace(name, flakegen::Layout::DEFAULT).is_err());
+    std::thread::scope(|scope| {
+        for name in ["a", "b", "c"] {
+            scope.spawn(|| write(name));
+        }
+    });
+    assert_eq!(store.layout("orders").unwrap(), Some(flakegen::Layout::DEFAULT));
+}
+
+#[test]
+#[ignore = "needs scripts/with-stores"]
 fn replication_that_is_or_can_become_asynchronous_is_warned_of() {
     let pair = crate::daemons::Pair::start(MySql);
     pair.catch_up();

@@ -119,6 +119,24 @@ fn a_parent_and_its_child_each_keep_using_the_store() {
 
 #[test]
 #[cfg(feature = "full")]
+#[ignore = "needs scripts/with-stores"]
+fn a_zookeeper_session_does_not_outlive_its_store() {
+    alone(|| {
+        let drivers = || {
+            let threads = std::fs::read_dir("/proc/self/task").unwrap().flatten();
+            let names = threads
+                .filter_map(|thread| std::fs::read_to_string(thread.path().join("comm")).ok());
+            names.filter(|name| name == "flakegen-driver\n").count()
+        };
+        let store = Store::open(&std::env::var("FLAKEGEN_TEST_ZOOKEEPER").unwrap()).unwrap();
+        assert_eq!((drivers(), tcp_sockets()), (1, 1));
+        drop(store);
+        eventually(|| (drivers() + tcp_sockets() == 0).then_some(()));
+    });
+}
+
+#[test]
+#[cfg(feature = "full")]
 fn hosts_that_all_hang_take_fewer_than_32_threads() {
     alone(|| {
         let hosts = [(); 5].map(|()| TcpListener::bind("127.0.0.1:0").unwrap());

@@ -20,7 +20,11 @@ crate::conformance!([postgres mysql redis zookeeper etcd]:
     a_connection_that_goes_silent_is_replaced_well_inside_a_short_ttl,
     a_start_waits_for_a_store_that_is_briefly_away,
 );
-crate::conformance!([redis]: a_store_that_is_steadily_slow_is_given_longer_for_good);
+crate::conformance!([redis]:
+    a_store_that_is_steadily_slow_is_given_longer_for_good,
+    each_of_a_crowd_of_counters_learns_that_the_store_is_silent,
+    a_renewal_does_not_wait_while_another_request_searches_the_hosts,
+);
 
 fn behind_proxy(site: &Site) -> (Proxy, Store) {
     let proxy = Proxy::before(&site.url);
@@ -228,4 +232,35 @@ fn a_store_that_is_steadily_slow_is_given_longer_for_good(site: &Site) {
             .failed_renewals()
     };
     assert_eq!(failures_after(3), failures_after(7));
+}
+
+fn each_of_a_crowd_of_counters_learns_that_the_store_is_silent(site: &Site) {
+    let (proxy, store) = behind_proxy(site);
+    let build = |name: u32| {
+        Segments::builder(&store, name.to_string()).create(true).step(1).build().unwrap()
+    };
+    let crowd: Vec<_> = (0..600).map(build).collect();
+    proxy.faults().is_hanging = true;
+    crowd.iter().for_each(|numbers| assert!(numbers.try_next_id().is_err()));
+    // That would take 70 s if each had to wait for a timeout of its own.
+    eventually(|| crowd.iter().all(|numbers| !numbers.status().is_ready()).then_some(()));
+}
+
+fn a_renewal_does_not_wait_while_another_request_searches_the_hosts(site: &Site) {
+    let proxies = [(); 2].map(|()| Proxy::before(&site.url));
+    let [first, second] = proxies.each_ref().map(|proxy| proxy.address.to_string());
+    let url = proxies[0].url.replace(&first, &format!("{first},{second}"));
+    let store = Store::open(&format!("{url}?timeout=10m")).unwrap();
+    let ids = leased(Lease::new(&store, "orders").create(true).ttl(millis(1_000))).unwrap();
+
+    proxies.iter().for_each(|proxy| proxy.faults().is_hanging = true);
+    eventually(|| ids.status().last_store_error().map(drop));
+    // This search hangs for as long as the test lasts.
+    let searcher = store.clone();
+    std::thread::spawn(move || searcher.layout("orders"));
+    let failures = ids.status().failed_renewals();
+    eventually(|| (ids.status().failed_renewals() > failures + 1).then_some(()));
+
+    proxies.iter().for_each(|proxy| proxy.faults().is_hanging = false);
+    eventually(|| ids.status().last_store_error().is_none().then_some(()));
 }

@@ -119,9 +119,12 @@ impl Backend for Own {
             }
             return Err(Error::store(std::io::Error::other("the cable is out")));
         }
-        let matches = expected
-            .iter()
-            .all(|(slot, old)| state.records.get(&(key.to_owned(), *slot)) == old.as_ref());
+        let matches =
+            state.flaw != Some("loses each race for a counter") || !key.starts_with("counters/");
+        let matches = matches
+            && expected
+                .iter()
+                .all(|(slot, old)| state.records.get(&(key.to_owned(), *slot)) == old.as_ref());
         if state.flaw == Some("answers for the last slot") {
             let swap = |(slot, old): &(i64, Option<Vec<u8>>)| {
                 let place = (key.to_owned(), *slot);

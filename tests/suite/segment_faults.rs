@@ -85,6 +85,14 @@ fn a_set_up_script_does_not_resume_a_backup_from_before_the_first_number() {
 }
 
 #[test]
+fn a_skip_that_loses_each_race_is_not_taken_for_the_counters_end() {
+    let own = used();
+    lose(&own, "b", || ());
+    own.state().flaw = Some("loses each race for a counter");
+    assert_fails(own.open().resume_counters(None, 100), flakegen::ErrorKind::Store, &["races"]);
+}
+
+#[test]
 fn resuming_twice_skips_once() {
     let own = used();
     lose(&own, "b", || ());

@@ -139,7 +139,8 @@ impl Backend for Etcd {
 
     fn read(&mut self, key: &str, slots: Range<i64>) -> Result<Vec<(i64, Vec<u8>)>> {
         let folder = format!("{}{key}/", self.root);
-        // Slots sort as text, so this asks for keys that cover them.
+        // Slots sort as text, so this asks for keys that cover them. `!` sorts before every digit, `.` just after `-`,
+        // and `:` just after `9`.
         let [low, high] = [slots.start, slots.end.saturating_sub(1)].map(|slot| slot.to_string());
         let [low, high] = match slots.start {
             _ if low == high || (slots.start >= 0 && low.len() == high.len()) => [low, high + "!"],

@@ -149,11 +149,7 @@ impl Connection for Folder {
         CounterKey { name, .. }: &CounterKey,
         new: StoredCounter,
     ) -> Result<()> {
-        let path = self.path(name, COUNTER)?;
-        self.update(&path, COUNTER_LOCK_WAIT, || {
-            Ok(load(&path, StoredCounter::decode)?.is_none().then(|| new.encode()))
-        })
-        .map(drop)
+        self.swap_counter(name, None, new).map(drop)
     }
 
     fn advance_counter(
@@ -174,11 +170,11 @@ impl SwapsCounters for Folder {
         Ok(counter.map(|counter| (counter, counter.next)))
     }
 
-    fn swap_counter(&mut self, name: &str, old: i128, new: StoredCounter) -> Result<bool> {
+    fn swap_counter(&mut self, name: &str, old: Option<i128>, new: StoredCounter) -> Result<bool> {
         let path = self.path(name, COUNTER)?;
         self.update(&path, COUNTER_LOCK_WAIT, || {
             let found = load(&path, StoredCounter::decode)?;
-            Ok(found.is_some_and(|found| found.next == old).then(|| new.encode()))
+            Ok((found.map(|found| found.next) == old).then(|| new.encode()))
         })
     }
 }

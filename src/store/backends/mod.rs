@@ -1,15 +1,16 @@
 //! One module for each kind of store, and what the network stores share.
 //!
 //! A module's `target` reads the URL and says how to connect, and `store/url.rs` picks the module by the scheme. A
-//! new store needs only `Backend`, wrapped in `Plain`, as `etcd` shows. It implements `Connection` itself if its
-//! counters must lie where another program expects them, as those in SQL and Redis do.
+//! new store needs only `Backend`, wrapped in `Plain`, as `etcd` shows. A store implements `Connection` itself if its
+//! counters have a place of their own, such as Leaf's table, a Redis key, a file or a ZooKeeper node.
 //!
-//! Leases and counters know nothing of any one store, so a store's quirks stay in its module:
+//! A store's quirks belong in its module. Leases and counters know of none, but for the cures that some errors name,
+//! and that a counter in a folder has no identity until it exists.
 //!
 //! | quirk | where it goes |
 //! | --- | --- |
-//! | an option of the URL, a login, TLS | `target`, with `network::address` and `network::tls` |
-//! | whether an error passes by itself | `explain`, which gives the error its `Fault` |
+//! | an option of the URL, a login, TLS | `target` and its `Login`, with `network::address` and `network::tls` |
+//! | whether an error passes by itself | the module's function `explain`, which gives the error an `error::Fault` |
 //! | how a fail-over or a restore shows | `Backend::server` and `Connection::counter_server` |
 //! | a setting of the server that can lose writes | `Backend::warnings` |
 //! | how a counter is kept and advanced | `Connection::counter` and `Connection::advance_counter` |

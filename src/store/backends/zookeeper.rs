@@ -79,8 +79,7 @@ impl ZooKeeper {
                  generator running, open the store only after fork, or use another store",
             ));
         }
-        // The session has to answer the server's heartbeats between requests.
-        let reactor = Reactor::in_background(timeout)?;
+        let mut reactor = Reactor::new(timeout)?;
         // The driver's limit lasts as long as the session, so a renewal's short one must not be it.
         let silence = timeout.max(crate::store::connection::DEFAULT_TIMEOUT);
         let connector = Client::connector().with_fail_eagerly().with_connection_timeout(silence);
@@ -95,6 +94,8 @@ impl ZooKeeper {
             None => reactor.run(connector.connect(host)),
         };
         let client = client?.map_err(explain)?;
+        // The session has to answer the server's heartbeats between requests.
+        reactor.keep_running()?;
         let mut own = OPEN;
         if let Some(credentials) = &login.credentials {
             // Not sent along with the connection request: a Netty server can answer it first,
@@ -287,6 +288,7 @@ impl Backend for ZooKeeper {
     fn read(&mut self, namespace: &str, slots: Range<i64>) -> Result<Vec<(i64, Vec<u8>)>> {
         let folder = self.path("workers", namespace)?;
         let present: Vec<i64> = if slots.end.saturating_sub(slots.start) <= 64 {
+            // This only catches up with the leader. The reads follow.
             self.fresh(|| std::future::ready(Ok(())))?;
             slots.collect()
         } else {
@@ -387,9 +389,7 @@ impl Connection for ZooKeeper {
         CounterKey { name, .. }: &CounterKey,
         new: StoredCounter,
     ) -> Result<()> {
-        let path = self.path("counters", name)?;
-        self.make_path(&format!("{}/flakegen/counters", self.root), &self.own)?;
-        self.run(self.client.create(&path, &new.encode(), &self.own)).map(drop)
+        self.swap_counter(name, None, new).map(drop)
     }
 
     fn advance_counter(
@@ -412,9 +412,13 @@ impl SwapsCounters for ZooKeeper {
         self.fresh(|| self.client.get_data(path))?.map(decode).transpose()
     }
 
-    fn swap_counter(&mut self, name: &str, version: i32, new: StoredCounter) -> Result<bool> {
-        let mut writer = self.client.new_multi_writer();
-        self.add_replace(&mut writer, &self.path("counters", name)?, &new.encode(), version)?;
+    fn swap_counter(&mut self, name: &str, old: Option<i32>, new: StoredCounter) -> Result<bool> {
+        let (path, mut writer) = (self.path("counters", name)?, self.client.new_multi_writer());
+        let Some(version) = old else {
+            self.make_path(&format!("{}/flakegen/counters", self.root), &self.own)?;
+            return Ok(self.run(self.client.create(&path, &new.encode(), &self.own))?.is_some());
+        };
+        self.add_replace(&mut writer, &path, &new.encode(), version)?;
         self.commit(writer)
     }
 }

@@ -87,10 +87,12 @@ pub(super) fn explain(error: mysql_async::Error) -> Error {
                 1205 | 3101 => Fault::Busy,
                 // A read-only engine, or ProxySQL has no server just now.
                 1036 | 1874 | 9001 | 9002 => Fault::Unreachable,
-                // Too many connections, shutdown, read-only, killed, or a node that is not ready.
-                1040 | 1203 | 1226 | 1053 | 1290 | 1836 | 1317 | 1927 | 1047 | 1158..=1161 => {
-                    Fault::Unreachable
-                }
+                // Too many connections.
+                1040 | 1203 | 1226 => Fault::Unreachable,
+                // The server is read-only, is shutting down, or is a node that is not ready.
+                1290 | 1836 | 1053 | 1047 => Fault::Unreachable,
+                // The statement was killed, or the network failed.
+                1317 | 1927 | 1158..=1161 => Fault::Unreachable,
                 _ => Fault::Refused,
             };
             Error::store(error).with_fault(fault)

@@ -33,8 +33,8 @@ const IGNORED: &[&str] = &[
     "stmt_cache_size",
 ];
 
-/// The driver skips the check of a name by excusing an error whose text holds `NotValidForName`, but
-/// rustls words that error otherwise. It does quote the expected name there, and in no other error.
+/// The driver skips the check of a name by ignoring errors whose text holds `NotValidForName`. rustls does not print
+/// that word, but it does print the host name that it expected. So this name, which holds the word, stands in for the host's.
 const UNCHECKED_NAME: &str = "NotValidForName.invalid";
 
 /// When a connection uses TLS.

@@ -19,7 +19,7 @@ use variables::Variables;
 use super::network::address::Address;
 use super::network::if_allowed;
 use super::sql::{Abandoned, CheckedTables, Table, new_tag};
-use crate::error::{Error, Result};
+use crate::error::{Error, Fault, Result};
 use crate::store::backend::{Backend, Expected, Server};
 use crate::store::connection::{Connection, Target};
 use crate::store::counter::{Advance, CounterKey, StoredCounter};
@@ -43,6 +43,8 @@ struct MySql {
     /// The comment that leads each write of this connection.
     tag: String,
     abandoned: Arc<Abandoned>,
+    /// Whether this connection has found that few enough abandoned writes still run.
+    may_write: bool,
     checked: CheckedTables,
     warnings: Vec<String>,
 }
@@ -55,7 +57,7 @@ impl MySql {
         timeout: Duration,
     ) -> Result<Self> {
         let mut connection = login.connect(host, timeout)?;
-        kill_writes(&mut connection, &abandoned.tags())?;
+
         let mut variables = Variables(Default::default());
         for sql in [variables::VARIABLES, variables::STATUS, variables::REPLICAS] {
             variables.0.extend(show::<(String, String)>(&mut connection, sql)?);
@@ -68,7 +70,7 @@ impl MySql {
             warnings.push(format!("{table} is not an InnoDB table, so a crash can lose writes"));
         }
         let (abandoned, checked) = (Arc::clone(abandoned), CheckedTables::default());
-        Ok(Self { connection, tag: new_tag(), abandoned, checked, warnings })
+        Ok(Self { connection, tag: new_tag(), abandoned, may_write: false, checked, warnings })
     }
 
     /// No rows if the table does not exist.
@@ -83,7 +85,10 @@ impl MySql {
     /// not exist.
     fn write(&mut self, table: &Table, sql: &str, params: &[Value]) -> Result<Option<u64>> {
         self.check_key(table)?;
-
+        if !self.may_write {
+            kill_writes(&mut self.connection, &self.abandoned.tags())?;
+            self.may_write = true;
+        }
         let reply = self.connection.execute(&format!("{}\n{sql}", self.tag), params.to_vec());
         let error = match reply {
             Ok(Ok(_)) => return Ok(Some(self.connection.affected_rows())),
@@ -143,9 +148,8 @@ fn kill_writes(connection: &mut Driver, tags: &[String]) -> Result<()> {
         show::<u8>(connection, &format!("KILL {id}"))?;
     }
     if lingering.len() >= MAX_LINGERING {
-        return Err(Error::store(
-            "earlier writes still wait on the server; is a synchronous replica away?",
-        ));
+        let message = "earlier writes still wait on the server; is a synchronous replica away?";
+        return Err(Error::store(message).with_fault(Fault::Busy));
     }
     Ok(())
 }

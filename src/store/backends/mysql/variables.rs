@@ -105,15 +105,17 @@ impl Variables {
     fn server(&self) -> Server {
         match (self.cluster(), self.get("server_id")) {
             (Some(""), _) | (None, "") => Server::unknown(),
-            (Some(cluster), _) => Server::of(None, Some(cluster)),
-            (None, id) => Server::of(Some(id), Some(&format!("{id}/{}", self.followed()))),
+            (Some(cluster), _) => Server::with_history(None, Some(cluster)),
+            (None, id) => {
+                Server::with_history(Some(id), Some(&format!("{id}/{}", self.followed())))
+            }
         }
     }
 
     /// The trace of the servers that this one has been a replica of. It differs after a fail-over and back.
     fn followed(&self) -> String {
         if let Some(position) = self.0.get("gtid_slave_pos") {
-            // While it still follows one, the position moves with no fail-over.
+            // While it still follows one, the position moves with no fail-over, so three dots stand in for it.
             return if self.is_not("Slaves_running", "0") { "..." } else { position }.to_owned();
         }
         // MySQL does not show every user whether it follows a server, so the sources of its writes count.

@@ -4,10 +4,13 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use tokio::runtime::{Builder, Runtime};
+use tokio::sync::oneshot;
 
 use crate::error::{Error, Result};
 use crate::sys::fork::ParentOnly;
 use crate::sys::threads::run_hook;
+
+const THREAD: &str = "flakegen-driver";
 
 /// The Tokio runtime of one connection, and the time that each of its requests may take.
 pub(crate) struct Reactor {
@@ -15,26 +18,25 @@ pub(crate) struct Reactor {
     runtime: Option<Arc<Runtime>>,
     pub timeout: Duration,
     sockets: Vec<ParentOnly>,
+    /// The thread that keeps the runtime running between requests, if there is one, ends when this is dropped.
+    _keeps_running: Option<oneshot::Sender<()>>,
 }
 
 impl Reactor {
-    /// On a runtime of its own, which has no thread and runs only during a request.
+    /// The runtime has no thread of its own, and runs only during a request.
     pub(crate) fn new(timeout: Duration) -> Result<Self> {
-        Ok(Self {
-            runtime: Some(build(&mut Builder::new_current_thread())?),
-            timeout,
-            sockets: Vec::new(),
-        })
+        let mut builder = Builder::new_current_thread();
+        builder.enable_all().thread_name(THREAD).on_thread_start(|| run_hook(THREAD));
+        let runtime = Some(Arc::new(builder.build().map_err(Error::store)?));
+        Ok(Self { runtime, timeout, sockets: Vec::new(), _keeps_running: None })
     }
 
-    /// On a runtime with one thread for the whole process, for a driver that has work between requests.
+    /// Gives the runtime a thread, for a driver that has work between requests.
     #[cfg(feature = "zookeeper")]
-    pub(crate) fn in_background(timeout: Duration) -> Result<Self> {
-        static SHARED: std::sync::OnceLock<Arc<Runtime>> = std::sync::OnceLock::new();
-        if SHARED.get().is_none() {
-            SHARED.set(build(Builder::new_multi_thread().worker_threads(1))?).ok();
-        }
-        Ok(Self { runtime: SHARED.get().cloned(), timeout, sockets: Vec::new() })
+    pub(crate) fn keep_running(&mut self) -> Result<()> {
+        let ((sender, is_dropped), runtime) = (oneshot::channel(), self.runtime.clone());
+        self._keeps_running = Some(sender);
+        crate::spawn_thread(THREAD, move || _ = runtime.map(|runtime| runtime.block_on(is_dropped)))
     }
 
     pub(crate) fn run<T>(&self, work: impl Future<Output = T>) -> Result<T> {
@@ -61,15 +63,6 @@ impl Drop for Reactor {
             runtime.shutdown_background();
         }
     }
-}
-
-fn build(builder: &mut Builder) -> Result<Arc<Runtime>> {
-    let builder = builder.thread_name("flakegen-driver").enable_all();
-    builder
-        .on_thread_start(|| run_hook("flakegen-driver"))
-        .build()
-        .map(Arc::new)
-        .map_err(Error::store)
 }
 
 /// The descriptors that the current runtime waits on. No driver shows its socket, but Linux lists what each epoll

@@ -93,6 +93,7 @@ struct Postgres {
 }
 
 type Params<'a> = [(&'a (dyn ToSql + Sync), Type)];
+/// What the driver returned. A timeout is an error of the `Result` around it.
 type Reply<T> = std::result::Result<T, tokio_postgres::Error>;
 
 impl Postgres {
@@ -127,7 +128,7 @@ impl Postgres {
         if postgres.server("").is_ok_and(|server| server.is_some_and(|s| s.is_unknown())) {
             postgres.warnings.push(UNKNOWN_SERVER.to_owned());
         }
-        // Only from here on, so that a run of failed logins pushes no write off the list.
+        // The store's list is used only from here on, so that failed connections do not crowd the tags of real writes out.
         postgres.abandoned = Arc::clone(abandoned);
         Ok(postgres)
     }
@@ -230,7 +231,7 @@ impl Postgres {
         let (server, rows) = match self.query(&format!("SELECT {DATA}, {SERVER}"), params) {
             Err(error) if error.fault() == Some(Fault::Refused) => {
                 let rows = if_allowed(self.query(&format!("SELECT {DATA}"), params))?;
-                (Server::of(None, started()?.as_deref()), rows)
+                (Server::with_history(None, started()?.as_deref()), rows)
             }
             rows => {
                 let rows = rows?;

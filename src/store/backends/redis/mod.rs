@@ -8,6 +8,7 @@ use std::ops::Range;
 use std::sync::Arc;
 use std::time::Duration;
 
+use node::Facts;
 use redis::cmd;
 use routing::{Login, Router};
 
@@ -88,21 +89,7 @@ impl Redis {
         let (facts, kept) =
             self.0.fresh_facts::<HashMap<String, String>>(SERVER, cmd("HGETALL").arg(SERVER))?;
         let facts = facts.clone();
-        let identified =
-            kept.and_then(|kept| match ["run", "id", "restarted"].map(|field| kept.get(field)) {
-                [Some(run), Some(id), restarted] if *run == facts.run_id => {
-                    Ok((id.clone(), restarted.is_some_and(|flag| flag == "1")))
-                }
-                _ => {
-                    let mut identify = cmd("EVAL");
-                    identify.arg(IDENTIFY).arg(1).arg(SERVER).arg(&facts.run_id);
-                    identify
-                        .arg(facts.own_address.as_deref().unwrap_or(""))
-                        .arg(facts.promotion.is_empty());
-                    self.0.read(SERVER, identify.arg(facts.persists && facts.syncs == Some(true)))
-                }
-            });
-        match identified {
+        match kept.and_then(|kept| self.lasting_id(&facts, &kept)) {
             Ok((id, is_restart)) => Ok(Some(facts.server(Some(&id), is_restart))),
             // A user with rights to its own keys only.
             Err(error) if error.to_string().to_ascii_uppercase().contains("NOPERM") => {
@@ -110,6 +97,22 @@ impl Redis {
             }
             Err(error) => Err(error),
         }
+    }
+
+    /// The server's id, and whether it has only restarted. `kept` is the hash that `IDENTIFY` writes, which has to
+    /// run again for each new process.
+    fn lasting_id(
+        &mut self,
+        facts: &Facts,
+        kept: &HashMap<String, String>,
+    ) -> Result<(String, bool)> {
+        if let Some(id) = kept.get("id").filter(|_| kept.get("run") == Some(&facts.run_id)) {
+            return Ok((id.clone(), kept.get("restarted").is_some_and(|flag| flag == "1")));
+        }
+        let mut identify = cmd("EVAL");
+        identify.arg(IDENTIFY).arg(1).arg(SERVER).arg(&facts.run_id);
+        identify.arg(facts.own_address.as_deref().unwrap_or("")).arg(facts.promotion.is_empty());
+        self.0.run(SERVER, identify.arg(facts.persists && facts.syncs == Some(true)))
     }
 }
 
@@ -120,7 +123,7 @@ impl Backend for Redis {
             let mut command = cmd("EVAL");
             command.arg(READ).arg(1).arg(&key).arg(slots.clone().collect::<Vec<_>>());
             // A user who only lists may lack the right to scripts.
-            let found: Vec<Option<Vec<u8>>> = if_allowed(self.0.read(&key, &command))?;
+            let found: Vec<Option<Vec<u8>>> = if_allowed(self.0.run(&key, &command))?;
             if !found.is_empty() {
                 return Ok(slots
                     .zip(found)
@@ -128,7 +131,7 @@ impl Backend for Redis {
                     .collect());
             }
         }
-        let all: Vec<(String, Vec<u8>)> = self.0.read(&key, cmd("HGETALL").arg(&key))?;
+        let all: Vec<(String, Vec<u8>)> = self.0.run(&key, cmd("HGETALL").arg(&key))?;
         let all = all.into_iter().filter_map(|(slot, record)| Some((slot.parse().ok()?, record)));
         Ok(all.filter(|(slot, _)| slots.contains(slot)).collect())
     }
@@ -172,38 +175,39 @@ impl Backend for Redis {
 
 /// The Redis key of a counter. By Redis's convention, it holds the last number given out. Ours are under a prefix,
 /// with their steps beside them.
-fn place(CounterKey { name, foreign }: &CounterKey) -> String {
+fn redis_key(CounterKey { name, foreign }: &CounterKey) -> String {
     foreign.clone().unwrap_or_else(|| format!("{COUNTER}{name}"))
 }
 
 impl Connection for Redis {
     fn counter_names(&mut self) -> Result<Vec<String>> {
-        self.0.read(STEPS, cmd("HKEYS").arg(STEPS))
+        self.0.run(STEPS, cmd("HKEYS").arg(STEPS))
     }
 
     fn counter(&mut self, key: &CounterKey) -> Result<Option<StoredCounter>> {
-        let place = place(key);
-        let last: Option<Vec<u8>> = self.0.read(&place, cmd("GET").arg(&place))?;
+        let stored_at = redis_key(key);
+        let last: Option<Vec<u8>> = self.0.run(&stored_at, cmd("GET").arg(&stored_at))?;
         let Some(last) = last else { return Ok(None) };
         let step: Option<Vec<u8>> = match key.foreign {
-            None => self.0.read(STEPS, cmd("HGET").arg(STEPS).arg(&key.name))?,
+            None => self.0.run(STEPS, cmd("HGET").arg(STEPS).arg(&key.name))?,
             Some(_) => None,
         };
         let step = step.map(|step| integer(STEPS, &step)).transpose()?;
-        Ok(Some(StoredCounter { next: i128::from(integer(&place, &last)?) + 1, step }))
+        Ok(Some(StoredCounter { next: i128::from(integer(&stored_at, &last)?) + 1, step }))
     }
 
     fn create_counter(&mut self, key: &CounterKey, new: StoredCounter) -> Result<()> {
         if key.foreign.is_none() {
             self.0.write::<()>(STEPS, cmd("HSETNX").arg(STEPS).arg(&key.name).arg(new.step))?;
         }
-        self.0.write(&place(key), cmd("SETNX").arg(place(key)).arg((new.next - 1) as i64))
+        self.0.write(&redis_key(key), cmd("SETNX").arg(redis_key(key)).arg((new.next - 1) as i64))
     }
 
     fn advance_counter(&mut self, key: &CounterKey, by: Advance) -> Result<Option<u64>> {
-        let (place, bounds) = (place(key), [by.amount, by.lowest - 1, by.highest - 1]);
-        let last: Option<i64> =
-            self.0.write(&place, cmd("EVAL").arg(ADVANCE).arg(1).arg(&place).arg(&bounds))?;
+        let (stored_at, bounds) = (redis_key(key), [by.amount, by.lowest - 1, by.highest - 1]);
+        let last: Option<i64> = self
+            .0
+            .write(&stored_at, cmd("EVAL").arg(ADVANCE).arg(1).arg(&stored_at).arg(&bounds))?;
         Ok(last.and_then(|last| 1_u64.checked_add_signed(last)))
     }
 
@@ -212,7 +216,7 @@ impl Connection for Redis {
     }
 
     fn counter_server(&mut self, key: &CounterKey) -> Result<Option<Server>> {
-        self.server_of(&place(key), cmd("GET").arg(place(key)))
+        self.server_of(&redis_key(key), cmd("GET").arg(redis_key(key)))
     }
 }
 

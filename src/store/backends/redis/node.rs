@@ -102,7 +102,7 @@ impl Node {
     }
 
     pub(super) fn run<T: FromRedisValue>(&mut self, command: &Cmd) -> Result<T> {
-        read(self.send(command))
+        decode(self.send(command))
     }
 
     /// Reads the server's facts anew, and runs `command` in the same round trip.
@@ -113,7 +113,7 @@ impl Node {
     ) -> Result<RedisResult<Value>> {
         let both = [&cmd("INFO"), command].map(Cmd::get_packed_command).concat();
         self.write(&both).map_err(Error::store)?;
-        let (info, reply) = (read(self.reply())?, self.reply());
+        let (info, reply) = (decode(self.reply())?, self.reply());
         *facts = self.read_facts(&info, Some(facts))?;
         Ok(reply)
     }
@@ -168,8 +168,8 @@ pub(super) struct Facts {
     pub own_address: Option<String>,
     pub is_cluster: bool,
     pub is_primary: bool,
-    /// The replication id that its promotion gave it, or nothing if it recalls none. That id also
-    /// changes when a first replica comes or the last has long gone, which leaves this empty.
+    /// `master_replid` if the server recalls a promotion, which `master_replid2` shows, and otherwise empty. Redis also
+    /// changes that id with no fail-over, but then it clears `master_replid2`.
     pub promotion: String,
     pub has_replicas: bool,
     pub persists: bool,
@@ -184,7 +184,7 @@ impl Facts {
         let server = if self.run_id.is_empty() {
             Server::unknown()
         } else {
-            Server::of(id, Some(&self.promotion))
+            Server::with_history(id, Some(&self.promotion))
         };
         let (restarted, started_empty) =
             (is_restart.then_some(self.uptime), (!self.persists).then_some(self.uptime));
@@ -192,7 +192,7 @@ impl Facts {
     }
 }
 
-pub(super) fn read<T: FromRedisValue>(reply: RedisResult<Value>) -> Result<T> {
+pub(super) fn decode<T: FromRedisValue>(reply: RedisResult<Value>) -> Result<T> {
     let unexpected = |_| Error::store_refused("an unexpected reply; is this a Redis?");
     redis::from_redis_value(reply.map_err(explain)?).map_err(unexpected)
 }

@@ -123,7 +123,7 @@ pub(super) struct Router {
     /// The first is the one that the URL led to.
     links: Vec<Link>,
     /// In a cluster, the index of the node that each key was last found on.
-    places: HashMap<String, usize>,
+    node_of_key: HashMap<String, usize>,
     sentinel: Option<Node>,
 }
 
@@ -138,8 +138,8 @@ impl Router {
         }
         let first = login.open_any_member(&host, timeout)?;
         let is_cluster = first.facts.is_cluster;
-        let (login, places) = (Arc::clone(login), HashMap::new());
-        let mut router = Self { login, timeout, links: vec![first], places, sentinel };
+        let (login, node_of_key) = (Arc::clone(login), HashMap::new());
+        let mut router = Self { login, timeout, links: vec![first], node_of_key, sentinel };
         if is_cluster && let Ok(members) = router.members() {
             let hosts = members.into_iter().map(|member| member.0).collect();
             with_lock(&router.login.members, |members| *members = hosts);
@@ -160,30 +160,31 @@ impl Router {
 
     /// Runs a command on `key`, and returns the index of the node that served it.
     fn route<T: FromRedisValue>(&mut self, key: &str, command: &Cmd) -> Result<(T, usize)> {
-        let mut index = self.places.get(key).copied().unwrap_or(0);
+        let mut index = self.node_of_key.get(key).copied().unwrap_or(0);
         for _ in 0..MAX_REDIRECTS {
             let reply = self.links[index].node.send(command);
             let Some((error, (place, _))) =
                 reply.as_ref().err().and_then(|e| Some((e, e.redirect_node()?)))
             else {
-                return Ok((node::read(reply)?, index));
+                return Ok((node::decode(reply)?, index));
             };
             index = self.index_of(&Host::parse(place)?)?;
             if error.code() == Some("ASK") {
                 // The key's slot is on its way there.
                 self.links[index].node.run::<()>(&cmd("ASKING"))?;
             } else {
-                self.places.insert(key.to_owned(), index);
+                self.node_of_key.insert(key.to_owned(), index);
             }
         }
         Err(Error::store("the cluster's nodes disagree on which of them has a key"))
     }
 
-    pub(super) fn read<T: FromRedisValue>(&mut self, key: &str, command: &Cmd) -> Result<T> {
+    /// Runs a command on `key`, without waiting for replicas.
+    pub(super) fn run<T: FromRedisValue>(&mut self, key: &str, command: &Cmd) -> Result<T> {
         Ok(self.route(key, command)?.0)
     }
 
-    /// As `read`, for a write. It returns once as many replicas have it as the URL asks for.
+    /// As `run`, for a write. It returns once as many replicas have it as the URL asks for.
     pub(super) fn write<T: FromRedisValue>(&mut self, key: &str, command: &Cmd) -> Result<T> {
         // A primary that has been replaced goes on taking writes for some seconds.
         if let (Some(sentinel), Some((name, _))) = (&mut self.sentinel, &self.login.sentinel)
@@ -219,7 +220,7 @@ impl Router {
         };
         let Link { node, facts, .. } = &mut self.links[index];
         let reply = node.refresh_and_run(facts, probe)?;
-        Ok((facts, node::read(reply)))
+        Ok((facts, node::decode(reply)))
     }
 
     /// The keys that start with `prefix`, on every primary.

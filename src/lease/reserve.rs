@@ -1,22 +1,18 @@
-//! Worker ids that no lease takes until they are freed.
-//!
-//! Nobody renews a reservation. So every holder remembers them all, and writes back those that the
-//! store loses. A summary in the namespace's header tells it when to read them again.
+//! How an operator reserves worker ids, so that no lease takes them, and frees them again.
 
-use std::collections::BTreeMap;
 use std::ops::Range;
 use std::time::Duration;
 
 use super::namespace::{ALL_WORKERS, Namespace};
 use super::records::{Record, Records};
+use super::reservations::Reservations;
 use super::time::CLOCK_MARGIN_MILLIS;
 use crate::clock::now_millis;
 use crate::error::{Error, ErrorKind, Result};
 use crate::event::WaitNotice;
 use crate::human::date::Date;
 use crate::store::backend::Backend;
-use crate::store::header::{Header, RESERVATIONS_SLOT};
-use crate::store::record;
+
 use crate::store::{Lane, Store};
 use crate::sys::backoff;
 
@@ -52,7 +48,8 @@ impl Store {
             return Err(Error::config(message));
         }
         let (namespace, tick) = self.check_reservable(namespace, &workers)?;
-        let before = self.read_workers(&namespace, &workers)?;
+        let before = self.read_sound_records(&namespace, &workers)?;
+        // A quarantine that this is the first to find is recorded, unchanged, so that it ends.
         let check_quarantine = || match self.record_quarantine(&namespace, |_| {})? {
             None => Ok(()),
             Some(end) => Err(in_use(format!(
@@ -79,6 +76,7 @@ impl Store {
         });
         // A fail-over meanwhile may have hidden a holder.
         if let Err(error) = reserved.and_then(|()| check_quarantine()) {
+            // The reservations that this call has made are freed again.
             let was_reserved =
                 |worker| before.sound.get(&worker).is_some_and(|old| old.reservation().is_some());
             let undo = |worker, old: Option<&Record>| {
@@ -89,7 +87,7 @@ impl Store {
             self.rewrite_workers(&namespace, &workers, undo).ok();
             return Err(error);
         }
-        let records = self.read_workers(&namespace, &workers)?.sound;
+        let records = self.read_sound_records(&namespace, &workers)?.sound;
         let used_until = records.values().map(|record| record.floor).max().unwrap_or(0);
         let wait = Duration::from_millis(used_until.saturating_sub(now_millis()));
         WaitNotice::new().waiting(&"these worker ids may have been used until then", wait);
@@ -117,7 +115,7 @@ impl Store {
             old.reservation().is_some_and(|own| note.is_none_or(|note| note == own))
         };
         let count =
-            self.read_workers(&namespace, &workers)?.sound.values().filter(is_meant).count();
+            self.read_sound_records(&namespace, &workers)?.sound.values().filter(is_meant).count();
         let now = now_millis().max(self.in_lane(Lane::Waiting).clock_millis()?.unwrap_or(0));
         // A lease starts at the first tick from this on.
         let ceiling = now.saturating_add(CLOCK_MARGIN_MILLIS);
@@ -141,9 +139,13 @@ impl Store {
         Ok((Namespace::new(name)?, layout.tick_millis()))
     }
 
-    /// Fails if one of the records is unreadable.
-    pub(super) fn read_workers(&self, namespace: &Namespace, ids: &Range<u64>) -> Result<Records> {
-        let workers = namespace.workers(&mut self.in_lane(Lane::Waiting), ids.clone())?;
+    /// Reads the records of `ids`, and fails if one is unreadable.
+    pub(super) fn read_sound_records(
+        &self,
+        namespace: &Namespace,
+        ids: &Range<u64>,
+    ) -> Result<Records> {
+        let workers = namespace.read_records(&mut self.in_lane(Lane::Waiting), ids.clone())?;
         workers.unreadable.values().next().cloned().map_or(Ok(workers), Err)
     }
 
@@ -157,98 +159,20 @@ impl Store {
     ) -> Result<()> {
         let store = &mut self.in_lane(Lane::Waiting);
         backoff::retry(self.target().timeout, || {
-            let (workers, mut changes) = (self.read_workers(namespace, ids)?, Vec::new());
+            let (workers, mut changes) = (self.read_sound_records(namespace, ids)?, Vec::new());
             for (worker, old) in workers.of(ids.clone()) {
                 changes.extend(change(worker, old)?.map(|new| (worker, new)));
             }
-            let is_done = write_each(namespace, store, &workers, changes)? && {
+            // Someone who knows of no reservation and reads them all leaves a new summary.
+            let is_done = namespace.swap_each(store, &workers, changes)? && {
                 let header = &mut namespace.header(store)?;
-                Reservations::default().read(namespace, store, header, ALL_WORKERS)?
+                Reservations::default().sync(namespace, store, header, ALL_WORKERS)?
             };
             is_done.then_some(()).ok_or_else(|| namespace.keeps_changing())
         })
     }
 }
 
-/// Replaces records of `found`, with one swap for all workers that get the same. False after a conflict.
-fn write_each(
-    namespace: &Namespace,
-    store: &mut dyn Backend,
-    found: &Records,
-    changes: Vec<(u64, Record)>,
-) -> Result<bool> {
-    let mut swaps = BTreeMap::<_, Vec<_>>::new();
-    for (worker, new) in changes {
-        swaps.entry(new).or_default().push((worker, found.sound.get(&worker)));
-    }
-    for (new, expected) in &swaps {
-        if !namespace.swap(store, expected, new)? {
-            return Ok(false);
-        }
-    }
-    Ok(true)
-}
-
 fn in_use(message: String) -> Error {
     Error::new(ErrorKind::WorkerInUse, message)
-}
-
-/// The reserved worker ids of a namespace with their records, as a holder last saw them.
-#[derive(Default)]
-pub(super) struct Reservations(BTreeMap<u64, Record>);
-
-impl Reservations {
-    /// Learns of new reservations and writes back lost ones. It makes no request while the summary in
-    /// `header` shows neither. False after a conflict.
-    pub(super) fn keep(
-        &mut self,
-        namespace: &Namespace,
-        store: &mut dyn Backend,
-        header: &mut Header,
-    ) -> Result<bool> {
-        let summary = header.get(RESERVATIONS_SLOT);
-        if summary == Some(&self.summary()) {
-            return Ok(true);
-        }
-        summary.map(record::check_format).transpose()?;
-        let stored_span = summary.and_then(|bytes| {
-            let [start, end, _] = record::open(bytes, ["from", "to", "reserved"]).ok()?;
-            Some(start.parse().ok()?..end.parse::<i64>().ok()?.try_into().ok()?)
-        });
-        let ids = stored_span.filter(|span| self.0.is_empty() && !span.is_empty());
-        self.read(namespace, store, header, ids.unwrap_or(ALL_WORKERS))
-    }
-
-    /// As [`keep`](Self::keep), given that every reservation is among `ids`.
-    fn read(
-        &mut self,
-        namespace: &Namespace,
-        store: &mut dyn Backend,
-        header: &mut Header,
-        ids: Range<u64>,
-    ) -> Result<bool> {
-        let found = namespace.workers(store, ids)?;
-        // A record never goes, and to free a reservation raises its version.
-        let is_lost = |(worker, known): &(u64, Record)| match found.sound.get(worker) {
-            None => !found.unreadable.contains_key(worker),
-            Some(record) => record.reservation().is_none() && record.version <= known.version,
-        };
-        let lost: Vec<_> = self.0.clone().into_iter().filter(is_lost).collect();
-        if !write_each(namespace, store, &found, lost.clone())? {
-            return Ok(false);
-        }
-        let reserved = found.sound.into_iter().filter(|(_, record)| record.reservation().is_some());
-        self.0 = reserved.chain(lost).collect();
-        header.set(store, RESERVATIONS_SLOT, self.summary())
-    }
-
-    /// The span of the reserved ids, and a checksum that changes with any of them.
-    fn summary(&self) -> Vec<u8> {
-        let start = self.0.keys().next().map_or(0, |first| *first);
-        let end = self.0.keys().next_back().map_or(0, |last| last + 1);
-        let versions: Vec<_> =
-            self.0.iter().map(|(worker, record)| format!("{worker}:{}", record.version)).collect();
-        let checksum = record::checksum(&versions.join(","));
-        record::seal(&[("from", &start), ("to", &end), ("reserved", &checksum)])
-    }
 }

@@ -69,7 +69,7 @@ impl Lease {
                 true => _ = self.store.create_namespace(&self.namespace, layout)?,
                 false => self.store.check_namespace(&self.namespace, layout)?,
             }
-            self.store.read_workers(&Namespace::new(&self.namespace)?, workers)
+            self.store.read_sound_records(&Namespace::new(&self.namespace)?, workers)
         })
     }
 }
