@@ -21,7 +21,7 @@ pub(crate) fn now_millis() -> u64 {
     wall_micros() / 1000
 }
 
-/// How far a host's clock may be off before it counts as wrong. A larger step forward is a *leap*, a host that is
+/// A clock that is off by more than this is wrong, and not merely inexact. A larger step forward is a *leap*, a host that is
 /// further ahead of the store is refused a lease, and a word that is further ahead of the clock is not followed.
 pub(crate) const WRONG_CLOCK_MILLIS: u64 = 60_000;
 

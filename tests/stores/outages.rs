@@ -250,12 +250,12 @@ fn a_renewal_does_not_wait_while_another_request_searches_the_hosts(site: &Site)
     let proxies = [(); 2].map(|()| Proxy::before(&site.url));
     let [first, second] = proxies.each_ref().map(|proxy| proxy.address.to_string());
     let url = proxies[0].url.replace(&first, &format!("{first},{second}"));
-    let store = Store::open(&format!("{url}?timeout=10m")).unwrap();
+    let store = Store::open(&format!("{url}?timeout=1m")).unwrap();
     let ids = leased(Lease::new(&store, "orders").create(true).ttl(millis(1_000))).unwrap();
 
     proxies.iter().for_each(|proxy| proxy.faults().is_hanging = true);
     eventually(|| ids.status().last_store_error().map(drop));
-    // This search hangs for as long as the test lasts.
+    // This search hangs for longer than the test waits.
     let searcher = store.clone();
     std::thread::spawn(move || searcher.layout("orders"));
     let failures = ids.status().failed_renewals();

@@ -9,9 +9,9 @@ use csv::{ByteRecord, WriterBuilder};
 use crate::failure::{Failure, Outcome};
 use crate::flags::{self, Given};
 use crate::form::FormatArgs;
+use crate::output;
 use crate::table::{self, Header, SingleColumn, Table};
 use crate::when::{Zone, system_time};
-use crate::{output, source};
 
 #[derive(Args)]
 #[command(args = flags::of(&["layout", "store", "namespace", "create"]))]
@@ -20,7 +20,7 @@ pub struct Backfill {
     given: Given,
     /// Worker ids that no generator and no other backfill has used or will, B exclusive; they are
     /// reserved in the store, if there is one
-    #[arg(long, value_name = "A..B", value_parser = source::parse_run)]
+    #[arg(long, value_name = "A..B", value_parser = flags::parse_run)]
     workers: Range<u64>,
     /// The input is a table, such as a CSV file, with the times in the column of this name; it is
     /// written back with a last column new_id

@@ -11,7 +11,7 @@ use flakegen::{Id, Layout};
 use crate::failure::{Outcome, warn};
 use crate::find::{self, Finder};
 use crate::flags::{self, Given};
-use crate::form::{Form, FormatArgs, ROUNDED};
+use crate::form::{FormatArgs, LineForm, ROUNDED};
 use crate::input::IdArgs;
 use crate::output::{self, Out};
 use crate::table;
@@ -81,7 +81,7 @@ impl Decode {
         outcome
     }
 
-    fn read(&self, form: &Form, text: &str) -> Result<Item, String> {
+    fn read(&self, form: &LineForm, text: &str) -> Result<Item, String> {
         match form.read(text, self.ids.pad) {
             Ok(id) if self.layout.fits(id) => Ok(Item::Snowflake(id)),
             Ok(id) => Err(format!(

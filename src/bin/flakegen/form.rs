@@ -41,21 +41,21 @@ pub struct FormatArgs {
 }
 
 impl FormatArgs {
-    pub fn form_to_write(&self) -> Result<Form, Failure> {
+    pub fn form_to_write(&self) -> Result<LineForm, Failure> {
         self.form()?.for_writing()
     }
 
-    pub fn form(&self) -> Result<Form, Failure> {
+    pub fn form(&self) -> Result<LineForm, Failure> {
         self.key.forms([&self.format]).map(|[form]| form)
     }
 }
 
 /// A text form of the library's, with what only the command needs: lines, `--pad` and advice.
-pub struct Form(flakegen::Form);
+pub struct LineForm(flakegen::Form);
 
 impl KeyArgs {
     /// Refuses a key or a prefix that none of the forms uses, since the caller then expects other text.
-    pub fn forms<const N: usize>(&self, names: [&str; N]) -> Result<[Form; N], Failure> {
+    pub fn forms<const N: usize>(&self, names: [&str; N]) -> Result<[LineForm; N], Failure> {
         let wrong = |why: &str| Failure::WrongCall(why.to_owned());
         if self.prefix.is_some() && !names.into_iter().any(has_prefix) {
             return Err(wrong("--prefix goes with the form typed or public"));
@@ -67,7 +67,7 @@ impl KeyArgs {
         if let Some(scope) = &self.scope {
             settings = settings.set("scope", scope)?;
         }
-        let mut forms = names.map(|_| Form(flakegen::Form::Plain(Format::Decimal)));
+        let mut forms = names.map(|_| LineForm(flakegen::Form::Plain(Format::Decimal)));
         for (form, name) in forms.iter_mut().zip(names) {
             form.0 = settings.form(name, self.prefix.as_deref().filter(|_| has_prefix(name)))?;
         }
@@ -98,7 +98,7 @@ pub fn read_secret(path: &Path) -> std::io::Result<String> {
     std::io::read_to_string(DecodeReaderBytes::new(File::open(path)?.take(MAX_SECRET_FILE)))
 }
 
-impl Form {
+impl LineForm {
     /// Refuses a form that could only read, before any ID is used up.
     pub fn for_writing(self) -> Result<Self, Failure> {
         match self.0 {

@@ -3,12 +3,12 @@
 use clap::Args;
 
 use crate::failure::{Failure, Outcome};
+use crate::flags::{self, Given};
 use crate::form::FormatArgs;
 use crate::output;
-use crate::source::SourceArgs;
 
 #[derive(Args)]
-#[command(args = crate::flags::of(&["max_wait"]))]
+#[command(args = flags::of_generator(), args = flags::of(&["max_wait"]))]
 pub struct Generate {
     /// How many IDs to print
     #[arg(short = 'n', long, default_value_t = 1)]
@@ -19,13 +19,13 @@ pub struct Generate {
     #[command(flatten)]
     format: FormatArgs,
     #[command(flatten)]
-    source: SourceArgs,
+    given: Given,
 }
 
 impl Generate {
     pub fn run(self) -> Outcome {
         let form = self.format.form_to_write()?;
-        let (generator, _) = self.source.build()?;
+        let generator = self.given.generator()?;
         let explain = |error: flakegen::Error| match generator.status().last_store_error() {
             Some(cause) => Failure::Failed(format!("the lease has run out: {cause}")),
             None => error.into(),

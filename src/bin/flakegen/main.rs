@@ -24,9 +24,7 @@ mod range;
 mod segment;
 #[cfg(feature = "serve")]
 mod serve;
-mod source;
 mod sql;
-mod store;
 mod table;
 mod uuid;
 mod when;
@@ -82,7 +80,7 @@ enum Command {
 }
 
 fn main() -> ExitCode {
-    if let Err(failure) = store::refuse_misplaced_url() {
+    if let Err(failure) = flags::refuse_misplaced_url() {
         return failure.report();
     }
     let command = Cli::parse().command;

@@ -8,7 +8,7 @@ use flakegen::Id;
 use indicatif::{ProgressBar, ProgressDrawTarget, ProgressFinish, ProgressStyle};
 
 use crate::failure::{Failure, Outcome};
-use crate::form::Form;
+use crate::form::LineForm;
 
 const BATCH: u64 = 4096;
 /// A longer cell sticks out, instead of widening its whole column.
@@ -50,7 +50,7 @@ pub fn json_lines(mut objects: impl Iterator<Item = serde_json::Value>) -> Outco
 pub fn stream_ids(
     count: u64,
     threads: u16,
-    form: &Form,
+    form: &LineForm,
     fill: impl Fn(&mut [Id]) -> Outcome + Sync,
 ) -> Outcome {
     stream(count, threads, |count, text| {

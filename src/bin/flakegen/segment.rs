@@ -9,14 +9,14 @@ use crate::failure::{Failure, Outcome, warn};
 use crate::flags::{self, Given};
 use crate::form::FormatArgs;
 use crate::output;
-use crate::store::StoreArg;
 
 const FORM_FLAGS: [&str; 4] = ["format", "key_file", "scope", "prefix"];
 
 #[derive(Args)]
+#[command(args = flags::global_store())]
 pub struct Segment {
     #[command(flatten)]
-    store: StoreArg,
+    given: Given,
     #[command(subcommand)]
     action: Action,
 }
@@ -84,7 +84,11 @@ struct Draw {
 
 impl Segment {
     pub fn run(self) -> Outcome {
-        let store = self.store.open(matches!(self.action, Action::Create { .. }))?;
+        // For any other action, a folder that is missing is a slip.
+        let store = match self.action {
+            Action::Create { .. } => Store::open(self.given.url()?)?,
+            _ => Store::open_existing(self.given.url()?)?,
+        };
         match self.action {
             Action::Create { counter: CounterArg { name, redis_key, settings } } => {
                 Ok(settings.create_counter(&store, &name, redis_key.as_deref())?)

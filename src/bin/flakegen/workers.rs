@@ -6,18 +6,18 @@ use clap::{Args, Subcommand};
 use flakegen::{Store, WorkerRecord};
 
 use crate::failure::{Failure, Outcome, warn};
+use crate::flags::{self, Given, parse_run};
 use crate::human::date::Date;
 use crate::output;
-use crate::source::parse_run;
-use crate::store::StoreArg;
 use crate::when::now_millis;
 
 const HEADER: [&str; 5] = ["namespace", "worker", "state", "ceiling", "holder"];
 
 #[derive(Args)]
+#[command(args = flags::global_store())]
 pub struct Workers {
     #[command(flatten)]
-    store: StoreArg,
+    given: Given,
     /// The namespace [default: all for list, FLAKEGEN_NAMESPACE or "default" otherwise]
     #[arg(long, global = true)]
     namespace: Option<String>,
@@ -66,9 +66,8 @@ enum Action {
 
 impl Workers {
     pub fn run(self) -> Outcome {
-        let store = self.store.open(false)?;
-        let namespace =
-            self.namespace.clone().unwrap_or_else(|| self.store.settings.namespace().to_owned());
+        let store = Store::open_existing(self.given.url()?)?;
+        let namespace = self.namespace.clone().unwrap_or_else(|| self.given.namespace().to_owned());
         match self.action {
             None | Some(Action::List) => list(&store, self.namespace, self.json),
             Some(_) if self.json => Err(Failure::WrongCall("--json goes with list".to_owned())),

@@ -27,10 +27,9 @@ use tokio::time::{sleep, timeout};
 use tracing::{info, warn};
 
 use crate::failure::{Failure, Outcome};
-use crate::flags;
+use crate::flags::{self, Given};
 use crate::form::{read_secret, with_key_file};
 use crate::human::pasted;
-use crate::source::SourceArgs;
 
 /// How long the requests in hand get once the port is closed. With the default linger, the whole stop
 /// fits in the ten seconds that Docker allows.
@@ -39,6 +38,7 @@ const DRAIN: Duration = Duration::from_secs(6);
 const STATUS_INTERVAL: Duration = Duration::from_millis(100);
 
 #[derive(Args)]
+#[command(args = flags::of_generator())]
 #[command(args = flags::of(&["skip_after_failover", "max_wait", "tz", "scope"]))]
 pub struct Serve {
     /// The address and port; any but loopback needs --token-file or --without-token
@@ -63,7 +63,7 @@ pub struct Serve {
     #[arg(long, value_name = "TIME", default_value = "3s", value_parser = parse_duration)]
     linger: Duration,
     #[command(flatten)]
-    source: SourceArgs,
+    given: Given,
 }
 
 impl Serve {
@@ -71,7 +71,7 @@ impl Serve {
         if self.max_idle < Duration::from_millis(100) {
             return Err(Failure::WrongCall("--max-idle is at least 100ms".to_owned()));
         }
-        let settings = with_key_file(self.source.settings().clone(), self.key_file.as_deref())?;
+        let settings = with_key_file((*self.given).clone(), self.key_file.as_deref())?;
         let zone = crate::when::parse_zone(settings.text("tz").unwrap_or("UTC"));
         let app = Arc::new(App::new(settings, self.token()?, zone.map_err(Failure::WrongCall)?));
         // The library's events come this way too. A log that nobody reads must not stop the server.
@@ -129,10 +129,11 @@ impl Serve {
         app: &Arc<App>,
         address: SocketAddr,
     ) -> Result<Infallible, Failure> {
-        let (source, shared) = (self.source.clone(), Arc::clone(app));
+        let (given, shared) = (self.given.clone(), Arc::clone(app));
         let start = tokio::task::spawn_blocking(move || -> Result<_, Failure> {
-            let (ids, store) = source.build()?;
-            let counters = store.as_ref().map(|store| source.settings().counters(store));
+            let store = given.text("store").map(|_| given.store()).transpose()?;
+            let ids = given.generator_builder(store.as_ref())?.build()?;
+            let counters = store.as_ref().map(|store| given.counters(store));
             Ok(shared.sources.get_or_init(|| Sources { ids, store, counters }).ids.clone())
         });
         let ids = start.await.map_err(|error| Failure::Failed(error.to_string()))??;
