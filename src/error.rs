@@ -130,6 +130,8 @@ pub(crate) enum Fault {
     Busy,
     /// It lasts until someone mends it, as a wrong password does.
     Refused,
+    /// As `Refused`, where the server says that this user lacks a right.
+    Denied,
 }
 
 impl fmt::Debug for Reason {
@@ -220,6 +222,11 @@ impl Error {
     /// Whether the store may work again with nobody's help.
     pub(crate) fn is_transient(&self) -> bool {
         matches!(self.fault(), Some(Fault::Unreachable | Fault::Busy))
+    }
+
+    /// Whether the store will refuse again, until someone mends the cause.
+    pub(crate) fn is_refusal(&self) -> bool {
+        matches!(self.fault(), Some(Fault::Refused | Fault::Denied))
     }
 
     pub(crate) fn reworded(&self, message: &str) -> Self {

@@ -230,8 +230,8 @@ impl Store {
             if !set_layout(&mut store, &mut header, &RETIRED)? {
                 return Err(namespace.keeps_changing());
             }
-            // A renewal does not read the layout, so each record has to change too. Only a round that finds
-            // nothing to do shows that no holder has moved to another meanwhile.
+            // A renewal's swap succeeds whatever the layout says, so each record has to change too. This is repeated
+            // until none is left, since a holder may move to another worker id meanwhile.
             let mut is_done = true;
             for (worker, old) in namespace.read_records(&mut store, ALL_WORKERS)?.sound {
                 if !old.is_retired {

@@ -6,7 +6,7 @@ use std::sync::mpsc::Receiver;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use super::time::VERDICT_MILLIS;
+use super::time::FAIL_FAST_MILLIS;
 use crate::clock::Reading;
 use crate::error::Result;
 use crate::status::Status;
@@ -33,7 +33,7 @@ unsafe impl Zeroed for Health {}
 impl Health {
     /// Whether a call at the ceiling should fail at once, instead of waiting for a renewal.
     pub(super) fn is_failing(&self, now_millis: u64) -> bool {
-        now_millis < self.failed_at.load(Relaxed).saturating_add(VERDICT_MILLIS)
+        now_millis < self.failed_at.load(Relaxed).saturating_add(FAIL_FAST_MILLIS)
     }
 
     /// Promises forked children the next sign of life `within` some time from `now`.

@@ -11,8 +11,11 @@
 //! 3. `renewer` raises the generator's *permit* to that ceiling, and only then can calls use the new time.
 //! 4. `protocol` checks that the store has lost no writes. If it has, a `quarantine` keeps newcomers waiting.
 //!
-//! If the swap fails, the holder reads the records, and writes its own back or has `choice` pick another block.
-//! `handle` is the generator's side of all this, and `time` has every length of time that it goes by.
+//! If the store does not answer, the same swap is tried again after a pause. If the swap does not match, or the lease
+//! is nearly over, the holder reads the records, and writes its own back or has `choice` pick another block.
+//!
+//! `handle` is the generator's side of all this. `time` has the fixed lengths of time, and those that are a share of
+//! the ttl stand where they are used.
 
 mod admin;
 pub(crate) mod choice;
@@ -194,8 +197,8 @@ impl Lease {
     /// for a `memory:` store, so that tests get the same IDs each time.
     ///
     /// If the store loses a holder in a way that nobody can see, the lowest free id is that holder's,
-    /// and IDs are sure to repeat. A random one is so only once in the pool's size. A crowd also starts
-    /// sooner. Give a [`pool`](Self::pool) that leaves out any ids that are fixed elsewhere.
+    /// and IDs are sure to repeat. A random choice hits that id once in as many as are free, up to about 1,024. A
+    /// crowd also starts sooner. Give a [`pool`](Self::pool) that leaves out any ids that are fixed elsewhere.
     pub fn scatter(mut self, scatter: bool) -> Self {
         self.scatter = scatter;
         self

@@ -17,7 +17,7 @@
 //! This file has no thread and no clock of its own, so that the simulation and the loom models can drive it.
 
 use std::hash::{DefaultHasher, Hash, Hasher};
-use std::ops::{ControlFlow, Range};
+use std::ops::Range;
 
 use super::choice::{Blocks, Choice, Chooser, FOR_GOOD};
 use super::namespace::{Namespace, set_layout};
@@ -43,7 +43,7 @@ pub(crate) struct Holder {
     layout: Layout,
     pub blocks: Blocks,
     ttl_millis: u64,
-    /// Its say in which IDs the generator's calls may issue.
+    /// The handle through which it grants and revokes the ticks that calls may use.
     pub permit: Permit,
     pub obeys_quarantine: bool,
     /// Whether it makes the namespace if that is missing, as it always does once it has held a block.
@@ -144,11 +144,11 @@ impl Holder {
         &mut self,
         store: &mut dyn Backend,
         expected: &[(u64, Option<&Record>)],
-        has_failed_over: bool,
+        has_had_loss: bool,
         time: TryTime<'_>,
     ) -> Result<Outcome> {
         let found = expected.iter().filter_map(|expected| expected.1);
-        let found = found.filter(|found| !self.is_predecessor(found, has_failed_over));
+        let found = found.filter(|found| !self.is_predecessor(found, has_had_loss));
         let new = self.record_after(found.chain([&self.record]), time.start);
         self.unconfirmed_writes += 1;
         // If the reply comes near the old ceiling or after it, another holder may have taken the block meanwhile and
@@ -175,14 +175,15 @@ impl Holder {
         let records = self.namespace.read_records(store, self.blocks.in_view())?;
         self.damage = records.unreadable.values().cloned().collect();
         let server = store.server(&self.namespace.name)?;
-        let has_failed_over =
+        // Whether the store has lost writes at any time since the block was taken.
+        let has_had_loss =
             server.as_ref().is_some_and(|server| server.loss_since(&self.first_store).is_some());
         if self.was_forgotten(&records) {
             self.lost_write = Some(self.written_millis);
         }
 
         // A successor who saw this holder's record starts at its ceiling, and is no danger. One who starts below is.
-        let successors = self.successors(&records, has_failed_over, now);
+        let successors = self.successors(&records, has_had_loss, now);
         if let Some(&(worker, _)) =
             successors.iter().find(|(_, floor)| now.max(*floor) < self.record.ceiling)
         {
@@ -197,23 +198,18 @@ impl Holder {
         }
         let is_readable = records.unreadable.range(self.block.clone()).next().is_none();
         if self.is_safe(now) && successors.is_empty() && is_readable {
-            return self.renew(store, &records.of(self.block.clone()), has_failed_over, time);
+            return self.renew(store, &records.of(self.block.clone()), has_had_loss, time);
         }
-        match self.choose_block(store, &records, now)? {
-            ControlFlow::Continue(block) => {
-                self.take_block(store, &records, block, identity_of(server), time)
-            }
-            ControlFlow::Break(outcome) => Ok(outcome),
-        }
+        self.acquire(store, &records, Identity::of(server.as_ref()), time)
     }
 
     /// The worker ids of the block under which someone else may issue IDs from `now` on, each with the time from
     /// which they may.
-    fn successors(&self, records: &Records, has_failed_over: bool, now: u64) -> Vec<(u64, u64)> {
+    fn successors(&self, records: &Records, has_had_loss: bool, now: u64) -> Vec<(u64, u64)> {
         let is_successor = |found: &Record| {
             !found.is_held_by(&self.name)
                 && found.ceiling > now
-                && !self.is_predecessor(found, has_failed_over)
+                && !self.is_predecessor(found, has_had_loss)
         };
         let of_block = records.sound.range(self.block.clone());
         of_block
@@ -222,50 +218,59 @@ impl Holder {
             .collect()
     }
 
-    /// Picks the block to take from among `records`, or else says how the try ends.
-    ///
-    /// It also frees this holder's records outside that block. Those are left from a swap that only partly applied,
-    /// or from a block that it has half lost.
-    fn choose_block(
+    /// Takes a block anew, from among `records` as they were found in the store with this `identity`.
+    fn acquire(
         &mut self,
         store: &mut dyn Backend,
         records: &Records,
-        now: u64,
-    ) -> Result<ControlFlow<Outcome, Range<u64>>> {
-        let quarantine_end = self.quarantine.end();
-        let is_in_quarantine = self.obeys_quarantine && now < quarantine_end;
+        identity: Identity,
+        time: TryTime<'_>,
+    ) -> Result<Outcome> {
+        let (quarantine_end, random) = (self.quarantine.end(), self.random());
+        let is_in_quarantine = self.obeys_quarantine && time.start < quarantine_end;
         // The few worker ids that can be taken during a quarantine may be anywhere in the pool.
         if is_in_quarantine && self.blocks.view_all() {
-            return Ok(ControlFlow::Break(Outcome::TryAgain));
+            return Ok(Outcome::TryAgain);
         }
         let chooser = Chooser {
             name: &self.name,
-            now_millis: now,
+            now_millis: time.start,
             pass: is_in_quarantine.then(|| self.quarantine.pass()),
             unconfirmed_writes: self.unconfirmed_writes,
-            random: self.random(),
+            random,
         };
-        let (choice, random) = (self.blocks.choose(records, &chooser), chooser.random);
-        let (kept, next) = match choice {
-            Choice::Take(block) => (block.clone(), ControlFlow::Continue(block)),
-            Choice::BusyUntil(time) if is_in_quarantine && time >= quarantine_end => {
-                (self.block.clone(), ControlFlow::Break(Outcome::QuarantineUntil(quarantine_end)))
+        match self.blocks.choose(records, &chooser) {
+            Choice::Take(block) => {
+                self.keep_only(store, records, block.clone())?;
+                self.take_block(store, records, block, identity, time)
             }
-            Choice::BusyUntil(time) => (0..0, ControlFlow::Break(Outcome::BusyUntil(time))),
-        };
-        if kept != self.block {
+            Choice::BusyUntil(until) if is_in_quarantine && until >= quarantine_end => {
+                self.keep_only(store, records, self.block.clone())?;
+                Ok(Outcome::QuarantineUntil(quarantine_end))
+            }
+            Choice::BusyUntil(until) => {
+                self.keep_only(store, records, 0..0)?;
+                match self.damage.first() {
+                    _ if self.blocks.view_another_part(random) => Ok(Outcome::TryAgain),
+                    Some(damage) if until == FOR_GOOD => Err(damage.clone()),
+                    _ => Ok(Outcome::BusyUntil(until)),
+                }
+            }
+        }
+    }
+
+    /// Frees this holder's records outside `block`, from the first tick that its calls cannot use. Those are left
+    /// from a swap that only partly applied, or from a block that it has half lost.
+    fn keep_only(
+        &mut self,
+        store: &mut dyn Backend,
+        records: &Records,
+        block: Range<u64>,
+    ) -> Result<()> {
+        if block != self.block {
             self.block = 0..0;
         }
-        self.give_back(store, records, kept, self.permit.ceiling())?;
-        match next {
-            ControlFlow::Break(Outcome::BusyUntil(_)) if self.blocks.view_another_part(random) => {
-                Ok(ControlFlow::Break(Outcome::TryAgain))
-            }
-            ControlFlow::Break(Outcome::BusyUntil(FOR_GOOD)) if !self.damage.is_empty() => {
-                Err(self.damage[0].clone())
-            }
-            next => Ok(next),
-        }
+        self.give_back(store, records, block, self.permit.ceiling())
     }
 
     /// Takes `block` anew, if its records are still as they were found in the store with this `identity`.
@@ -286,7 +291,7 @@ impl Holder {
             return Ok(Outcome::TryAgain);
         }
         // After a fail-over since `records` were read, the block's holder may be forgotten.
-        if identity_of(store.server(&self.namespace.name)?) != identity {
+        if Identity::of(store.server(&self.namespace.name)?.as_ref()) != identity {
             return Ok(Outcome::TryAgain);
         }
         // Until that write, nothing kept others from lowering the recorded ttl, or retiring the namespace.
@@ -332,10 +337,13 @@ impl Holder {
         })
     }
 
-    /// Whether `found` is from before this holder took the block, and has only come back in a
-    /// fail-over. Anyone who came after that would have met the quarantine, or have a later ceiling.
-    fn is_predecessor(&self, found: &Record, has_failed_over: bool) -> bool {
-        has_failed_over
+    /// Whether `found` is the previous holder's record, which a loss has brought back.
+    ///
+    /// Say that P releases the block, this holder takes it, and a new primary has neither write. P then looks live,
+    /// but must not count as a successor. A real successor cannot pass for P: it has either waited out the quarantine
+    /// or seen this holder's record, and so its ceiling is later than this holder's first.
+    fn is_predecessor(&self, found: &Record, has_had_loss: bool) -> bool {
+        has_had_loss
             && found.version < self.first_record.version
             && found.ceiling <= self.first_record.ceiling
     }
@@ -419,7 +427,7 @@ impl Holder {
         if self.block.is_empty() { 0 } else { self.record.ceiling.saturating_sub(left) }
     }
 
-    /// Frees every record from `first_unused_tick` on. The words must have been closed before.
+    /// Frees every record from `first_unused_tick` on. The permit must have been revoked first.
     /// `time` is `None` while the time cannot be trusted.
     pub(crate) fn release(
         &mut self,
@@ -496,8 +504,4 @@ impl Holder {
         (&self.name, self.unconfirmed_writes, self.blocks.in_view()).hash(&mut hasher);
         hasher.finish()
     }
-}
-
-fn identity_of(server: Option<Server>) -> Identity {
-    server.map(|server| server.identity).unwrap_or_default()
 }

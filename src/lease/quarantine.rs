@@ -77,8 +77,9 @@ impl Quarantine {
 
     /// Writes itself to the header. False if someone else has written since `header` was read.
     ///
-    /// The identity goes last. So whoever finds it unchanged also finds the quarantine for any
-    /// change before, since the header is one snapshot on each store that has more than an id.
+    /// The identity is written last, so a client that reads the new identity also reads its quarantine. Its `id` is
+    /// in the quarantine's own record too. Its other parts are only in another slot, so a store that reports them
+    /// must read a whole header at one instant.
     pub(super) fn write(&self, store: &mut dyn Backend, header: &mut Header) -> Result<bool> {
         if !header.set(store, QUARANTINE_SLOT, self.encode())? {
             return Ok(false);
@@ -136,9 +137,8 @@ impl Quarantine {
         } else if self.ttl > own_ttl {
             let longest = self.longest_ttl_in_use(namespace, store, now)?;
             // After a fail-over since `server` was asked for, a holder's record may be missing.
-            let identity = |server: Option<&Server>| server.map(|server| server.identity.clone());
             if longest >= self.ttl
-                || identity(store.server(&namespace.name)?.as_ref()) == identity(server)
+                || Identity::of(store.server(&namespace.name)?.as_ref()) == Identity::of(server)
             {
                 self.ttl = longest;
             }

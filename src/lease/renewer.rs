@@ -176,17 +176,8 @@ impl Renewer {
             return Some(self.time_until(self.holder.due_millis()));
         }
 
-        // A silent connection must leave time for another try, but a slow store must get through.
-        let ceiling = self.words.ceiling_millis();
-        let share_of_ttl = if now.millis() < ceiling { self.lease.ttl / 5 } else { Duration::ZERO };
-        let first_timeout = share_of_ttl.max(SHORTEST_TIMEOUT);
-        let (timeout, started) = (first_timeout * (1 << self.doublings), Instant::now());
-        store.set_timeout(timeout);
-        match self.holder.block() {
-            // A child may exit before it has a block, and must not keep the next one waiting.
-            None if self.is_stand_in => self.mailbox.health.promise_life(now, TAKE_OVER),
-            _ => self.promise_life((2 * timeout).min(self.lease.store.time_limit())),
-        }
+        let (ceiling, started) = (self.words.ceiling_millis(), Instant::now());
+        let first_timeout = self.set_timeout(store, now, ceiling);
 
         let next_ticks = now.millis() + 2 * self.words.layout.tick_millis();
         match self.extend_or_say_why(store, false) {
@@ -206,6 +197,22 @@ impl Renewer {
                 Some(Duration::ZERO)
             }
         }
+    }
+
+    /// Sets the time that each request of a renewal gets, and tells forked children how long that may take. Returns
+    /// the time as it would be on a store that has not been slow.
+    fn set_timeout(&self, store: &mut dyn Backend, now: Reading, ceiling: u64) -> Duration {
+        // A silent connection must leave time for another try, but a slow store must get through.
+        let share_of_ttl = if now.millis() < ceiling { self.lease.ttl / 5 } else { Duration::ZERO };
+        let first_timeout = share_of_ttl.max(SHORTEST_TIMEOUT);
+        let timeout = first_timeout * (1 << self.doublings);
+        store.set_timeout(timeout);
+        match self.holder.block() {
+            // A child may exit before it has a block, and must not keep the next one waiting.
+            None if self.is_stand_in => self.mailbox.health.promise_life(now, TAKE_OVER),
+            _ => self.promise_life((2 * timeout).min(self.lease.store.time_limit())),
+        }
+        first_timeout
     }
 
     /// Extends the lease and lets calls use it, or else returns what has to be waited for. It repeats each try that
@@ -271,9 +278,13 @@ impl Renewer {
         }
         let now = self.clock.now();
         let time = TryTime { start: now.millis(), read: &|| self.clock.now().millis() };
-        if !now.is_leap && self.holder.watch_server(store, time).is_ok() {
-            self.report_findings();
+        if !now.is_leap
+            && let Err(error) = self.holder.watch_server(store, time)
+        {
+            let namespace = &self.holder.namespace;
+            event!(WARN, "cannot check whether the store has lost writes of {namespace}: {error}");
         }
+        self.report_findings();
     }
 
     /// Reports a renewal that has failed, and returns the pause before the next try.

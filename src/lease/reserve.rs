@@ -163,7 +163,7 @@ impl Store {
             for (worker, old) in workers.of(ids.clone()) {
                 changes.extend(change(worker, old)?.map(|new| (worker, new)));
             }
-            // Someone who knows of no reservation and reads them all leaves a new summary.
+            // The summary is made anew from all records, so that holders notice. An empty `Reservations` writes none back.
             let is_done = namespace.swap_each(store, &workers, changes)? && {
                 let header = &mut namespace.header(store)?;
                 Reservations::default().sync(namespace, store, header, ALL_WORKERS)?

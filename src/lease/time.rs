@@ -19,8 +19,8 @@ pub(super) const CLOCK_MARGIN_MILLIS: u64 = 1_000;
 pub(super) const LONGEST_PAUSE: Duration = Duration::from_secs(1);
 /// The least time that a renewal's request gets, and what it gets at first once calls are waiting.
 pub(super) const SHORTEST_TIMEOUT: Duration = Duration::from_millis(300);
-/// For how long calls believe a renewer's verdict that no renewal is coming. A renewer that runs gives it anew.
-pub(super) const VERDICT_MILLIS: u64 = 3_000;
+/// For how long after a renewer has reported that no renewal is coming, calls fail at once instead of waiting for one.
+pub(super) const FAIL_FAST_MILLIS: u64 = 3_000;
 /// How long a forked child may take to get a lease of its own before another child tries too.
 pub(super) const TAKE_OVER: Duration = Duration::from_millis(500);
 /// Without `max_wait`, the longest quarantine that a start waits out for other holders' longer ttls.

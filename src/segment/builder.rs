@@ -129,6 +129,8 @@ impl SegmentsBuilder {
     }
 
     /// The longest that one `next_id`, `fill` or `build` may wait for the store. The default is 5 s.
+    ///
+    /// `build` always waits for the end of its first attempt, which can take four of the store's timeouts.
     pub fn max_wait(mut self, limit: Duration) -> Self {
         self.options.max_wait = limit;
         self

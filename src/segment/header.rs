@@ -7,6 +7,7 @@
 use super::client::CounterClient;
 use super::stride::Stride;
 use crate::error::{Fault, Quoted, Result};
+use crate::event::event;
 use crate::store::connection::Connection;
 use crate::store::header::{
     COUNTER_HISTORY_SLOT, COUNTER_IDENTITY_SLOT, COUNTER_SERVER_SLOT, Header, RESUMED_SLOT,
@@ -52,14 +53,15 @@ impl CounterClient {
     /// How far the counter advances by itself after a loss: the larger of this client's own skip and the stored one.
     /// For a period, that takes a request for its parent's.
     pub(super) fn fetch_skip(&mut self, store: &mut dyn Connection) -> Result<Option<u64>> {
-        let parents = self.with_rights(store, |store, this| match this.options.parent_name() {
-            Some(parent) => Header::read(store, parent),
-            None => Ok(Header::default()),
-        })?;
+        let parent_header =
+            self.with_rights(store, |store, this| match this.options.parent_name() {
+                Some(parent) => Header::read(store, parent),
+                None => Ok(Header::default()),
+            })?;
         let skip_in = |header| {
             decode(header, SKIP_SLOT, "skip", |bytes| number(record::open(bytes, ["skip"])?[0]))
         };
-        Ok(skip_in(&self.header)?.max(skip_in(&parents)?).max(self.options.skip))
+        Ok(skip_in(&self.header)?.max(skip_in(&parent_header)?).max(self.options.skip))
     }
 
     pub(super) fn write_skip(&mut self, store: &mut dyn Connection, skip: u64) -> Result<bool> {
@@ -131,7 +133,7 @@ impl CounterClient {
     }
 
     /// Runs a request for a header. A user may have rights on the counters alone, as beside Leaf. If the store
-    /// refuses, only a client that has its own stride and skip goes on, and to that one every header looks empty.
+    /// denies the request, only a client that has its own stride and skip goes on, and to that one every header looks empty.
     fn with_rights<T: Default>(
         &mut self,
         store: &mut dyn Connection,
@@ -141,10 +143,12 @@ impl CounterClient {
             return Ok(T::default());
         }
         let refusal = match request(store, self) {
-            Err(error) if error.fault() == Some(Fault::Refused) => error,
+            Err(error) if error.fault() == Some(Fault::Denied) => error,
             outcome => return outcome,
         };
         if self.options.stride.is_some() && self.options.skip.is_some() {
+            let counter = &self.options.key.name;
+            event!(WARN, "going by this client's own stride and skip alone: {refusal}", counter);
             self.lacks_rights = true;
             return Ok(T::default());
         }

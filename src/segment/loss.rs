@@ -27,8 +27,8 @@ impl CounterClient {
     /// this fails since it has stopped. A caller that has taken no numbers can ignore the result.
     pub(super) fn ensure_intact(&mut self, store: &mut dyn Connection) -> Result<Numbers> {
         let Some(server) = store.counter_server(&self.options.key)? else {
-            // The store has no identity to give. If it had one before, the file that gave it is gone, as after a
-            // restore from before the counter was made.
+            // The store has no identity to give. If it had one before, the file or node that gave it is gone, as
+            // after a restore from before the counter was made.
             let is_gone = self.accepted_identity != Identity::default();
             if is_gone && self.recreate_lost_period(store)? {
                 return Ok(Numbers::Discard);
@@ -39,6 +39,8 @@ impl CounterClient {
         if self.is_server_unknown && self.fetch_skip(store)?.is_none() {
             return Err(self.unknown_server());
         }
+        // This client's own last identity only feeds the status, and makes the next load check before it takes
+        // numbers. The header decides whether the counter is intact.
         if !self.suspects_loss && server.loss_since(&self.accepted_identity).is_some() {
             self.server_changes += 1;
             self.suspects_loss = true;
@@ -91,7 +93,8 @@ impl CounterClient {
             return Err(self.stopped_because(&format!("the store {loss}")));
         };
         self.let_parent_recover(store)?;
-        // This client knows of the numbers up to its own, but a skip of 0 has promised that none is missing.
+        // If the counter is below this client's floor, that distance is added to the skip. A skip of 0 has promised
+        // that this cannot be, so then nothing is added, and the load reports that the counter has moved back.
         let missing = if skip == 0 { 0 } else { self.floor.saturating_sub(next) };
         self.skip_ahead(store, skip.saturating_add(missing))?;
         let counter = &self.options.key.name;
@@ -107,9 +110,13 @@ impl CounterClient {
         // If this loses its swap, another client has just recorded the same loss.
         self.write_resumed(store, Some(count))?;
         let amount = count.min(END);
-        self.advance(store, amount, 0..=END - amount)?.map(drop).ok_or_else(|| {
-            self.error(ErrorKind::CounterEnded, format!("has no room to skip {count} below 2^63"))
-        })
+        match self.advance(store, amount, 0..=END - amount)? {
+            Some(_) => Ok(()),
+            // The server has undone the advance in favour of another client's.
+            None if self.inspect(store)?.0 <= END - amount => Err(self.contended()),
+            None => Err(self
+                .error(ErrorKind::CounterEnded, format!("has no room to skip {count} below 2^63"))),
+        }
     }
 
     /// Lets the counter go on from the `start` that an operator gave, if it has stopped.

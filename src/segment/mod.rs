@@ -2,12 +2,13 @@
 //!
 //! A *range*, which the public API calls a segment, is the numbers that one trip to the store takes from a counter.
 //! The *step* is how many those are. A *stride* is something else: the distance between the numbers that one store
-//! hands out, where several share a series. Numbers that are loaded and not yet used are *in hand*.
+//! hands out, where several share a series. Numbers that are loaded and not yet used are *in hand*. The buffer
+//! counts them as *positions*, which `stride` turns into numbers.
 //!
 //! One load of a range goes through these files in turn:
 //!
 //! 1. `buffer`: callers take the numbers in hand without a lock. The one that passes a tenth of the latest range
-//!    wakes the counter's job in the store's queue.
+//!    wakes the counter's job in the store's queue, from `Supply::drain_into`.
 //! 2. `supply`: that job says how urgent it is and chooses the step, and one of the store's threads runs it.
 //! 3. `client`: it reads the counter's `header`, advances the counter, and has `loss` check that the store has lost
 //!    no writes.

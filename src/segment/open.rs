@@ -20,7 +20,7 @@ use crate::store::server::Identity;
 impl CounterClient {
     /// Finds or creates the counter, checks that it may be used, and says how to draw from it.
     pub(super) fn open(&mut self, store: &mut dyn Connection) -> Result<Plan> {
-        let parents_stop = self.open_parent(store)?;
+        let parent_error = self.open_parent(store)?;
         let (next, step) = self.find_or_create(store)?;
         let start = self.options.start.unwrap_or(0);
         // Only a start above `next` resumes. A set-up script that is run again repeats the first start, which `next`
@@ -29,7 +29,7 @@ impl CounterClient {
             self.resume_at(store, start)?;
         } else if self.options.parent_name().is_some() && self.stored_identity()?.is_none() {
             // A period that was created in format 1.2 or lower has no identity, so it stops with its parent.
-            parents_stop.map_or(Ok(()), Err)?;
+            parent_error.map_or(Ok(()), Err)?;
             self.follow_parent(store)?;
         }
         self.ensure_intact(store)?;
@@ -88,7 +88,7 @@ impl CounterClient {
         let next = self.options.start.unwrap_or(1).saturating_add(skipped).min(END);
         let step = Some(self.options.least_step(None) as i64);
         store.create_counter(&self.options.key, StoredCounter { next: next.into(), step })?;
-        // In a folder, a counter has an identity only once it exists.
+        // In a folder or in ZooKeeper, a counter may have an identity only once it exists.
         if starts_above_all
             && server.is_none()
             && let Some(server) = store.counter_server(&self.options.key)?

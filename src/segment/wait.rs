@@ -5,6 +5,7 @@ use std::sync::{Arc, OnceLock};
 use std::task::{Context, Poll, Waker};
 use std::time::{Duration, Instant};
 
+use super::stride::Stride;
 use super::supply::{Booking, Failure, Supply};
 use crate::error::{Error, ErrorKind, Result};
 use crate::event::WaitNotice;
@@ -62,30 +63,37 @@ impl Supply {
 
     /// Fills `rest` from the buffer or, on an ordered handle, by a booking. It waits for the store up to `max_wait`.
     pub(super) async fn fill(&self, wait: Wait, mut rest: &mut [Id]) -> Result<()> {
-        let mut booking: Option<Arc<Booking>> = None;
+        let mut booking = None;
         let take_ready = || {
             let Some(plan) = self.plan.get() else { return Need::Buffer };
-            let filled = match booking.take_if(|booking| booking.positions.get().is_some()) {
-                _ if !plan.is_ordered() => self.drain_into(rest),
-                Some(booking) => plan.stride.write(booking.positions.wait().clone(), rest),
-                None => 0,
+            let (filled, need) = match plan.is_ordered() {
+                true => (self.drain_booking(&mut booking, plan.stride, rest), Need::Booking),
+                false => (self.drain_into(rest), Need::Buffer),
             };
             rest = &mut std::mem::take(&mut rest)[filled..];
-            if rest.is_empty() {
-                return Need::Nothing;
-            }
-            if !plan.is_ordered() {
-                return Need::Buffer;
-            }
-            booking.get_or_insert_with(|| {
-                let booking =
-                    Arc::new(Booking { count: rest.len() as u64, positions: OnceLock::new() });
-                lock(&self.state).bookings.push(Arc::downgrade(&booking));
-                booking
-            });
-            Need::Booking
+            if rest.is_empty() { Need::Nothing } else { need }
         };
         self.wait_until(wait, self.options.max_wait, take_ready).await
+    }
+
+    /// Fills the front of `ids` from `booking` if its numbers have come, and returns how many that is. What is still
+    /// missing is booked, unless it is already.
+    fn drain_booking(
+        &self,
+        booking: &mut Option<Arc<Booking>>,
+        stride: Stride,
+        ids: &mut [Id],
+    ) -> usize {
+        let delivered = booking.as_ref().and_then(|booking| booking.positions.get().cloned());
+        let filled = delivered.map_or(0, |positions| {
+            *booking = None;
+            stride.write(positions, ids)
+        });
+        if booking.is_none() && filled < ids.len() {
+            let new = Booking { count: (ids.len() - filled) as u64, positions: OnceLock::new() };
+            lock(&self.state).bookings.push(Arc::downgrade(booking.insert(Arc::new(new))));
+        }
+        filled
     }
 
     /// Fills the front of `ids` from the buffer, and returns how many that is.

@@ -64,6 +64,8 @@ pub trait Backend {
     /// changes, leases wait out what may have been lost, and counters stop. Ask the server each time, since a
     /// proxy can change it under an open connection, and give [`Server::unknown`] if it will not say.
     ///
+    /// `None` is for a store that cannot lose writes, or whose identifying file or node does not exist yet.
+    ///
     /// # Errors
     ///
     /// If the store fails.

@@ -29,7 +29,7 @@ pub(crate) trait Connection: Backend + Send {
     fn create_counter(&mut self, key: &CounterKey, new: StoredCounter) -> Result<()>;
 
     /// Takes numbers and returns the first. `None`, with nothing changed, if the counter is missing,
-    /// is outside the bounds in `by`, or in SQL has a step below 1.
+    /// is outside the bounds in `by`, or in SQL has a step below 1 or has lost a deadlock.
     ///
     /// A server that can add atomically does so, since a swap would lose each race against a program that does.
     /// The other stores use [`advance_by_swap`](super::counter::advance_by_swap).

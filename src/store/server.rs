@@ -25,7 +25,9 @@ pub struct Server {
 /// What changes when a store may have lost writes.
 ///
 /// Each part is a text that is only compared for equality, and is `None` if the store has no such thing or hides it
-/// from this client. A change in any part is a loss, and the part only picks the message. A new store needs only `id`.
+/// from this client. A change in a part that both sides know is a [`Loss`].
+///
+/// A new store needs only `id`. One that gives other parts must read all slots of a header at one instant.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub(crate) struct Identity {
     /// The server, cluster or file that takes the writes. Clients of every format must compute it alike.
@@ -133,6 +135,11 @@ fn part(text: &str) -> String {
 }
 
 impl Identity {
+    /// That of `server`, or one with no parts if the store gives none.
+    pub(crate) fn of(server: Option<&Server>) -> Self {
+        server.map(|server| server.identity.clone()).unwrap_or_default()
+    }
+
     /// What to record: these parts, and those of `recorded` that this client cannot see.
     pub(crate) fn or(&self, recorded: &Self) -> Self {
         let (now, recorded) = (self.clone(), recorded.clone());

@@ -71,15 +71,19 @@ impl Session {
             connection.set_timeout(timeout);
             request(connection.as_mut())
         });
-        match outcome.as_ref().err().map(|error| (error, error.fault())) {
+        match outcome
+            .as_ref()
+            .err()
+            .filter(|error| error.fault().is_some_and(|fault| fault != Fault::Busy))
+        {
             // A late reply must not be read as the answer to the next request.
-            Some((error, Some(fault @ (Fault::Unreachable | Fault::Refused)))) => {
+            Some(error) => {
                 event!(DEBUG, "dropping the connection: {error}");
-                if fault == Fault::Unreachable {
+                if !error.is_refusal() {
                     self.breaks = self.connector.count_break();
                 }
             }
-            _ => self.connection = Some(connection),
+            None => self.connection = Some(connection),
         }
         outcome
     }

@@ -60,7 +60,8 @@ pub(crate) fn retry<T>(limit: Duration, mut attempt: impl FnMut() -> Result<T>) 
     }
 }
 
-/// Keyed by the OS. A forked child inherits the keys, hence the process id and the time.
+/// A random number, for jitter and for holders' names. The process id and the time are mixed in, since a forked child
+/// inherits the hasher's keys.
 pub(crate) fn random() -> u64 {
     RandomState::new().hash_one((std::process::id(), std::time::SystemTime::now()))
 }

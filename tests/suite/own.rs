@@ -75,6 +75,9 @@ impl Backend for Own {
     fn read(&mut self, key: &str, slots: Range<i64>) -> Result<Vec<(i64, Vec<u8>)>, Error> {
         let flaw = self.state().flaw;
         assert_ne!(flaw, Some("panics"));
+        if flaw == Some("refuses reads of headers") && slots.start < 0 {
+            return Err(Error::store_refused("the disk is full"));
+        }
         let end = slots.end.saturating_add((flaw == Some("reads too far")).into());
         let state = &mut *self.state();
         let is_wanted = |(other, slot): &(String, i64)| {

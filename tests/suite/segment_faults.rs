@@ -6,7 +6,7 @@ use flakegen::ErrorKind::{CounterMovedBack, CounterStopped, UnknownCounter};
 use flakegen::{Segments, SegmentsBuilder, Store};
 
 use crate::own::Own;
-use crate::support::{assert_distinct, assert_fails, eventually, take};
+use crate::support::{assert_distinct, assert_fails, eventually, millis, take};
 
 fn one_by_one(own: &Own) -> SegmentsBuilder {
     Segments::builder(&own.open(), "invoice").create(true).step(1).prefetch(false)
@@ -90,6 +90,19 @@ fn a_skip_that_loses_each_race_is_not_taken_for_the_counters_end() {
     lose(&own, "b", || ());
     own.state().flaw = Some("loses each race for a counter");
     assert_fails(own.open().resume_counters(None, 100), flakegen::ErrorKind::Store, &["races"]);
+}
+
+#[test]
+fn a_refusal_that_passes_does_not_make_a_client_forget_the_stored_skip() {
+    let own = used();
+    own.open().set_skip_after_failover("invoice", 1_000).unwrap();
+    let numbers =
+        one_by_one(&own).stride(1).skip_after_failover(1).max_wait(millis(200)).build().unwrap();
+    own.state().flaw = Some("refuses reads of headers");
+    assert_fails(numbers.next_id(), flakegen::ErrorKind::Store, &["disk"]);
+    own.state().flaw = None;
+    lose(&own, "b", || ());
+    assert!(eventually(|| numbers.next_id().ok()).get() > 1_000);
 }
 
 #[test]

@@ -122,10 +122,8 @@ fn fault(code: Code, message: &str) -> Fault {
         // It shares its code with a database that is full.
         Code::ResourceExhausted if message.contains("too many requests") => Fault::Busy,
         Code::InvalidArgument if message.contains("revision of auth store is old") => Fault::Busy,
-        Code::InvalidArgument
-        | Code::PermissionDenied
-        | Code::Unauthenticated
-        | Code::ResourceExhausted => Fault::Refused,
+        Code::PermissionDenied => Fault::Denied,
+        Code::InvalidArgument | Code::Unauthenticated | Code::ResourceExhausted => Fault::Refused,
         _ => Fault::Unreachable,
     }
 }

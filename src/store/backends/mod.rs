@@ -5,7 +5,7 @@
 //! counters have a place of their own, such as Leaf's table, a Redis key, a file or a ZooKeeper node.
 //!
 //! A store's quirks belong in its module. Leases and counters know of none, but for the cures that some errors name,
-//! and that a counter in a folder has no identity until it exists.
+//! and that in a folder or in ZooKeeper a counter may have no identity until it exists.
 //!
 //! | quirk | where it goes |
 //! | --- | --- |
@@ -15,7 +15,8 @@
 //! | a setting of the server that can lose writes | `Backend::warnings` |
 //! | how a counter is kept and advanced | `Connection::counter` and `Connection::advance_counter` |
 //!
-//! `conformance.rs` checks the result.
+//! `conformance.rs` checks records, swaps, leases and counters. How errors are classed and how a fail-over shows need
+//! tests of their own, in `tests/faults`.
 
 #[cfg(feature = "etcd")]
 pub(super) mod etcd;

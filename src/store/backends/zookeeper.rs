@@ -14,7 +14,7 @@ use super::network::address::{Address, decode, malformed};
 use super::network::reactor::Reactor;
 use super::network::tls::{self, Tls};
 use super::paths;
-use crate::error::{Error, ErrorKind, Result};
+use crate::error::{Error, ErrorKind, Fault, Result};
 use crate::store::backend::{Backend, Expected, Server};
 use crate::store::connection::{Connection, Target};
 use crate::store::counter::{Advance, CounterKey, StoredCounter, SwapsCounters, advance_by_swap};
@@ -260,7 +260,8 @@ fn explain(error: ZkError) -> Error {
             "the server took no connection, has no leader, or failed TLS (see tls_ca, tls_cert and \
              tls_check_name)",
         ),
-        ZkError::NoAuth | ZkError::AuthFailed | ZkError::InvalidAcl => Error::store_refused(error),
+        ZkError::NoAuth => Error::store(error).with_fault(Fault::Denied),
+        ZkError::AuthFailed | ZkError::InvalidAcl => Error::store_refused(error),
         _ => Error::store(error),
     }
 }

@@ -93,6 +93,8 @@ pub(super) fn explain(error: mysql_async::Error) -> Error {
                 1290 | 1836 | 1053 | 1047 => Fault::Unreachable,
                 // The statement was killed, or the network failed.
                 1317 | 1927 | 1158..=1161 => Fault::Unreachable,
+                // The user has no right to a database, a table or a column.
+                1044 | 1142 | 1143 => Fault::Denied,
                 _ => Fault::Refused,
             };
             Error::store(error).with_fault(fault)

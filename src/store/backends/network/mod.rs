@@ -5,12 +5,12 @@ pub(super) mod address;
 pub(super) mod reactor;
 pub(super) mod tls;
 
-use crate::error::{Fault, Result};
+use crate::error::Result;
 
 /// Turns a refusal into an empty result, for facts that a login or a kind of server may not show.
 pub(super) fn if_allowed<T: Default>(outcome: Result<T>) -> Result<T> {
     match outcome {
-        Err(error) if error.fault() == Some(Fault::Refused) => Ok(T::default()),
+        Err(error) if error.is_refusal() => Ok(T::default()),
         outcome => outcome,
     }
 }

@@ -192,6 +192,7 @@ pub(super) fn explain(error: tokio_postgres::Error) -> Error {
             return Error::config(format!("the database cannot hold this name: {text}"));
         }
         Some("55P03") => Fault::Busy,
+        Some("42501") => Fault::Denied,
         // PgBouncer reports everything as a breach of protocol.
         Some("08P01") if text.contains("authentication failed") => Fault::Refused,
         // By class: connection, read-only standby, rollback, resources, and shutdown or start-up.

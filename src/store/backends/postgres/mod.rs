@@ -207,9 +207,7 @@ impl Postgres {
                     Error::store_refused(format!(
                         "the table {} is missing, and this role cannot create it: {}. Run this once as \
                          the database's owner, or create the table as docs/stores.md shows",
-                        table.name,
-                        refusal.message()
-                    ))
+                        table.name, refusal.message())).with_fault(Fault::Denied)
                 }
                 _ => explain(error),
             }),
@@ -229,7 +227,7 @@ impl Postgres {
         let params: &Params<'_> = &[(&self.name(table), Type::TEXT)];
         let started = || first::<String>(&if_allowed(self.query(STARTED, &[]))?);
         let (server, rows) = match self.query(&format!("SELECT {DATA}, {SERVER}"), params) {
-            Err(error) if error.fault() == Some(Fault::Refused) => {
+            Err(error) if error.is_refusal() => {
                 let rows = if_allowed(self.query(&format!("SELECT {DATA}"), params))?;
                 (Server::with_history(None, started()?.as_deref()), rows)
             }

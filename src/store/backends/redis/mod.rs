@@ -14,7 +14,7 @@ use routing::{Login, Router};
 
 use super::network::address::Address;
 use super::network::if_allowed;
-use crate::error::{Error, ErrorKind, Quoted, Result};
+use crate::error::{Error, ErrorKind, Fault, Quoted, Result};
 use crate::store::backend::{Backend, Expected, Server};
 use crate::store::connection::{Connection, Target};
 use crate::store::counter::{Advance, CounterKey, StoredCounter};
@@ -92,7 +92,7 @@ impl Redis {
         match kept.and_then(|kept| self.lasting_id(&facts, &kept)) {
             Ok((id, is_restart)) => Ok(Some(facts.server(Some(&id), is_restart))),
             // A user with rights to its own keys only.
-            Err(error) if error.to_string().to_ascii_uppercase().contains("NOPERM") => {
+            Err(error) if error.fault() == Some(Fault::Denied) => {
                 Ok(Some(facts.server(None, false)))
             }
             Err(error) => Err(error),

@@ -11,7 +11,7 @@ use std::time::Duration;
 
 use redis::{Cmd, FromRedisValue, InfoDict, Parser, RedisError, RedisResult, Value, cmd};
 
-use crate::error::{Error, Result};
+use crate::error::{Error, Fault, Result};
 use crate::store::backends::network::address::{Host, malformed};
 use crate::store::backends::network::if_allowed;
 use crate::store::backends::network::tls::{self, Tls};
@@ -213,6 +213,10 @@ fn explain(error: RedisError) -> Error {
     match error.code() {
         _ if error.is_timeout() => Error::store(io::Error::from(io::ErrorKind::TimedOut)),
         _ if text.contains("WRONGTYPE") => record::damaged().within("a key has another type"),
+        // Inside a script, the code comes in the middle of the text.
+        _ if text.to_ascii_uppercase().contains("NOPERM") => {
+            Error::store(text).with_fault(Fault::Denied)
+        }
         // The server repeats a command that it does not know, with its arguments.
         Some(_) if text.contains("unknown command") => {
             Error::store_refused("the server does not know a command; is it a Sentinel or a proxy?")
