@@ -6,13 +6,14 @@
 //!
 //! One renewal goes through these files in turn:
 //!
-//! 1. `renewer`: the lease's thread wakes when a quarter of the ttl is gone.
+//! 1. `renewer`: the lease's thread wakes at least once a second, and renews when a quarter of the ttl is gone.
 //! 2. `protocol`: the holder raises the ceiling of its `records`, with one compare-and-swap through `namespace`.
 //! 3. `renewer` raises the generator's *permit* to that ceiling, and only then can calls use the new time.
 //! 4. `protocol` checks that the store has lost no writes. If it has, a `quarantine` keeps newcomers waiting.
 //!
-//! If the store does not answer, the same swap is tried again after a pause. If the swap does not match, or the lease
-//! is nearly over, the holder reads the records, and writes its own back or has `choice` pick another block.
+//! If the store does not answer, the renewal is tried again after a pause. If the swap does not match, the holder reads
+//! the records and writes its own back, or stops at once if someone else has started below its ceiling. If it has lost
+//! its block or the lease is nearly over, `choice` picks a block anew, and a quarantine holds it up like a newcomer.
 //!
 //! `handle` is the generator's side of all this. `time` has the fixed lengths of time, and those that are a share of
 //! the ttl stand where they are used.
@@ -186,7 +187,7 @@ impl Lease {
     ///
     /// The store may then have forgotten live holders, so no worker id is taken anew for the longest
     /// ttl in use, plus a second for clocks that disagree, or a quarter of that ttl if it is less.
-    /// Running holders keep their ids, and one that they release serves a newcomer at once.
+    /// Holders that renew in time keep their ids, and one that they release serves a newcomer at once.
     /// Turn it off only if every fail-over is to a synchronous replica.
     pub fn quarantine(mut self, wait: bool) -> Self {
         self.quarantine = wait;

@@ -112,7 +112,8 @@ impl Store {
     }
 
     /// Stores a [skip](crate::SegmentsBuilder::skip_after_failover) with the counter `name`, for all its clients and
-    /// periods, in place of any that it has.
+    /// periods, in place of any that it has. Running clients obey it at once, but keep their
+    /// [`max_step`](crate::SegmentsBuilder::max_step) until they restart.
     ///
     /// # Errors
     ///

@@ -21,7 +21,8 @@ use crate::store::server::{Identity, UNKNOWN};
 #[derive(Clone, Copy)]
 pub(super) struct Resumed {
     pub unix_millis: u64,
-    /// The sum of all its skips. `None` if it was told where to start, which says nothing about its periods.
+    /// The sum of all its skips. `None` if it has no skip and was told where to start, which says nothing about its
+    /// periods.
     pub skipped: Option<u64>,
 }
 

@@ -49,7 +49,7 @@ const MAX_NAME: usize = 128;
 /// A place that keeps [leases](crate::Lease) and [counters](crate::Segments) durably.
 ///
 /// A store and its clones share one connection, and open up to ten more for as long as requests run side by side.
-/// A lease never waits behind a counter, nor a healthy counter behind one that has failed. All I/O runs on the store's
+/// A lease never queues behind a counter, nor a healthy counter behind one that has failed. All I/O runs on the store's
 /// own threads under a deadline, so every call is safe inside an async runtime, though it blocks its caller.
 ///
 /// A forked child can use the store that it inherits. It starts threads and connections of its own at first use.

@@ -71,11 +71,9 @@ impl Session {
             connection.set_timeout(timeout);
             request(connection.as_mut())
         });
-        match outcome
-            .as_ref()
-            .err()
-            .filter(|error| error.fault().is_some_and(|fault| fault != Fault::Busy))
-        {
+        let spoils_connection =
+            |error: &&Error| error.fault().is_some_and(|fault| fault != Fault::Busy);
+        match outcome.as_ref().err().filter(spoils_connection) {
             // A late reply must not be read as the answer to the next request.
             Some(error) => {
                 event!(DEBUG, "dropping the connection: {error}");
