@@ -166,8 +166,9 @@ impl Generator {
             shared.source.take_over_if_overdue(now);
         }
 
-        let remaining =
-            Duration::from_millis(shared.words.ceiling_millis().saturating_sub(now.millis()));
+        let (workers, ceiling) = shared.words.permit();
+        let ceiling_millis = shared.words.layout.tick_start(ceiling);
+        let remaining = Duration::from_millis(ceiling_millis.saturating_sub(now.millis()));
         let of_source = match &shared.source {
             WorkerSource::Fixed(fixed) => {
                 Status { is_private: fixed.is_private, ..Status::default() }
@@ -178,7 +179,7 @@ impl Generator {
         };
         Status {
             is_ready: is_usable && !now.is_leap && !remaining.is_zero(),
-            workers: shared.words.permit().0,
+            workers,
             clock_lead: Duration::from_millis(anchor.clock.lead_millis(now)),
             waits: shared.waits.load(Relaxed),
             ..of_source

@@ -23,8 +23,10 @@ impl Driver {
     pub(super) fn connect(options: Opts, timeout: Duration) -> Result<Reply<Self>> {
         let mut reactor = Reactor::new(timeout)?;
         let connection = reactor.run(Conn::new(options))?;
-        reactor.keep_sockets_from_children();
-        Ok(connection.map(|connection| Self { connection: Some(connection), reactor }))
+        Ok(connection.map(|connection| {
+            reactor.keep_sockets_from_children();
+            Self { connection: Some(connection), reactor }
+        }))
     }
 
     /// Prepares a statement, and runs it with `params`.
